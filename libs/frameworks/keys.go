@@ -1,0 +1,31 @@
+package frameworks
+
+// Kueue's labels and annotations. Its API module does not export most of them.
+const (
+	QueueLabel            = "kueue.x-k8s.io/queue-name"
+	PriorityClassLabel    = "kueue.x-k8s.io/priority-class"
+	MaxExecTimeLabel      = "kueue.x-k8s.io/max-exec-time-seconds"
+	PrebuiltWorkloadLabel = "kueue.x-k8s.io/prebuilt-workload-name"
+	JobUIDLabel           = "kueue.x-k8s.io/job-uid"
+	PodSetLabel           = "kueue.x-k8s.io/podset"
+	LocalQueueLabel       = "kueue.x-k8s.io/local-queue-name"
+	ClusterQueueLabel     = "kueue.x-k8s.io/cluster-queue-name"
+
+	WorkloadAnnotation       = "kueue.x-k8s.io/workload"
+	GatedByAnnotation        = "kueue.x-k8s.io/admission-gated-by"
+	MinParallelismAnnotation = "kueue.x-k8s.io/job-min-parallelism"
+	ElasticAnnotation        = "kueue.x-k8s.io/elastic-job"
+)
+
+// Usher's own. The webhooks let nobody else write the annotations.
+const (
+	// StampAnnotation holds the last start or stop; see Stamp.
+	StampAnnotation = "usher.dev/stamp"
+	// ProjectedAnnotation marks a Workload object that mirrors a job; see Projected.
+	ProjectedAnnotation = "usher.dev/projected"
+	// PodOwnerLabel ties pods to their job even after the job is deleted.
+	PodOwnerLabel = "usher.dev/job-uid"
+)
+
+// DefaultQueue is the LocalQueue that takes its namespace's unlabelled jobs.
+const DefaultQueue = "default"

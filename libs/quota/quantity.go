@@ -1,0 +1,40 @@
+package quota
+
+import (
+	"strings"
+
+	"k8s.io/apimachinery/pkg/api/resource"
+)
+
+// FromQuantity converts q, rounding up. If q lies outside [0, MaxAmount] it
+// returns the nearer bound and false.
+func FromQuantity(name string, q resource.Quantity) (amount int64, ok bool) {
+	switch {
+	case q.Sign() < 0:
+		return 0, false
+	case q.Cmp(Quantity(name, MaxAmount)) > 0:
+		return MaxAmount, false
+	case name == CPU:
+		return q.MilliValue(), true
+	default:
+		return q.Value(), true
+	}
+}
+
+// Quantity converts an amount back, in the notation that people use for the resource.
+func Quantity(name string, amount int64) resource.Quantity {
+	switch {
+	case name == CPU:
+		return *resource.NewMilliQuantity(amount, resource.DecimalSI)
+	case amount%1024 == 0 && (name == "memory" || name == "ephemeral-storage" || strings.HasPrefix(name, "hugepages-")):
+		return *resource.NewQuantity(amount, resource.BinarySI)
+	default:
+		return *resource.NewQuantity(amount, resource.DecimalSI)
+	}
+}
+
+// Format writes an amount as it would stand in a manifest.
+func Format(name string, amount int64) string {
+	q := Quantity(name, amount)
+	return q.String()
+}
