@@ -1,0 +1,74 @@
+// Package config reads Usher's settings: Kueue's Configuration file, and flags given as environment variables.
+//
+// The file is checked against the whole of Kueue v0.19's schema, the parts that Usher does not act on included,
+// so that a misspelt key is never mistaken for a setting that is merely ignored.
+package config
+
+import (
+	"fmt"
+	"os"
+	"time"
+
+	"k8s.io/apimachinery/pkg/labels"
+)
+
+const (
+	defaultHalfLife         = 168 * time.Hour
+	defaultSamplingInterval = 5 * time.Minute
+	defaultBurst            = 500
+	unlimitedQPS            = -1
+)
+
+// Config is the part of Kueue's Configuration that Usher honours.
+type Config struct {
+	// Namespace is Usher's own namespace, or "" if the file does not name one.
+	Namespace string
+	// ManageJobsWithoutQueueName holds back jobs that name no queue, too.
+	ManageJobsWithoutQueueName bool
+	// ManagedJobsNamespaceSelector picks the namespaces whose jobs are managed. It is never nil.
+	ManagedJobsNamespaceSelector labels.Selector
+	// BatchJobs says whether batch/v1 Jobs are managed.
+	BatchJobs bool
+	// LabelKeysToCopy are the labels that a Workload takes from its job.
+	LabelKeysToCopy []string
+	// QPS and Burst limit requests to the API server, as in rest.Config. A negative QPS means no limit.
+	QPS   float32
+	Burst int
+	// FairSharing is nil unless the file has an admissionFairSharing block.
+	FairSharing *FairSharing
+}
+
+// FairSharing configures admission fair sharing.
+type FairSharing struct {
+	// HalfLife and SamplingInterval are both positive.
+	HalfLife, SamplingInterval time.Duration
+	// ResourceWeights is nil if the file gives none. Each is finite and not negative.
+	ResourceWeights map[string]float64
+}
+
+// Load reads the Configuration at path, or returns the defaults if path is empty.
+// The error lists every problem in the file, one per line. Warnings name the settings that
+// have no effect, or not the one that their author is likely to expect.
+func Load(path string) (cfg Config, warnings []string, err error) {
+	cfg = Config{
+		ManagedJobsNamespaceSelector: labels.Everything(),
+		BatchJobs:                    true,
+		QPS:                          unlimitedQPS,
+		Burst:                        defaultBurst,
+	}
+	if path == "" {
+		return cfg, nil, nil
+	}
+	data, err := os.ReadFile(path) //nolint:gosec // The operator names the file.
+	if err != nil {
+		return Config{}, nil, fmt.Errorf("reading the configuration file: %w", err)
+	}
+	found := &findings{file: path}
+	if root, ok := parse(data, found); ok && checkKind(root) {
+		schema(&cfg)(root)
+	}
+	if err := found.err(); err != nil {
+		return Config{}, nil, err
+	}
+	return cfg, found.lines(found.warnings), nil
+}

@@ -1,0 +1,122 @@
+package config
+
+import (
+	"bytes"
+	"errors"
+	"io"
+	"regexp"
+	"strconv"
+	"strings"
+	"unicode/utf8"
+
+	"go.yaml.in/yaml/v3"
+	"golang.org/x/text/encoding/unicode"
+	"golang.org/x/text/transform"
+)
+
+const (
+	apiVersion = "config.kueue.x-k8s.io/v1beta2"
+	kind       = "Configuration"
+	header     = `"apiVersion: ` + apiVersion + `" and "kind: ` + kind + `"`
+)
+
+var (
+	yamlErrorLine = regexp.MustCompile(`^line (\d+): `)
+	// YAML takes a no-break space, which comes with text pasted from a web page, for part of the key.
+	pastedIndent = regexp.MustCompile(`^ *\x{a0}`)
+	tabIndent    = regexp.MustCompile(`^ *\t\s*\S`)
+)
+
+// parse returns the file's only YAML document.
+func parse(data []byte, found *findings) (value, bool) {
+	data, _, err := transform.Bytes(unicode.BOMOverride(transform.Nop), data)
+	if err != nil || bytes.IndexByte(data, 0) >= 0 {
+		found.fail(0, "the file is binary, or UTF-16 without a byte order mark; save it as UTF-8")
+		return value{}, false
+	}
+	lines := strings.Split(string(data), "\n")
+	for i, line := range lines {
+		if !utf8.ValidString(line) {
+			found.fail(i+1, "this line is not valid UTF-8; save the file as UTF-8")
+			return value{}, false
+		}
+		if pastedIndent.MatchString(line) {
+			found.fail(i+1, "this line is indented with a no-break space (U+00A0); use ordinary spaces")
+			return value{}, false
+		}
+	}
+
+	documents, err := decode(data)
+	switch {
+	case err != nil:
+		explainSyntax(err, lines, found)
+	case len(documents) == 0:
+		found.fail(0, "the file is empty; it needs at least %s", header)
+	case len(documents) > 1:
+		found.fail(documents[1].Line, "the file has %d YAML documents; it must hold the %s alone", len(documents), kind)
+	case documents[0].Kind != yaml.MappingNode:
+		found.fail(documents[0].Line, "the file must hold keys and values, starting with %s", header)
+	default:
+		return value{node: documents[0], line: documents[0].Line, found: found}, true
+	}
+	return value{}, false
+}
+
+// decode returns the documents that are not empty.
+func decode(data []byte) ([]*yaml.Node, error) {
+	var documents []*yaml.Node
+	decoder := yaml.NewDecoder(bytes.NewReader(data))
+	for {
+		var document yaml.Node
+		if err := decoder.Decode(&document); errors.Is(err, io.EOF) {
+			return documents, nil
+		} else if err != nil {
+			return nil, err
+		}
+		if root := document.Content[0]; root.ShortTag() != nullTag {
+			documents = append(documents, root)
+		}
+	}
+}
+
+// explainSyntax reports the parser's error, and a tab that the parser may not have named as its cause.
+func explainSyntax(err error, lines []string, found *findings) {
+	message, line := strings.TrimPrefix(err.Error(), "yaml: "), 0
+	if match := yamlErrorLine.FindStringSubmatch(message); match != nil {
+		line, _ = strconv.Atoi(match[1])
+		message = message[len(match[0]):]
+	}
+	found.fail(line, "not valid YAML: %s", message)
+	for i, text := range lines {
+		if tabIndent.MatchString(text) {
+			found.fail(i+1, "this line is indented with a tab; YAML needs spaces")
+			return
+		}
+	}
+}
+
+// checkKind reports whether the document is worth checking key by key.
+func checkKind(root value) bool {
+	version, hasVersion := root.child("apiVersion")
+	gotKind, hasKind := root.child("kind")
+	switch {
+	case hasKind && gotKind.node.Value == "ConfigMap":
+		gotKind.failf("this is a ConfigMap; Usher needs the file inside it, the text under data, which starts with %s", header)
+		return false
+	case hasKind && gotKind.node.Value != kind:
+		gotKind.expected(kind)
+		return false
+	case hasVersion && version.node.Value == "config.kueue.x-k8s.io/v1beta1":
+		version.failf("v1beta1 is not supported; change it to %s, and Usher will list any keys that differ", apiVersion)
+		return false
+	case hasVersion && version.node.Value != apiVersion:
+		version.expected(apiVersion)
+	}
+	if !hasVersion {
+		root.failf("apiVersion: missing; it must be %s", apiVersion)
+	}
+	if !hasKind {
+		root.failf("kind: missing; it must be %s", kind)
+	}
+	return true
+}

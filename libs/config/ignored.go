@@ -1,0 +1,90 @@
+package config
+
+import (
+	"math"
+
+	"k8s.io/apimachinery/pkg/labels"
+)
+
+// ignoredSettings are the top-level keys of Kueue v0.19 that Usher does not honour, each with what to do instead.
+func ignoredSettings() fields {
+	var (
+		str, strs  rule = text.check, listOf(text.check)
+		flag, span rule = boolean.check, duration.check
+		count      rule = integer(0, math.MaxInt32).check
+		port       rule = integer(0, math.MaxUint16).check
+	)
+	return fields{
+		"webhook": ignored("use --webhook-listen and --webhook-cert-dir",
+			object(fields{"host": str, "port": port, "certDir": str})),
+		"internalCertManagement": ignored("the webhook's certificate comes from --webhook-cert-dir, and usher dev makes its own",
+			object(fields{"enable": flag, "webhookServiceName": str, "webhookSecretName": str})),
+		"tls": ignored("Usher's TLS versions and ciphers are not configurable",
+			object(fields{"minVersion": str, "cipherSuites": strs, "curvePreferences": listOf(count)})),
+		"health": ignored("/healthz and /readyz are served on --listen",
+			object(fields{"healthProbeBindAddress": str, "readinessEndpointName": str, "livenessEndpointName": str})),
+		"metrics": ignored("/metrics is served on --listen", object(fields{
+			"bindAddress":                 str,
+			"enableClusterQueueResources": flag,
+			"localQueueMetrics":           object(fields{"enable": flag, "localQueueSelector": selector(new(labels.Selector))}),
+			"customLabels": listOf(object(fields{
+				"name": str, "sourceLabelKey": str, "sourceAnnotationKey": str, "trackedValues": strs,
+				"sourceKind": oneOf("ClusterQueue", "Cohort", "LocalQueue", "Workload").check,
+			})),
+		})),
+		"pprofBindAddress": ignored("Usher opens no port for profiles", str),
+		"visibilityServer": ignored("the visibility service is served on --listen",
+			object(fields{"bindAddress": str, "bindPort": port})),
+		"leaderElection": ignored("the leader is whoever holds a Postgres advisory lock; see --postgres-url", object(fields{
+			"leaderElect": flag, "leaseDuration": span, "renewDeadline": span, "retryPeriod": span,
+			"resourceLock": str, "resourceName": str, "resourceNamespace": str,
+		})),
+		"controller": ignored("Usher has no per-kind controllers to tune",
+			object(fields{"groupKindConcurrency": mapOf(count), "cacheSyncTimeout": integer(0, math.MaxInt).check})),
+		"featureGates": ignored("Usher has no feature gates", mapOf(flag)),
+
+		"waitForPodsReady": ignored("Usher does not evict a workload whose pods never become ready", object(fields{
+			"timeout": span, "recoveryTimeout": span, "blockAdmission": flag,
+			"requeuingStrategy": object(fields{
+				"timestamp":         oneOf("Creation", "Eviction").check,
+				"backoffLimitCount": count, "backoffBaseSeconds": count, "backoffMaxSeconds": count,
+			}),
+		})),
+		"fairSharing": ignored("Usher does not share quota within a cohort; "+fairSharingKey+" shares a ClusterQueue among its LocalQueues",
+			object(fields{"preemptionStrategies": listOf(oneOf("LessThanInitialShare", "LessThanOrEqualToFinalShare").check)})),
+		"objectRetentionPolicies": ignored("a Workload stays until it or its job is deleted; a Job can set ttlSecondsAfterFinished",
+			object(fields{"workloads": object(fields{"afterFinished": span, "afterDeactivatedByKueue": span})})),
+		"resources":  resourceSettings(),
+		"multiKueue": ignored("Usher does not dispatch jobs to other clusters", multiKueueSettings()),
+	}
+}
+
+func resourceSettings() rule {
+	var str, strs rule = text.check, listOf(text.check)
+	source := object(fields{"name": str, "driver": str, "deviceSelector": object(fields{"cel": object(fields{"expression": str})})})
+	const needsQuota = "every resource that a pod requests needs quota in its ClusterQueue"
+	return object(fields{
+		"excludeResourcePrefixes": ignored(needsQuota, strs),
+		"quotaCheckStrategy":      ignored(needsQuota, oneOf("BlockUndeclared", "IgnoreUndeclared").check),
+		"transformations": ignored("requests count against quota as they are written", listOf(object(fields{
+			"input": str, "multiplyBy": str, "outputs": mapOf(quantity.check), "strategy": oneOf("Replace", "Retain").check,
+		}))),
+		"deviceClassMappings": ignored("Usher does not count devices claimed through DRA", listOf(object(fields{
+			"name": str, "deviceClassNames": strs, "sources": listOf(object(fields{"counter": source, "capacity": source})),
+		}))),
+	})
+}
+
+func multiKueueSettings() rule {
+	var str, flag, span rule = text.check, boolean.check, duration.check
+	providers := listOf(object(fields{"name": str, "execConfig": object(fields{
+		"apiVersion": str, "command": str, "args": listOf(str), "env": listOf(object(fields{"name": str, "value": str})),
+		"installHint": str, "provideClusterInfo": flag, "interactiveMode": oneOf("Always", "IfAvailable", "Never").check,
+	})}))
+	return object(fields{
+		"gcInterval": span, "workerLostTimeout": span, "origin": str, "dispatcherName": str,
+		"externalFrameworks":          listOf(object(fields{"name": str})),
+		"clusterProfile":              object(fields{"accessProviders": providers, "credentialsProviders": providers}),
+		"incrementalDispatcherConfig": object(fields{"stepSize": integer(1, math.MaxInt32).check}),
+	})
+}

@@ -1,0 +1,130 @@
+package config
+
+import (
+	"maps"
+	"math"
+	"slices"
+
+	"k8s.io/apimachinery/pkg/api/validate/content"
+	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+	"k8s.io/apimachinery/pkg/labels"
+	"k8s.io/apimachinery/pkg/util/validation"
+)
+
+const batchJob = "batch/job"
+
+var (
+	// framework allows the integrations of Kueue v0.19.
+	framework = oneOf(
+		batchJob, "deployment", "jobset.x-k8s.io/jobset", "kubeflow.org/jaxjob", "kubeflow.org/mpijob",
+		"kubeflow.org/paddlejob", "kubeflow.org/pytorchjob", "kubeflow.org/tfjob", "kubeflow.org/xgboostjob",
+		"leaderworkerset.x-k8s.io/leaderworkerset", "pod", "ray.io/raycluster", "ray.io/rayjob", "ray.io/rayservice",
+		"sparkoperator.k8s.io/sparkapplication", "statefulset", "trainer.kubeflow.org/trainjob",
+		"workload.codeflare.dev/appwrapper",
+	)
+	namespaceName = name("a namespace name: up to 63 lower-case letters, digits and dashes", validation.IsDNS1123Label)
+	labelKey      = name("a label key such as team or example.com/team", content.IsLabelKey)
+	labelValue    = name("a label value: up to 63 letters, digits, dashes, underscores and dots", content.IsLabelValue)
+)
+
+// schema is the rule for the whole file. It stores what Usher honours in cfg.
+func schema(cfg *Config) rule {
+	top := fields{
+		"apiVersion":                   func(value) {}, // checkKind has seen to these two.
+		"kind":                         func(value) {},
+		"namespace":                    namespaceName.into(&cfg.Namespace),
+		"manageJobsWithoutQueueName":   boolean.into(&cfg.ManageJobsWithoutQueueName),
+		"managedJobsNamespaceSelector": selector(&cfg.ManagedJobsNamespaceSelector),
+		"clientConnection":             clientConnection(cfg),
+		fairSharingKey:                 admissionFairSharing(cfg),
+		"integrations": object(fields{
+			"frameworks":         frameworks(cfg),
+			"labelKeysToCopy":    labelKey.appendTo(&cfg.LabelKeysToCopy),
+			"externalFrameworks": ignored("Usher does not treat other kinds as managed owners of a Job", listOf(text.check)),
+		}),
+	}
+	maps.Copy(top, ignoredSettings())
+	return func(root value) {
+		object(top)(root)
+		warnOfEmptyFairSharing(root)
+	}
+}
+
+func frameworks(cfg *Config) rule {
+	return func(v value) {
+		var names []string
+		listOf(func(item value) {
+			got, ok := framework(item)
+			if ok && got != batchJob {
+				item.warnf("%s is ignored: Usher manages only %s so far", got, batchJob)
+			}
+			names = append(names, got)
+		})(v)
+		if cfg.BatchJobs = slices.Contains(names, batchJob); !cfg.BatchJobs {
+			v.warnf("%s is not listed, so Jobs run without admission, whatever queue they name", batchJob)
+		}
+	}
+}
+
+func clientConnection(cfg *Config) rule {
+	// client-go would take zero to mean 5 requests a second.
+	rate := number("a positive number of requests a second, or -1 for no limit", func(f float64) bool {
+		return float32(f) != 0 && math.Abs(f) <= math.MaxFloat32
+	})
+	return func(v value) {
+		qps := float64(unlimitedQPS)
+		object(fields{"qps": rate.into(&qps), "burst": integer(1, math.MaxInt32).into(&cfg.Burst)})(v)
+		cfg.QPS = float32(qps)
+		if burst, set := v.child("burst"); set && qps < 0 {
+			burst.warnf("ignored: without a positive qps there is no limit on requests")
+		}
+	}
+}
+
+func selector(target *labels.Selector) rule {
+	return func(v value) {
+		written := metav1.LabelSelector{MatchLabels: map[string]string{}}
+		problems := len(v.found.problems)
+		object(fields{
+			"matchLabels": mapOf(func(label value) {
+				if len(content.IsLabelKey(label.key)) > 0 {
+					label.failf("not a label key such as team or example.com/team")
+				}
+				written.MatchLabels[label.key], _ = labelValue(label)
+			}),
+			"matchExpressions": listOf(func(item value) {
+				written.MatchExpressions = append(written.MatchExpressions, requirement(item))
+			}),
+		})(v)
+		if len(v.found.problems) > problems {
+			return
+		}
+		var err error
+		if *target, err = metav1.LabelSelectorAsSelector(&written); err != nil {
+			v.failf("%v", err)
+		}
+	}
+}
+
+func requirement(v value) metav1.LabelSelectorRequirement {
+	var (
+		key, operator string
+		values        []string
+	)
+	problems := len(v.found.problems)
+	object(fields{
+		"key":      labelKey.into(&key),
+		"operator": oneOf("In", "NotIn", "Exists", "DoesNotExist").into(&operator),
+		"values":   labelValue.appendTo(&values),
+	})(v)
+	switch needsValues := operator == "In" || operator == "NotIn"; {
+	case len(v.found.problems) > problems:
+	case key == "" || operator == "":
+		v.failf("needs both a key and an operator")
+	case needsValues && len(values) == 0:
+		v.failf("the operator %s needs at least one entry in values", operator)
+	case !needsValues && len(values) > 0:
+		v.failf("the operator %s takes no values", operator)
+	}
+	return metav1.LabelSelectorRequirement{Key: key, Operator: metav1.LabelSelectorOperator(operator), Values: values}
+}
