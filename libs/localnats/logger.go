@@ -1,0 +1,42 @@
+package localnats
+
+import (
+	"fmt"
+	"io"
+	"log"
+)
+
+// logger writes the server's log. The server reports a failure to start only by calling Fatalf,
+// on which its own logger would end the whole process.
+type logger struct {
+	out   *log.Logger
+	fatal chan error
+}
+
+func newLogger(w io.Writer) *logger {
+	return &logger{out: log.New(w, "", log.LstdFlags|log.Lmicroseconds), fatal: make(chan error, 1)}
+}
+
+// failure returns the first fatal error, if there has been one.
+func (l *logger) failure() error {
+	select {
+	case err := <-l.fatal:
+		return err
+	default:
+		return nil
+	}
+}
+
+func (l *logger) Fatalf(format string, args ...any) {
+	l.out.Printf("FATAL "+format, args...)
+	select {
+	case l.fatal <- fmt.Errorf(format, args...):
+	default:
+	}
+}
+
+func (l *logger) Errorf(format string, args ...any)  { l.out.Printf("ERROR "+format, args...) }
+func (l *logger) Warnf(format string, args ...any)   { l.out.Printf("WARN "+format, args...) }
+func (l *logger) Noticef(format string, args ...any) { l.out.Printf("INFO "+format, args...) }
+func (l *logger) Debugf(string, ...any)              {}
+func (l *logger) Tracef(string, ...any)              {}
