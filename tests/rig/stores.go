@@ -1,0 +1,37 @@
+package rig
+
+import (
+	"testing"
+
+	"usher.dev/usher/libs/localnats"
+	"usher.dev/usher/libs/localpg"
+)
+
+// NATS starts an empty NATS server with JetStream that syncs every append, and returns its URL.
+// It is a container if Docker has the image that RIG_NATS_IMAGE names, and in this process otherwise.
+func NATS(t testing.TB) string {
+	t.Helper()
+	if image, ok := natsImage(); ok {
+		return natsContainer(t, image)
+	}
+	server, err := localnats.Start(t.TempDir(), 0)
+	must(t, err)
+	t.Cleanup(func() { must(t, server.Stop()) })
+	return server.URL()
+}
+
+// Postgres starts an empty PostgreSQL server and returns a superuser's URL. It is a container if
+// Docker has the image that RIG_POSTGRES_IMAGE names, and a local process otherwise.
+func Postgres(t testing.TB) string {
+	t.Helper()
+	if image, ok := postgresImage(); ok {
+		return postgresContainer(t, image)
+	}
+	server, err := localpg.Start(t.Context(), t.TempDir(), 0)
+	must(t, err)
+	t.Cleanup(func() {
+		must(t, server.Err())
+		must(t, server.Stop())
+	})
+	return server.URL()
+}

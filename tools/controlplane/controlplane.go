@@ -1,0 +1,153 @@
+// Package controlplane runs a throwaway Kubernetes cluster on loopback: a real etcd, API server and
+// controller manager and, if asked, a real scheduler with simulated nodes.
+package controlplane
+
+import (
+	"cmp"
+	"context"
+	"errors"
+	"fmt"
+	"os"
+	"path/filepath"
+	"slices"
+	"strings"
+	"sync"
+	"time"
+
+	"k8s.io/client-go/kubernetes"
+	"k8s.io/client-go/rest"
+
+	"usher.dev/usher/libs/process"
+)
+
+// startLimit is generous, for several clusters may be starting on two cores.
+const startLimit = 3 * time.Minute
+
+// Options says what a cluster has beyond an API server with RBAC.
+type Options struct {
+	// Controllers are the controller manager's names for those to run, such as "job". Garbage
+	// collection, namespace deletion and ClusterRole aggregation always run.
+	Controllers []string
+	// Nodes are simulated. If there are any, kube-scheduler runs too.
+	Nodes []Node
+}
+
+// ControlPlane is a running cluster.
+type ControlPlane struct {
+	// Kubeconfig is the absolute path of an administrator's kubeconfig file.
+	Kubeconfig string
+
+	dir      string
+	programs map[string]string
+	config   *rest.Config
+	client   kubernetes.Interface
+	children []*process.Process
+
+	exit sync.Once
+	done chan struct{}
+	err  error // set before done is closed
+}
+
+// Start starts an empty cluster that keeps its files and logs in dir, and returns once it is ready.
+// The context bounds the start only.
+func Start(ctx context.Context, dir string, options Options) (*ControlPlane, error) {
+	c := &ControlPlane{done: make(chan struct{})}
+	if err := c.start(ctx, dir, options); err != nil {
+		c.Stop()
+		return nil, fmt.Errorf("start the control plane: %w", err)
+	}
+	return c, nil
+}
+
+// Config returns a new client configuration for an administrator, with no rate limit.
+func (c *ControlPlane) Config() *rest.Config { return rest.CopyConfig(c.config) }
+
+// Client returns an administrator's client.
+func (c *ControlPlane) Client() kubernetes.Interface { return c.client }
+
+// Done is closed once any of the cluster's programs has exited.
+func (c *ControlPlane) Done() <-chan struct{} { return c.done }
+
+// Err says which program exited, and why. It is nil while all run, and if Stop ended them.
+func (c *ControlPlane) Err() error {
+	select {
+	case <-c.done:
+		return c.err
+	default:
+		return nil
+	}
+}
+
+// Stop ends the cluster. It kills the programs: there is nothing to save, and the API server would
+// wait up to a minute for its watchers.
+func (c *ControlPlane) Stop() {
+	for _, child := range slices.Backward(c.children) {
+		child.Kill()
+	}
+}
+
+func (c *ControlPlane) start(ctx context.Context, dir string, options Options) (err error) {
+	if c.programs, err = findPrograms(ctx, len(options.Nodes) > 0); err != nil {
+		return err
+	}
+	if c.dir, err = filepath.Abs(dir); err != nil {
+		return err
+	}
+	if err := errors.Join(os.MkdirAll(c.dir, 0o700), os.RemoveAll(filepath.Join(c.dir, etcdData))); err != nil {
+		return err
+	}
+
+	ctx, cancel := context.WithTimeout(ctx, startLimit)
+	defer cancel()
+	if err := c.startAPI(ctx); err != nil {
+		return err
+	}
+	if err := c.startControllers(ctx, options.Controllers); err != nil {
+		return err
+	}
+	if len(options.Nodes) == 0 {
+		return nil
+	}
+	return c.startNodes(ctx, options.Nodes)
+}
+
+// run starts a program in the cluster's directory, so that its arguments can name files there.
+func (c *ControlPlane) run(program string, args ...string) (*process.Process, error) {
+	// The programs get none of the user's settings: etcd and kwok read many from the environment,
+	// and kwok from the home directory.
+	env := slices.DeleteFunc(os.Environ(), func(v string) bool {
+		return strings.HasPrefix(v, "ETCD_") || strings.HasPrefix(v, "KWOK_")
+	})
+	child, err := process.Start(process.Command{
+		Path: c.programs[program], Args: args, Dir: c.dir, Log: filepath.Join(c.dir, program+".log"),
+		// etcd 3.4 asks for its architecture's name before it will run on ARM.
+		Env: append(env, "KWOK_WORKDIR="+c.dir, "ETCD_UNSUPPORTED_ARCH=arm64"),
+	})
+	if err != nil {
+		return nil, err
+	}
+	c.children = append(c.children, child)
+	go func() {
+		<-child.Done()
+		c.exit.Do(func() {
+			c.err = child.Err()
+			close(c.done)
+		})
+	}()
+	return child, nil
+}
+
+// await waits for a child to be ready, and gives up if it or an earlier one exits.
+func (c *ControlPlane) await(ctx context.Context, child *process.Process, ready func(context.Context) error) error {
+	ctx, cancel := context.WithCancel(ctx)
+	defer cancel()
+	go func() {
+		select {
+		case <-c.done:
+			cancel()
+		case <-ctx.Done():
+		}
+	}()
+	err := child.Await(ctx, ready)
+	return cmp.Or(c.Err(), err)
+}

@@ -1,0 +1,45 @@
+package controlplane
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"os/exec"
+	"strings"
+
+	"usher.dev/usher/libs/process"
+)
+
+// findPrograms returns the path of each program by name, or an error that names all the missing.
+func findPrograms(ctx context.Context, withNodes bool) (map[string]string, error) {
+	paths := map[string]string{}
+	var missing []error
+	find := func(program, condaPackage string) {
+		path, err := process.Find(program, condaPackage)
+		paths[program], missing = path, append(missing, err)
+	}
+	find("etcd", "etcd")
+	find("kube-apiserver", "kubernetes-server")
+	find("kube-controller-manager", "kubernetes-server")
+	if withNodes {
+		find("kube-scheduler", "kubernetes-server")
+	}
+	err := errors.Join(missing...)
+	if err == nil && withNodes {
+		paths["kwok"], err = buildKwok(ctx)
+	}
+	return paths, err
+}
+
+// buildKwok returns the kwok that tools/go.mod pins, from Go's build cache. One on PATH will not do,
+// because the format of stages.yaml changes between its releases.
+func buildKwok(ctx context.Context) (string, error) {
+	var complaints strings.Builder
+	build := exec.CommandContext(ctx, "go", "tool", "-n", "kwok")
+	build.Stderr = &complaints
+	path, err := build.Output()
+	if err != nil {
+		return "", fmt.Errorf("build kwok, which needs Go and a working directory in Usher's checkout: %w\n%s", err, &complaints)
+	}
+	return strings.TrimSpace(string(path)), nil
+}
