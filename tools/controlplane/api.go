@@ -50,6 +50,9 @@ func (c *ControlPlane) startAPI(ctx context.Context) error {
 		"--service-account-key-file=accounts.key", "--service-account-signing-key-file=accounts.key",
 		// These wait on controllers that do not run: for default ServiceAccounts, and for untainted nodes.
 		"--disable-admission-plugins=ServiceAccount,TaintNodesByCondition",
+		// Streamed lists need a newer etcd than conda-forge has. Left on, they break every watch that
+		// names no resourceVersion, such as kwok's.
+		"--feature-gates=WatchList=false",
 		// What an aggregated API server needs to trust this one.
 		"--proxy-client-cert-file=front-proxy.crt", "--proxy-client-key-file=front-proxy.key",
 		"--requestheader-client-ca-file=front-proxy.crt", "--requestheader-allowed-names=front-proxy",
