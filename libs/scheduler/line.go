@@ -1,0 +1,129 @@
+package scheduler
+
+import (
+	"container/heap"
+	"iter"
+	"time"
+
+	"github.com/tidwall/btree"
+
+	"usher.dev/usher/libs/fairshare"
+	"usher.dev/usher/libs/state"
+)
+
+// Line yields a ClusterQueue's pending workloads in the order in which they would
+// be admitted if there were room for all, coming entry penalties included.
+func Line(s *state.State, cq *state.ClusterQueue, now time.Time) iter.Seq[*state.Workload] {
+	return func(yield func(*state.Workload) bool) {
+		for line := newLine(s, cq, now); !line.empty(); line.take() {
+			if _, _, w := line.head(); !yield(w) {
+				return
+			}
+		}
+	}
+}
+
+// line merges the sorted shapes of each LocalQueue, and those queues by score. It
+// is built for one pass, so no heap ever holds a key that has changed under it.
+type line struct {
+	cq      *state.ClusterQueue
+	aging   fairshare.Policy
+	tenants minHeap[*tenant]
+}
+
+// tenant is a LocalQueue as one pass sees it.
+type tenant struct {
+	queue   *state.LocalQueue
+	account fairshare.Account // a copy, which takes the pass's entry penalties
+	score   float64           // zero without fair sharing
+	shapes  minHeap[*cursor]
+}
+
+type cursor struct {
+	shape *state.Shape
+	btree.IterG[*state.Workload]
+}
+
+func (c *cursor) before(other *cursor) bool { return state.Precedes(c.Item(), other.Item()) }
+
+func (t *tenant) before(other *tenant) bool {
+	switch {
+	case t.queue.Selected != other.queue.Selected:
+		return t.queue.Selected
+	case t.score != other.score:
+		return t.score < other.score
+	}
+	return t.shapes[0].before(other.shapes[0])
+}
+
+func newLine(s *state.State, cq *state.ClusterQueue, now time.Time) *line {
+	l := &line{cq: cq, aging: s.Aging}
+	for lq := range cq.LocalQueues() {
+		if lq.Pending() == 0 {
+			continue
+		}
+		t := &tenant{queue: lq}
+		for shape := range lq.Shapes() {
+			t.shapes = append(t.shapes, &cursor{shape, shape.Cursor()})
+		}
+		heap.Init(&t.shapes)
+		if cq.FairSharing {
+			t.account = lq.Account.At(now, s.Aging)
+			t.score = cq.Scale.Score(&t.account, lq.Spec.Weight)
+		}
+		l.tenants = append(l.tenants, t)
+	}
+	heap.Init(&l.tenants)
+	return l
+}
+
+func (l *line) empty() bool { return len(l.tenants) == 0 }
+
+func (l *line) head() (*tenant, *state.Shape, *state.Workload) {
+	t := l.tenants[0]
+	return t, t.shapes[0].shape, t.shapes[0].Item()
+}
+
+// take moves past the head as though it were admitted.
+func (l *line) take() {
+	t, _, w := l.head()
+	if l.cq.FairSharing {
+		for i, podSet := range w.Fact.Demand.GetPodSets() {
+			for _, request := range charged(l.cq, podSet) {
+				t.account.ChargeEntry(request.Resource, request.Amount*int64(w.Pods(i)), l.aging)
+			}
+		}
+		t.score = l.cq.Scale.Score(&t.account, t.queue.Spec.Weight)
+	}
+	t.shapes.settleTop(t.shapes[0].Next())
+	l.tenants.settleTop(len(t.shapes) > 0)
+}
+
+// skipShape moves past the head and all like it in its LocalQueue.
+func (l *line) skipShape() {
+	t := l.tenants[0]
+	t.shapes.settleTop(false)
+	l.tenants.settleTop(len(t.shapes) > 0)
+}
+
+type minHeap[T interface{ before(T) bool }] []T
+
+// settleTop moves the changed top item to its place, or drops it.
+func (h *minHeap[T]) settleTop(keep bool) {
+	if keep {
+		heap.Fix(h, 0)
+	} else {
+		heap.Pop(h)
+	}
+}
+
+func (h *minHeap[T]) Len() int           { return len(*h) }
+func (h *minHeap[T]) Less(i, j int) bool { return (*h)[i].before((*h)[j]) }
+func (h *minHeap[T]) Swap(i, j int)      { (*h)[i], (*h)[j] = (*h)[j], (*h)[i] }
+func (h *minHeap[T]) Push(item any)      { *h = append(*h, item.(T)) }
+func (h *minHeap[T]) Pop() any {
+	last := len(*h) - 1
+	item := (*h)[last]
+	*h = (*h)[:last]
+	return item
+}

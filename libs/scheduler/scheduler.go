@@ -1,0 +1,90 @@
+// Package scheduler decides which workloads start and which stop.
+//
+// # Invariants
+//
+//   - Decide is a pure function of a state and a time. It changes neither.
+//   - No admission takes usage above quota, counting those earlier in the pass.
+//   - One pass admits all that its queues' strategies allow. It tries each shape of
+//     workload until the first that does not fit, so its cost follows the number of
+//     shapes and admissions, not the number waiting.
+//   - Any prefix of a pass is a valid pass, so a caller may stop when a record is full.
+package scheduler
+
+import (
+	"iter"
+	"maps"
+	"time"
+
+	"usher.dev/usher/libs/state"
+	logv1 "usher.dev/usher/proto/usher/log/v1"
+)
+
+// Version rises whenever Decide may answer differently for the same state.
+const Version = 1
+
+// Decide yields the stops and then the admissions that s calls for at now.
+//
+// settled is a sequence whose state had a complete pass, or zero. It only saves
+// work: a ClusterQueue that has not changed since then has nothing to admit.
+func Decide(s *state.State, now time.Time, settled uint64) iter.Seq[*logv1.Event] {
+	return func(yield func(*logv1.Event) bool) {
+		if s.Synced == 0 {
+			return // what runs in the cluster is not yet known
+		}
+		for w := range s.Unjustified() {
+			evicted := &logv1.Evicted{Uid: w.Object.Uid, Epoch: w.Epoch + 1, Reason: w.StopCause.Reason, Message: w.StopCause.Message}
+			if !yield(&logv1.Event{Kind: &logv1.Event_Evicted{Evicted: evicted}}) {
+				return
+			}
+		}
+		for cq := range s.ClusterQueues() {
+			// Scores move with time alone, and can bring a head that fits to the front.
+			drifts := cq.FairSharing && cq.Spec.StrictFifo
+			if cq.Inactive != nil || cq.Changed <= settled && !drifts {
+				continue
+			}
+			for admitted := range admit(s, cq, now) {
+				if !yield(&logv1.Event{Kind: &logv1.Event_Admitted{Admitted: admitted}}) {
+					return
+				}
+			}
+		}
+	}
+}
+
+// admit walks one ClusterQueue's line, and yields an admission for each head that fits.
+func admit(s *state.State, cq *state.ClusterQueue, now time.Time) iter.Seq[*logv1.Admitted] {
+	return func(yield func(*logv1.Admitted) bool) {
+		usage := maps.Clone(cq.Usage)
+		tooLarge := map[string]bool{} // by shape, so that one failure serves every tenant
+		for line := newLine(s, cq, now); !line.empty(); {
+			tenant, shape, w := line.head()
+			if !tenant.queue.Selected {
+				return // these come last, and never block others
+			}
+			var admission *logv1.Admission
+			if !tooLarge[shape.Key] {
+				admission = assign(s, cq, usage, w, nil)
+			}
+			if admission == nil {
+				if cq.Spec.StrictFifo {
+					return
+				}
+				tooLarge[shape.Key] = true
+				line.skipShape()
+				continue
+			}
+			for _, podSet := range admission.PodSets {
+				usage.Add(podSet.Grants, podSet.Count)
+			}
+			admitted := &logv1.Admitted{Uid: w.Object.Uid, Epoch: w.Epoch + 1, Admission: admission, Priority: w.Priority}
+			if cq.FairSharing {
+				admitted.Score = new(tenant.score)
+			}
+			if !yield(admitted) {
+				return
+			}
+			line.take()
+		}
+	}
+}

@@ -1,0 +1,175 @@
+package state
+
+import (
+	"bytes"
+	"crypto/sha256"
+	"errors"
+	"fmt"
+	"time"
+
+	"google.golang.org/protobuf/proto"
+
+	"usher.dev/usher/libs/fairshare"
+	logv1 "usher.dev/usher/proto/usher/log/v1"
+)
+
+// Format is the newest record format that this code can fold, and the one it writes.
+const Format = 1
+
+// basisWindow is how far back a decision's basis can be checked against our own
+// digests. A basis is normally the record just before.
+const basisWindow = 256
+
+// Digest identifies a prefix of the log: two readers with one digest read the same bytes.
+type Digest [sha256.Size]byte
+
+// Effects is what one record did. It is valid until the next Apply.
+type Effects struct {
+	Record *logv1.Record
+	// Workloads are those that changed or were removed. One may appear twice.
+	Workloads []*Workload
+	// Decisions are the record's admissions and evictions that were not void.
+	Decisions []*logv1.Event
+}
+
+// Apply folds in the record stored at sequence. After an error the state is
+// unchanged, and the reader must stop: no record may be skipped.
+func (s *State) Apply(sequence uint64, data []byte) (Effects, error) {
+	record, err := s.check(sequence, data)
+	if err != nil {
+		return Effects{}, fmt.Errorf("record %d: %w", sequence, err)
+	}
+	hash := sha256.New()
+	hash.Write(s.Digest[:])
+	hash.Write(data)
+	hash.Sum(s.Digest[:0])
+	s.Sequence = sequence
+	s.recent[sequence%basisWindow] = s.Digest
+	s.effects = Effects{Record: record, Workloads: s.effects.Workloads[:0], Decisions: s.effects.Decisions[:0]}
+
+	s.advance(time.Unix(0, record.TimeUnixNano).UTC())
+	for _, event := range record.Events {
+		s.applyEvent(event, record.Basis.GetSequence())
+	}
+	return s.effects, nil
+}
+
+// Basis names this state, for a decision that is made from it.
+func (s *State) Basis() *logv1.Basis {
+	return &logv1.Basis{Sequence: s.Sequence, Digest: bytes.Clone(s.Digest[:])}
+}
+
+func (s *State) applyEvent(event *logv1.Event, basis uint64) {
+	switch e := event.Kind.(type) {
+	case *logv1.Event_TermStarted:
+		if e.TermStarted.Policy != nil {
+			s.setPolicy(e.TermStarted.Policy)
+		}
+	case *logv1.Event_Observed:
+		s.observe(e.Observed)
+	case *logv1.Event_Gone:
+		s.withdraw(e.Gone)
+	case *logv1.Event_Adopted:
+		s.adopt(e.Adopted)
+	case *logv1.Event_UsageAdopted:
+		s.adoptUsage(e.UsageAdopted)
+	case *logv1.Event_Synced:
+		s.Synced = s.Sequence
+	case *logv1.Event_Heartbeat:
+		// It only carries the time.
+	case *logv1.Event_Admitted:
+		if s.admit(e.Admitted, basis) {
+			s.effects.Decisions = append(s.effects.Decisions, event)
+		}
+	case *logv1.Event_Evicted:
+		if s.evict(e.Evicted, basis) {
+			s.effects.Decisions = append(s.effects.Decisions, event)
+		}
+	case *logv1.Event_StartRefused:
+		s.refuse(e.StartRefused)
+	}
+}
+
+// advance moves log time, never backwards, and lets what was waiting for it happen.
+func (s *State) advance(now time.Time) {
+	if now.After(s.Time) {
+		s.Time = now
+	}
+	s.tombstones.expire(s.Time)
+	for {
+		w, found := s.backingOff.Min()
+		if !found || w.Refusal.RetryAt.After(s.Time) {
+			return
+		}
+		s.update(w, func() {})
+	}
+}
+
+func (s *State) setPolicy(policy *logv1.Policy) {
+	// The past was lived under the old half-life.
+	for lq := range s.LocalQueues() {
+		lq.Account.Settle(s.Time, s.Aging)
+	}
+	s.Policy, s.Aging = policy, agingOf(policy.FairSharing)
+	for cq := range s.ClusterQueues() {
+		s.reviseClusterQueue(cq)
+	}
+	s.updateAll(func(w *Workload) bool { return w.Fact.WantsTopology })
+}
+
+func agingOf(f *logv1.FairSharing) fairshare.Policy {
+	if f == nil {
+		return fairshare.Policy{HalfLife: fairshare.DefaultHalfLife, SamplingInterval: fairshare.DefaultSamplingInterval}
+	}
+	return fairshare.Policy{
+		HalfLife:         time.Duration(f.HalfLifeNanos),
+		SamplingInterval: time.Duration(f.SamplingIntervalNanos),
+		Weights:          f.ResourceWeights,
+	}
+}
+
+// check decodes a record and finds whatever would stop it half way.
+func (s *State) check(sequence uint64, data []byte) (*logv1.Record, error) {
+	if sequence != s.Sequence+1 {
+		return nil, fmt.Errorf("expected record %d: the log has a gap", s.Sequence+1)
+	}
+	record := &logv1.Record{}
+	if err := proto.Unmarshal(data, record); err != nil {
+		return nil, fmt.Errorf("not an Usher record: %w", err)
+	}
+	switch {
+	case record.Format == 0:
+		return nil, errors.New("not an Usher record: it names no format")
+	case record.Format > Format:
+		return nil, fmt.Errorf("it has format %d and this Usher reads up to %d: upgrade this service", record.Format, Format)
+	}
+	if basis := record.Basis; basis != nil {
+		remembered := s.Sequence-basis.Sequence < basisWindow
+		if basis.Sequence > s.Sequence || remembered && !bytes.Equal(basis.Digest, s.recent[basis.Sequence%basisWindow][:]) {
+			return nil, fmt.Errorf("its writer read another history up to record %d than this reader did", basis.Sequence)
+		}
+	}
+	for i, event := range record.Events {
+		if err := checkEvent(event); err != nil {
+			return nil, fmt.Errorf("event %d: %w", i, err)
+		}
+	}
+	return record, nil
+}
+
+func checkEvent(event *logv1.Event) error {
+	if event.Kind == nil || event.GetObserved() != nil && event.GetObserved().Kind == nil {
+		return errors.New("its kind is unknown to this Usher: upgrade this service")
+	}
+	if f := event.GetTermStarted().GetPolicy().GetFairSharing(); f != nil && (f.HalfLifeNanos <= 0 || f.SamplingIntervalNanos <= 0) {
+		return errors.New("its half-life and sampling interval must be positive")
+	}
+	for _, group := range event.GetObserved().GetClusterQueue().GetResourceGroups() {
+		for _, flavor := range group.Flavors {
+			if len(flavor.Nominal) != len(group.Resources) {
+				return fmt.Errorf("flavor %s has %d quotas for %d resources", flavor.Flavor, len(flavor.Nominal), len(group.Resources))
+			}
+		}
+	}
+	return nil
+}

@@ -1,0 +1,130 @@
+// Package state folds the log into queues, quota and usage. Every service holds
+// one State, and those that have applied the same records hold the same one.
+//
+// # Invariants
+//
+//   - Apply does no I/O, reads no clock and never runs the scheduler. No result
+//     depends on the order of a Go map.
+//   - Objects may arrive in any order: a queue that is named before it is defined
+//     exists as a placeholder. A repeated or older fact changes nothing.
+//   - Only a decision or an adoption makes a reservation. A fact can shrink or end
+//     one, but never grows it, and the fold never asks whether one fits.
+//   - Whatever a decision depends on has a revision, the sequence of the record
+//     that last changed it. A decision based on an earlier sequence is void.
+//   - An evicted workload keeps its quota until a fact shows the stop's epoch and
+//     no pods. A deleted one keeps it until its pods are gone.
+//
+// Exported fields are for reading. Only Apply writes them, and a State is not safe
+// to read while Apply runs.
+package state
+
+import (
+	"iter"
+	"time"
+
+	"github.com/tidwall/btree"
+
+	"usher.dev/usher/libs/fairshare"
+	logv1 "usher.dev/usher/proto/usher/log/v1"
+)
+
+// State is the fold of the log up to Sequence.
+type State struct {
+	Sequence uint64
+	Digest   Digest
+	// Time is log time: the latest that any record has carried.
+	Time time.Time
+	// Synced is the sequence of ingest's latest sync mark, or zero before the first.
+	Synced uint64
+	// Policy is that of admission's latest term, or nil before the first.
+	Policy *logv1.Policy
+	// Aging is Policy's fair sharing. Usage is kept even while that is off, with
+	// the defaults, so that turning it on does not start from nothing.
+	Aging fairshare.Policy
+
+	recent [basisWindow]Digest // by sequence, modulo its length
+
+	objects    map[string]*logv1.Object // the last fact of each live object, by UID
+	named      map[Name]*logv1.Object   // the same, but for workloads
+	tombstones tombstones
+
+	clusterQueues btree.Map[string, *ClusterQueue]
+	localQueues   btree.Map[string, *LocalQueue] // by namespace/name
+	workloads     map[string]*Workload           // by UID
+	arrivals      uint64
+	podDefault    string // the PriorityClass of pods that name none
+
+	unjustified *workloadSet // those that must be stopped, by arrival
+	backingOff  *workloadSet // those whose start was refused, by the time to retry
+
+	effects Effects // of the record being applied
+}
+
+// New returns the state of an empty log.
+func New() *State {
+	return &State{
+		Aging:       agingOf(nil),
+		objects:     map[string]*logv1.Object{},
+		named:       map[Name]*logv1.Object{},
+		tombstones:  tombstones{byUID: map[string]tombstone{}},
+		workloads:   map[string]*Workload{},
+		unjustified: newWorkloadSet(arrivedBefore),
+		backingOff:  newWorkloadSet(retriesBefore),
+	}
+}
+
+// Object returns the last fact about a live object, or nil.
+func (s *State) Object(uid string) *logv1.Object { return s.objects[uid] }
+
+// Objects yields the last fact about every live object, in no particular order.
+func (s *State) Objects() iter.Seq[*logv1.Object] {
+	return func(yield func(*logv1.Object) bool) {
+		for _, o := range s.objects {
+			if !yield(o) {
+				return
+			}
+		}
+	}
+}
+
+// Workload returns the workload with that UID, or nil.
+func (s *State) Workload(uid string) *Workload { return s.workloads[uid] }
+
+// Unjustified yields, by arrival, the workloads that have a StopCause.
+func (s *State) Unjustified() iter.Seq[*Workload] { return s.unjustified.Scan }
+
+// Flavor returns the ResourceFlavor of that name, or nil.
+func (s *State) Flavor(name string) *logv1.Flavor {
+	return s.named[Name{Kind: KindFlavor, Name: name}].GetFlavor()
+}
+
+// ClusterQueue returns the ClusterQueue of that name, or nil if none is defined.
+func (s *State) ClusterQueue(name string) *ClusterQueue {
+	if cq, found := s.clusterQueues.Get(name); found && cq.Spec != nil {
+		return cq
+	}
+	return nil
+}
+
+// ClusterQueues yields the defined ClusterQueues by name.
+func (s *State) ClusterQueues() iter.Seq[*ClusterQueue] {
+	return func(yield func(*ClusterQueue) bool) {
+		s.clusterQueues.Scan(func(_ string, cq *ClusterQueue) bool { return cq.Spec == nil || yield(cq) })
+	}
+}
+
+// LocalQueue returns the LocalQueue of that name, or nil. It is a placeholder,
+// with no Spec, if workloads or past usage refer to a queue that is not defined.
+func (s *State) LocalQueue(namespace, name string) *LocalQueue {
+	lq, _ := s.localQueues.Get(queueKey(namespace, name))
+	return lq
+}
+
+// LocalQueues yields all LocalQueues, placeholders too, by namespace/name.
+func (s *State) LocalQueues() iter.Seq[*LocalQueue] { return values(&s.localQueues) }
+
+func values[V any](m *btree.Map[string, V]) iter.Seq[V] {
+	return func(yield func(V) bool) {
+		m.Scan(func(_ string, v V) bool { return yield(v) })
+	}
+}
