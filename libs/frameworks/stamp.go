@@ -1,0 +1,122 @@
+// Package frameworks translates between Kubernetes objects and the log: it reads a
+// job or a Workload as a fact, and knows what starting and stopping do to one.
+package frameworks
+
+import (
+	"encoding/json"
+	"maps"
+	"slices"
+
+	corev1 "k8s.io/api/core/v1"
+	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+
+	"usher.dev/usher/libs/quota"
+	logv1 "usher.dev/usher/proto/usher/log/v1"
+)
+
+// Stamp is the record that each start and stop leaves on the object, as JSON in
+// StampAnnotation. It fences stale writers, and is enough to rebuild the log from.
+// It is a stored format: fields may be added, but never renamed or redefined.
+type Stamp struct {
+	Epoch uint64 `json:"epoch"`
+	// Stopped is the reason if this epoch is a stop, and empty if it is a start.
+	Stopped string `json:"stopped,omitempty"`
+
+	// The last start. A stop keeps it until the pod template has been restored.
+	ClusterQueue string          `json:"clusterQueue,omitempty"`
+	LocalQueue   string          `json:"localQueue,omitempty"`
+	PodSets      []StampedPodSet `json:"podSets,omitempty"`
+}
+
+// StampedPodSet is what one pod set was given.
+type StampedPodSet struct {
+	Name     string                  `json:"name"`
+	Count    int32                   `json:"count"`
+	Grants   map[string]StampedGrant `json:"grants,omitempty"`
+	Injected Injection               `json:"injected,omitzero"`
+}
+
+// StampedGrant is one resource's flavor and amount.
+type StampedGrant struct {
+	Flavor string `json:"flavor"`
+	PerPod int64  `json:"perPod"`
+}
+
+// StampOf returns the object's stamp. One that is missing or unreadable is the
+// zero Stamp, which grants nothing.
+func StampOf(object metav1.Object) Stamp {
+	text, found := object.GetAnnotations()[StampAnnotation]
+	var stamp Stamp
+	if !found || json.Unmarshal([]byte(text), &stamp) != nil || !stamp.plausible() {
+		return Stamp{}
+	}
+	return stamp
+}
+
+// plausible keeps a stamp that was written by hand from overflowing the fold.
+func (s Stamp) plausible() bool {
+	for _, podSet := range s.PodSets {
+		for _, grant := range podSet.Grants {
+			if !withinLimit(grant.PerPod, podSet.Count) {
+				return false
+			}
+		}
+	}
+	return s.Epoch < 1<<53
+}
+
+func withinLimit(perPod int64, count int32) bool {
+	return perPod >= 0 && count >= 0 && perPod <= quota.MaxAmount/int64(max(1, count))
+}
+
+// NewStartStamp returns the stamp for an admission, with nothing injected yet.
+func NewStartStamp(epoch uint64, admission *logv1.Admission) Stamp {
+	stamp := Stamp{Epoch: epoch, ClusterQueue: admission.ClusterQueue, LocalQueue: admission.LocalQueue}
+	for _, podSet := range admission.PodSets {
+		grants := map[string]StampedGrant{}
+		for _, grant := range podSet.Grants {
+			grants[grant.Resource] = StampedGrant{grant.Flavor, grant.PerPod}
+		}
+		stamp.PodSets = append(stamp.PodSets, StampedPodSet{Name: podSet.Name, Count: podSet.Count, Grants: grants})
+	}
+	return stamp
+}
+
+// Started reports whether the stamp is a start.
+func (s Stamp) Started() bool { return s.Stopped == "" && s.HasAdmission() }
+
+// HasAdmission reports whether it is a start, or a stop that is not yet undone.
+func (s Stamp) HasAdmission() bool { return s.ClusterQueue != "" }
+
+// Admission returns the last start as the log holds it, or nil.
+func (s Stamp) Admission() *logv1.Admission {
+	if !s.HasAdmission() {
+		return nil
+	}
+	admission := &logv1.Admission{ClusterQueue: s.ClusterQueue, LocalQueue: s.LocalQueue}
+	for _, podSet := range s.PodSets {
+		assignment := &logv1.PodSetAssignment{
+			Name: podSet.Name, Count: podSet.Count,
+			NodeSelector: podSet.Injected.NodeSelector, Tolerations: Tolerations(podSet.Injected.Tolerations),
+		}
+		for _, resource := range slices.Sorted(maps.Keys(podSet.Grants)) {
+			grant := podSet.Grants[resource]
+			assignment.Grants = append(assignment.Grants, &logv1.Grant{Resource: resource, Flavor: grant.Flavor, PerPod: grant.PerPod})
+		}
+		admission.PodSets = append(admission.PodSets, assignment)
+	}
+	return admission
+}
+
+// Restore takes out of a job's pod template what the last start put in.
+func (s Stamp) Restore(template *corev1.PodTemplateSpec) {
+	for _, podSet := range s.PodSets {
+		podSet.Injected.undo(template)
+	}
+}
+
+// String returns the annotation's value.
+func (s Stamp) String() string {
+	text, _ := json.Marshal(s) // strings and integers cannot fail
+	return string(text)
+}

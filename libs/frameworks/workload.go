@@ -1,0 +1,115 @@
+package frameworks
+
+import (
+	"encoding/json"
+	"maps"
+	"slices"
+
+	batchv1 "k8s.io/api/batch/v1"
+	"k8s.io/apimachinery/pkg/api/meta"
+	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+	"k8s.io/utils/ptr"
+	kueue "sigs.k8s.io/kueue/apis/kueue/v1beta2"
+
+	"usher.dev/usher/libs/quota"
+	logv1 "usher.dev/usher/proto/usher/log/v1"
+)
+
+// Projected is what Usher last wrote into the editable fields of a job's Workload,
+// as JSON in ProjectedAnnotation. Only a field that differs from it is an edit.
+type Projected struct {
+	JobUID   string `json:"jobUID"`
+	Priority int32  `json:"priority"`
+}
+
+// String returns the annotation's value.
+func (p Projected) String() string {
+	text, _ := json.Marshal(p) // strings and integers cannot fail
+	return string(text)
+}
+
+// ProjectionOf reports whether the Workload mirrors a job rather than stands alone.
+// One that Kueue made for a Job counts, as having no edits.
+func ProjectionOf(w *kueue.Workload) (projected Projected, ok bool) {
+	if text, found := w.Annotations[ProjectedAnnotation]; found && json.Unmarshal([]byte(text), &projected) == nil {
+		return projected, true
+	}
+	// Once stamped it stands alone for good, so that naming an owner sheds no quota.
+	_, stamped := w.Annotations[StampAnnotation]
+	owner := metav1.GetControllerOfNoCopy(w)
+	if stamped || owner == nil || owner.Kind != "Job" || owner.APIVersion != batchv1.SchemeGroupVersion.String() {
+		return Projected{}, false
+	}
+	return Projected{JobUID: string(owner.UID), Priority: ptr.Deref(w.Spec.Priority, 0)}, true
+}
+
+// DescribeEdit returns what was changed on a job's Workload, or nil if nothing was.
+func DescribeEdit(w *kueue.Workload, projected Projected) *logv1.WorkloadEdit {
+	edit := &logv1.WorkloadEdit{JobUid: projected.JobUID, Inactive: !ptr.Deref(w.Spec.Active, true), Deleting: w.DeletionTimestamp != nil}
+	if priority := ptr.Deref(w.Spec.Priority, 0); priority != projected.Priority {
+		edit.Priority = &priority
+	}
+	if !edit.Inactive && !edit.Deleting && edit.Priority == nil {
+		return nil
+	}
+	return edit
+}
+
+// DescribeWorkload returns the fact about a Workload that stands alone.
+func DescribeWorkload(w *kueue.Workload) *logv1.Workload {
+	fact := &logv1.Workload{
+		WorkloadName: w.Name,
+		CreatedUnix:  w.CreationTimestamp.Unix(),
+		Demand:       &logv1.Demand{Queue: string(w.Spec.QueueName)},
+		Priority:     &logv1.Workload_PriorityValue{PriorityValue: ptr.Deref(w.Spec.Priority, 0)},
+		Inactive:     !ptr.Deref(w.Spec.Active, true),
+		StampEpoch:   StampOf(w).Epoch,
+		Running:      w.Status.Admission != nil,
+	}
+	for i := range w.Spec.PodSets {
+		podSet := &w.Spec.PodSets[i]
+		addPodSet(fact, string(podSet.Name), podSet.Count, &podSet.Template)
+		if t := podSet.TopologyRequest; t != nil {
+			fact.WantsTopology = fact.WantsTopology || t.Required != nil || t.Preferred != nil || ptr.Deref(t.Unconstrained, false) ||
+				t.PodSetSliceRequiredTopology != nil || len(t.PodsetSliceRequiredTopologyConstraints) > 0
+		}
+		for _, reclaimable := range w.Status.ReclaimablePods {
+			if reclaimable.Name == podSet.Name && reclaimable.Count > 0 {
+				if fact.Reclaimable == nil {
+					fact.Reclaimable = make([]int32, len(w.Spec.PodSets))
+				}
+				fact.Reclaimable[i] = reclaimable.Count
+			}
+		}
+	}
+	readAnnotations(fact, w.Annotations)
+	if c := meta.FindStatusCondition(w.Status.Conditions, kueue.WorkloadFinished); c != nil && c.Status == metav1.ConditionTrue {
+		fact.Finished = outcome(c.Reason, c.Message)
+	}
+	return fact
+}
+
+// AdmissionInStatus returns the admission in a Workload's status, or nil if there
+// is none that the log could hold.
+func AdmissionInStatus(w *kueue.Workload) *logv1.Admission {
+	if w.Status.Admission == nil {
+		return nil
+	}
+	admission := &logv1.Admission{ClusterQueue: string(w.Status.Admission.ClusterQueue), LocalQueue: string(w.Spec.QueueName)}
+	for _, podSet := range w.Spec.PodSets {
+		i := slices.IndexFunc(w.Status.Admission.PodSetAssignments, func(a kueue.PodSetAssignment) bool { return a.Name == podSet.Name })
+		if i < 0 {
+			return nil
+		}
+		found := w.Status.Admission.PodSetAssignments[i]
+		assignment := &logv1.PodSetAssignment{Name: string(podSet.Name), Count: max(0, ptr.Deref(found.Count, podSet.Count))}
+		for _, resource := range slices.Sorted(maps.Keys(found.Flavors)) {
+			total, _ := quota.FromQuantity(string(resource), found.ResourceUsage[resource])
+			assignment.Grants = append(assignment.Grants, &logv1.Grant{
+				Resource: string(resource), Flavor: string(found.Flavors[resource]), PerPod: total / int64(max(1, assignment.Count)),
+			})
+		}
+		admission.PodSets = append(admission.PodSets, assignment)
+	}
+	return admission
+}

@@ -1,0 +1,163 @@
+package kube
+
+import (
+	"context"
+	"fmt"
+	"sync/atomic"
+
+	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+	"k8s.io/apimachinery/pkg/runtime"
+	"k8s.io/apimachinery/pkg/watch"
+	"k8s.io/client-go/tools/cache"
+)
+
+// Object is a pointer to a Kubernetes object.
+type Object interface {
+	metav1.Object
+	runtime.Object
+}
+
+// Watchable is the part of a typed client that a Cache needs.
+type Watchable[T Object, L runtime.Object] interface {
+	Get(context.Context, string, metav1.GetOptions) (T, error)
+	List(context.Context, metav1.ListOptions) (L, error)
+	Watch(context.Context, metav1.ListOptions) (watch.Interface, error)
+}
+
+// CacheOptions narrow and index a Cache.
+type CacheOptions[T Object] struct {
+	LabelSelector, FieldSelector string
+	// Key says what Find looks objects up by. The default is the UID.
+	Key func(T) string
+	// Trim may clear fields that nobody reads, to save memory.
+	Trim func(T)
+}
+
+// Watcher is a Cache of any kind.
+type Watcher interface {
+	// Run keeps the cache current until ctx ends. It can run only once.
+	Run(ctx context.Context)
+	// Filled reports whether the cache has had its first complete listing.
+	Filled() bool
+	// Healthy reports whether the last attempt to list or watch succeeded.
+	Healthy() bool
+}
+
+// Cache is an informer with types. It belongs to the process, and its handlers to
+// a term. The objects that it returns are shared: copy one before changing it.
+type Cache[T Object] struct {
+	informer cache.SharedIndexInformer
+	failing  atomic.Bool
+}
+
+const keyIndex = "key"
+
+// NewCache returns a cache of the objects that client lists.
+func NewCache[T Object, L runtime.Object](client Watchable[T, L], options CacheOptions[T]) *Cache[T] {
+	c := &Cache[T]{}
+	narrow := func(o metav1.ListOptions) metav1.ListOptions {
+		o.LabelSelector, o.FieldSelector = options.LabelSelector, options.FieldSelector
+		return o
+	}
+	source := &cache.ListWatch{
+		ListWithContextFunc: func(ctx context.Context, o metav1.ListOptions) (runtime.Object, error) {
+			list, err := client.List(ctx, narrow(o))
+			c.failing.Store(err != nil)
+			return list, err
+		},
+		WatchFuncWithContext: func(ctx context.Context, o metav1.ListOptions) (watch.Interface, error) {
+			stream, err := client.Watch(ctx, narrow(o))
+			c.failing.Store(err != nil)
+			return stream, err
+		},
+	}
+	if options.Key == nil {
+		options.Key = func(o T) string { return string(o.GetUID()) }
+	}
+	var example T
+	c.informer = cache.NewSharedIndexInformer(source, example, 0, cache.Indexers{
+		keyIndex: func(o any) ([]string, error) { return []string{options.Key(o.(T))}, nil },
+	})
+	// This fails only on an informer that is already running.
+	_ = c.informer.SetTransform(func(o any) (any, error) {
+		if typed, ok := o.(T); ok {
+			typed.SetManagedFields(nil)
+			if options.Trim != nil {
+				options.Trim(typed)
+			}
+		}
+		return o, nil
+	})
+	return c
+}
+
+// Run implements Watcher.
+func (c *Cache[T]) Run(ctx context.Context) { c.informer.RunWithContext(ctx) }
+
+// Filled implements Watcher.
+func (c *Cache[T]) Filled() bool { return c.informer.HasSynced() }
+
+// Healthy implements Watcher.
+func (c *Cache[T]) Healthy() bool { return !c.failing.Load() }
+
+// Get returns the object of that name, or nil.
+func (c *Cache[T]) Get(namespace, name string) T {
+	found, _, _ := c.informer.GetStore().GetByKey(cache.NewObjectName(namespace, name).String())
+	object, _ := found.(T)
+	return object
+}
+
+// Find returns an object with that key, or nil.
+func (c *Cache[T]) Find(key string) (object T) {
+	if found, _ := c.informer.GetIndexer().ByIndex(keyIndex, key); len(found) > 0 {
+		object = found[0].(T)
+	}
+	return object
+}
+
+// List returns all objects, in no order.
+func (c *Cache[T]) List() []T {
+	stored := c.informer.GetStore().List()
+	objects := make([]T, len(stored))
+	for i, o := range stored {
+		objects[i] = o.(T)
+	}
+	return objects
+}
+
+// OnChange calls f for every object now cached, and then after each change, until
+// ctx ends. An object that is replaced under its name counts as deleted.
+func (c *Cache[T]) OnChange(ctx context.Context, f func(object T, deleted bool)) error {
+	handler, err := c.informer.AddEventHandler(cache.ResourceEventHandlerFuncs{
+		AddFunc: func(o any) { f(o.(T), false) },
+		UpdateFunc: func(old, o any) {
+			if old.(T).GetUID() != o.(T).GetUID() {
+				f(old.(T), true)
+			}
+			f(o.(T), false)
+		},
+		DeleteFunc: func(o any) {
+			if missed, ok := o.(cache.DeletedFinalStateUnknown); ok {
+				o = missed.Obj
+			}
+			if object, ok := o.(T); ok {
+				f(object, true)
+			}
+		},
+	})
+	if err != nil {
+		return fmt.Errorf("watch %T: %w", *new(T), err)
+	}
+	context.AfterFunc(ctx, func() { _ = c.informer.RemoveEventHandler(handler) }) // it fails only for a foreign handle
+	return nil
+}
+
+// AwaitFilled returns once every cache is filled.
+func AwaitFilled(ctx context.Context, caches ...Watcher) error {
+	for _, c := range caches {
+		if !cache.WaitForCacheSync(ctx.Done(), c.Filled) {
+			return context.Cause(ctx)
+		}
+	}
+	return nil
+}
