@@ -1,7 +1,7 @@
 // Package rig gives a test real servers and real processes, each its own, and ends them with the test.
 //
 // A program that is missing fails the test. `make test` installs what is needed; to run one package,
-// use `hack/with test go test -count=1 ./tests/NAME`.
+// use `hack/with servers go test -count=1 ./tests/NAME`.
 package rig
 
 import (
