@@ -59,14 +59,12 @@ func Load(path string) (cfg Config, warnings []string, err error) {
 	if path == "" {
 		return cfg, nil, nil
 	}
-	data, err := os.ReadFile(path) //nolint:gosec // The operator names the file.
+	data, err := os.ReadFile(path)
 	if err != nil {
 		return Config{}, nil, fmt.Errorf("reading the configuration file: %w", err)
 	}
 	found := &findings{file: path}
-	if root, ok := parse(data, found); ok && checkKind(root) {
-		schema(&cfg)(root)
-	}
+	readDocument(data, &cfg, found)
 	if err := found.err(); err != nil {
 		return Config{}, nil, err
 	}

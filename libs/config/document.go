@@ -5,6 +5,7 @@ import (
 	"errors"
 	"io"
 	"regexp"
+	"slices"
 	"strconv"
 	"strings"
 	"unicode/utf8"
@@ -20,36 +21,45 @@ const (
 	header     = `"apiVersion: ` + apiVersion + `" and "kind: ` + kind + `"`
 )
 
-var (
-	yamlErrorLine = regexp.MustCompile(`^line (\d+): `)
-	// YAML takes a no-break space, which comes with text pasted from a web page, for part of the key.
-	pastedIndent = regexp.MustCompile(`^ *\x{a0}`)
-	tabIndent    = regexp.MustCompile(`^ *\t\s*\S`)
-)
+var yamlErrorLine = regexp.MustCompile(`^line (\d+): `)
 
-// parse returns the file's only YAML document.
-func parse(data []byte, found *findings) (value, bool) {
+// slips are the marks of editors and of pasting that YAML refuses without naming them, or takes for part of a key.
+var slips = []struct {
+	pattern *regexp.Regexp
+	message string
+}{
+	{regexp.MustCompile(`^ *\t\s*[^\s#]`), "this line is indented with a tab; YAML needs spaces"},
+	{regexp.MustCompile(`^[^#]*\x{a0}`), "this line has a no-break space (U+00A0); use ordinary spaces"},
+	{regexp.MustCompile("^```"), "this line is a Markdown code fence; remove it"},
+}
+
+// readDocument checks the contents of a file, and stores what Usher honours in cfg.
+func readDocument(data []byte, cfg *Config, found *findings) {
 	data, _, err := transform.Bytes(unicode.BOMOverride(transform.Nop), data)
 	if err != nil || bytes.IndexByte(data, 0) >= 0 {
 		found.fail(0, "the file is binary, or UTF-16 without a byte order mark; save it as UTF-8")
-		return value{}, false
+		return
 	}
-	lines := strings.Split(string(data), "\n")
-	for i, line := range lines {
+	for i, line := range strings.Split(string(data), "\n") {
 		if !utf8.ValidString(line) {
 			found.fail(i+1, "this line is not valid UTF-8; save the file as UTF-8")
-			return value{}, false
-		}
-		if pastedIndent.MatchString(line) {
-			found.fail(i+1, "this line is indented with a no-break space (U+00A0); use ordinary spaces")
-			return value{}, false
+			return
 		}
 	}
+	if root, ok := parse(data, found); ok && checkKind(root) {
+		schema(cfg)(root)
+	}
+	if len(found.problems) > 0 {
+		pointAtSlips(data, found)
+	}
+}
 
+// parse returns the file's only YAML document.
+func parse(data []byte, found *findings) (value, bool) {
 	documents, err := decode(data)
 	switch {
 	case err != nil:
-		explainSyntax(err, lines, found)
+		explainSyntax(err, found)
 	case len(documents) == 0:
 		found.fail(0, "the file is empty; it needs at least %s", header)
 	case len(documents) > 1:
@@ -79,18 +89,22 @@ func decode(data []byte) ([]*yaml.Node, error) {
 	}
 }
 
-// explainSyntax reports the parser's error, and a tab that the parser may not have named as its cause.
-func explainSyntax(err error, lines []string, found *findings) {
+func explainSyntax(err error, found *findings) {
 	message, line := strings.TrimPrefix(err.Error(), "yaml: "), 0
 	if match := yamlErrorLine.FindStringSubmatch(message); match != nil {
 		line, _ = strconv.Atoi(match[1])
 		message = message[len(match[0]):]
 	}
 	found.fail(line, "not valid YAML: %s", message)
-	for i, text := range lines {
-		if tabIndent.MatchString(text) {
-			found.fail(i+1, "this line is indented with a tab; YAML needs spaces")
-			return
+}
+
+// pointAtSlips adds the first line with each kind of slip. It is for a file that has
+// already been refused, since a tab or a no-break space can be legitimate inside a string.
+func pointAtSlips(data []byte, found *findings) {
+	lines := strings.Split(string(data), "\n")
+	for _, slip := range slips {
+		if i := slices.IndexFunc(lines, slip.pattern.MatchString); i >= 0 {
+			found.fail(i+1, "%s", slip.message)
 		}
 	}
 }
