@@ -24,7 +24,8 @@ var resourceFlavorRules = rules[kueue.ResourceFlavor]{
 		if flavor.Spec.TopologyName == nil {
 			return nil
 		}
-		return []string{"spec.topologyName: Usher does not place pods by topology yet"}
+		return []string{"spec.topologyName: Usher does not place pods by topology yet; a ClusterQueue with this flavor " +
+			"stays inactive unless Usher runs with --topology-on-quota-alone"}
 	},
 }
 

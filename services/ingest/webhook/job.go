@@ -10,6 +10,7 @@ import (
 
 // A JobReviewer judges the creation or update of a Job, and may edit job in place. On create, old is nil.
 // An error denies the request; field errors and API statuses reach the user in their usual form.
+// It also sees writes to the status that change labels or annotations; on those, edits to the spec are dropped.
 // It is called again if a later webhook changes the Job, and for dry runs, so it must be idempotent and change nothing else.
 type JobReviewer func(ctx context.Context, old, job *batchv1.Job) (warnings []string, err error)
 

@@ -13,6 +13,12 @@ import (
 	kueue "sigs.k8s.io/kueue/apis/kueue/v1beta2"
 )
 
+// A write to a Job's status can also change its labels and annotations, and so its queue and its stamp.
+// Only such writes are reviewed: the Job controller's own must not depend on Usher.
+const notOnlyStatus = `request.?subResource.orValue("") == "" ||
+  object.metadata.?labels.orValue({}) != oldObject.metadata.?labels.orValue({}) ||
+  object.metadata.?annotations.orValue({}) != oldObject.metadata.?annotations.orValue({})`
+
 // Registration says where the API server finds Handler, and what it keeps from it.
 type Registration struct {
 	// URL is where Handler is served, such as https://127.0.0.1:9443.
@@ -28,13 +34,17 @@ type Registration struct {
 // Configurations returns the objects that register Handler with the API server. Both are named "usher".
 func Configurations(o Registration) (*registrationv1.MutatingWebhookConfiguration, *registrationv1.ValidatingWebhookConfiguration) {
 	const create, update = registrationv1.Create, registrationv1.Update
+
+	// One call both edits and judges a Job, since every Job in the cluster pays for it.
+	// There is no objectSelector, because a Job without labels may belong to a default LocalQueue.
+	jobs := o.mutating("jobs.usher.dev", jobsPath, rule(batchv1.SchemeGroupVersion, []string{"jobs", "jobs/status"}, create, update))
+	jobs.MatchConditions = append(jobs.MatchConditions, registrationv1.MatchCondition{Name: "not-only-status", Expression: notOnlyStatus})
+
 	mutating := &registrationv1.MutatingWebhookConfiguration{
 		TypeMeta:   typeMeta("MutatingWebhookConfiguration"),
 		ObjectMeta: metav1.ObjectMeta{Name: "usher"},
 		Webhooks: []registrationv1.MutatingWebhook{
-			// One call both edits and judges a Job, since every Job in the cluster pays for it.
-			// There is no objectSelector, because a Job without labels may belong to a default LocalQueue.
-			o.mutating("jobs.usher.dev", jobsPath, rule(batchv1.SchemeGroupVersion, []string{"jobs"}, create, update)),
+			jobs,
 			o.mutating("mutate.usher.dev", mutatePath,
 				rule(kueue.SchemeGroupVersion, []string{"clusterqueues", "resourceflavors"}, create),
 				rule(kueue.SchemeGroupVersion, []string{"workloads"}, create, update),

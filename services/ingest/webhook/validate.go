@@ -44,7 +44,7 @@ func (r rules[T]) apply(request *admissionv1.AdmissionRequest) (verdict, error) 
 	object, err := decodeObject[T](request.Object.Raw)
 	var old *T
 	if request.Operation == admissionv1.Update {
-		// The schema lets through some quantities that cannot be parsed, so even a stored object may be unreadable.
+		// Kueue's own CRDs let through some quantities that cannot be parsed, so even a stored object may be unreadable.
 		var oldErr error
 		if old, oldErr = decodeObject[T](request.OldObject.Raw); oldErr != nil && err != nil {
 			return verdict{warnings: []string{err.Error()}}, nil

@@ -152,7 +152,8 @@ func workloadWarnings(workload *kueue.Workload) []string {
 			warnings = append(warnings, path.String()+".minCount: Usher does not admit in part yet; this Workload is admitted at full size only")
 		}
 		if request := podSet.TopologyRequest; request != nil && (request.Required != nil || request.Preferred != nil) {
-			warnings = append(warnings, path.String()+".topologyRequest: Usher does not place pods by topology yet")
+			warnings = append(warnings, path.String()+".topologyRequest: Usher does not place pods by topology yet; this Workload "+
+				"waits unless Usher runs with --topology-on-quota-alone")
 		}
 	}
 	if workload.Spec.MaximumExecutionTimeSeconds != nil {
