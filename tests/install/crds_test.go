@@ -1,0 +1,114 @@
+package install_test
+
+import (
+	"fmt"
+	"testing"
+
+	"github.com/google/go-cmp/cmp"
+	apierrors "k8s.io/apimachinery/pkg/api/errors"
+	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+	"k8s.io/apimachinery/pkg/apis/meta/v1/unstructured"
+
+	"usher.dev/usher/libs/install"
+	"usher.dev/usher/tests/rig"
+	"usher.dev/usher/tools/controlplane"
+)
+
+// perPodSet writes a list with an entry for each of n pod sets.
+func perPodSet(n int, fields string) string {
+	list := "["
+	for i := range n {
+		list += fmt.Sprintf("{name: set%d, %s},", i, fields)
+	}
+	return list + "]"
+}
+
+func TestCRDs(t *testing.T) {
+	cluster := rig.Cluster(t, controlplane.Options{}).Config()
+	must(t, install.CRDs(t.Context(), cluster))
+
+	t.Run("a ClusterQueue gets its defaults", func(t *testing.T) {
+		got := newUser(t, cluster).mustApply(manifest(t, kueueAPI, "ClusterQueue", "q", "spec: {fairSharing: {}}"))
+		want := manifest(t, kueueAPI, "ClusterQueue", "q", `spec:
+  queueingStrategy: BestEffortFIFO
+  stopPolicy: None
+  fairSharing: {weight: 1}
+  flavorFungibility: {whenCanBorrow: MayStopSearch, whenCanPreempt: TryNextFlavor}
+  preemption: {withinClusterQueue: Never, reclaimWithinCohort: Never, borrowWithinCohort: {policy: Never}}`)
+		if diff := cmp.Diff(want.Object["spec"], got.Object["spec"]); diff != "" {
+			t.Errorf("(-want +got):\n%s", diff)
+		}
+	})
+
+	t.Run("a Workload keeps 18 pod sets whole", func(t *testing.T) {
+		admin := newUser(t, cluster)
+		const podSet = "count: 1, template: {metadata: {labels: {a: b}, annotations: {c: d}}, spec: {containers: [{name: c}]}}"
+		want := manifest(t, kueueAPI, "Workload", "default/w", "spec: {active: true, podSets: "+perPodSet(18, podSet)+"}")
+		if diff := cmp.Diff(want.Object["spec"], admin.mustApply(want).Object["spec"]); diff != "" {
+			t.Errorf("(-want +got):\n%s", diff)
+		}
+		admin.mustApply(manifest(t, kueueAPI, "Workload", "default/w", `status:
+  admission: {clusterQueue: q, podSetAssignments: `+perPodSet(18, "count: 1")+`}
+  reclaimablePods: `+perPodSet(18, "count: 1")+`
+  resourceRequests: `+perPodSet(18, "")+`
+  admissionChecks: [{name: c, state: Ready, message: m, lastTransitionTime: "2026-01-01T00:00:00Z", podSetUpdates: `+perPodSet(18, "")+"}]"), "status")
+
+		_, err := admin.apply(manifest(t, kueueAPI, "Workload", "default/wide", "spec: {podSets: "+perPodSet(19, podSet)+"}"))
+		wantError(t, err, "at most 18 items")
+	})
+
+	t.Run("a quantity has a modest exponent", func(t *testing.T) {
+		admin := newUser(t, cluster)
+		for weight, valid := range map[string]bool{"1.5": true, "2Gi": true, "1E": true, "1e-9": true, "1E+18": true, "1e1.5": false, "1e100": false} {
+			_, err := admin.apply(manifest(t, kueueAPI, "LocalQueue", "default/q", "spec: {clusterQueue: q, fairSharing: {weight: '"+weight+"'}}"))
+			if (err == nil) != valid {
+				t.Errorf("%s: got error %v", weight, err)
+			}
+		}
+	})
+
+	t.Run("installing again restores them", func(t *testing.T) {
+		admin := newUser(t, cluster)
+		crd := manifest(t, "apiextensions.k8s.io/v1", "CustomResourceDefinition", "localqueues.kueue.x-k8s.io", "spec: {names: {shortNames: [other]}}")
+		before, err := admin.get(crd)
+		must(t, err)
+		admin.mustApply(crd)
+		must(t, install.CRDs(t.Context(), cluster))
+		after, err := admin.get(crd)
+		must(t, err)
+		if diff := cmp.Diff(before.Object["spec"], after.Object["spec"]); diff != "" {
+			t.Errorf("(-before +after):\n%s", diff)
+		}
+	})
+}
+
+func TestCRDsOfAnotherInstaller(t *testing.T) {
+	cluster := rig.Cluster(t, controlplane.Options{}).Config()
+	admin := newUser(t, cluster)
+	flavors := func(serveV1beta2 bool) *unstructured.Unstructured {
+		return manifest(t, "apiextensions.k8s.io/v1", "CustomResourceDefinition", "resourceflavors.kueue.x-k8s.io", fmt.Sprintf(`spec:
+  group: kueue.x-k8s.io
+  scope: Cluster
+  names: {kind: ResourceFlavor, plural: resourceflavors}
+  versions:
+    - {name: v1beta1, served: true, storage: true, schema: {openAPIV3Schema: {type: object}}}
+    - {name: v1beta2, served: %t, storage: false, schema: {openAPIV3Schema: {type: object}}}`, serveV1beta2))
+	}
+
+	admin.mustApply(flavors(false))
+	wantError(t, install.CRDs(t.Context(), cluster), "resourceflavors.kueue.x-k8s.io: it is already installed and does not serve v1beta2")
+	queues := manifest(t, "apiextensions.k8s.io/v1", "CustomResourceDefinition", "clusterqueues.kueue.x-k8s.io", "")
+	if _, err := admin.get(queues); !apierrors.IsNotFound(err) {
+		t.Errorf("a refused installation went ahead with other CRDs: %v", err)
+	}
+
+	theirs := admin.mustApply(flavors(true))
+	must(t, install.CRDs(t.Context(), cluster))
+	after, err := admin.get(theirs)
+	must(t, err)
+	if after.GetGeneration() != theirs.GetGeneration() || after.GetLabels() != nil {
+		t.Errorf("their CRD was changed: %v", after)
+	}
+	_, err = admin.resource(manifest(t, kueueAPI, "ClusterQueue", "", "")).List(t.Context(), metav1.ListOptions{})
+	must(t, err)
+}
