@@ -22,6 +22,8 @@ type board struct {
 	Line *visibilityv1.ListPendingWorkloadsResponse
 	// Preview cuts the lists short, and links to the queue's own page.
 	Preview bool
+	// Only, if set, is the one LocalQueue whose part of each bar is colored.
+	Only *queueName
 }
 
 // bar is one quota's usage. Its lengths are percentages.
@@ -40,27 +42,39 @@ type segment struct {
 	Start, Length float64
 }
 
-// Bars returns a bar for each quota, divided among those who hold it.
-func (b board) Bars() []bar {
-	var bars []bar
+// Flavors returns a bar for each quota, grouped by flavor.
+func (b board) Flavors() [][]bar {
+	var flavors [][]bar
 	for _, q := range b.Quotas {
-		nominal, used := number(q.Nominal), number(q.Usage)
-		whole := max(nominal, used)
-		current := bar{Quota: q, Length: percent(used, whole), Over: used > nominal}
-		var start float64
-		for i, lq := range b.LocalQueues {
-			for _, u := range lq.Usage {
-				if u.Flavor == q.Flavor && u.Resource == q.Resource {
-					// A re-created LocalQueue may also hold quota in the ClusterQueue that it left.
-					length := min(percent(number(u.Usage), whole), max(0, current.Length-start))
-					current.Segments = append(current.Segments, segment{queueName{lq.Namespace, lq.Name}, u.Usage, i % colors, start, length})
-					start += length
-				}
+		i := slices.IndexFunc(flavors, func(bars []bar) bool { return bars[0].Flavor == q.Flavor })
+		if i < 0 {
+			i, flavors = len(flavors), append(flavors, nil)
+		}
+		flavors[i] = append(flavors[i], b.bar(q))
+	}
+	return flavors
+}
+
+// bar divides a quota's usage among those who hold it.
+func (b board) bar(q *visibilityv1.Quota) bar {
+	nominal, used := number(q.Nominal), number(q.Usage)
+	whole := max(nominal, used)
+	out := bar{Quota: q, Length: percent(used, whole), Over: used > nominal}
+	var start float64
+	for i, lq := range b.LocalQueues {
+		for _, u := range lq.Usage {
+			if u.Flavor != q.Flavor || u.Resource != q.Resource {
+				continue
+			}
+			// A re-created LocalQueue may also hold quota in the ClusterQueue that it left.
+			length := min(percent(number(u.Usage), whole), max(0, out.Length-start))
+			if name := (queueName{lq.Namespace, lq.Name}); b.Only == nil || *b.Only == name {
+				out.Segments = append(out.Segments, segment{name, u.Usage, i % colors, start, length})
+				start += length
 			}
 		}
-		bars = append(bars, current)
 	}
-	return bars
+	return out
 }
 
 type team struct {
@@ -98,6 +112,7 @@ type row struct {
 	Color int
 	Age   string
 	Why   string
+	Ditto bool // the row above has the same Why
 }
 
 // Rows returns the line's workloads, each in the color of its LocalQueue.
@@ -107,14 +122,15 @@ func (b board) Rows() []row {
 		color[queueName{lq.Namespace, lq.Name}] = i % colors
 	}
 	var rows []row
-	for _, w := range b.Line.Items {
+	for i, w := range b.Line.Items {
 		rows = append(rows, row{
 			PendingWorkload: w,
 			Place:           w.PositionInClusterQueue + 1,
 			Color:           color[queueName{w.Namespace, w.LocalQueue}],
 			Age:             formatDuration(b.Log.Time.AsTime().Sub(w.CreationTime.AsTime())),
 			// A Job has only that pod set, so these words would open nearly every row.
-			Why: strings.TrimPrefix(w.Message, "couldn't assign flavors to pod set main: "),
+			Why:   strings.TrimPrefix(w.Message, "couldn't assign flavors to pod set main: "),
+			Ditto: i > 0 && w.Message == b.Line.Items[i-1].Message,
 		})
 	}
 	return rows

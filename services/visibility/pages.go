@@ -96,7 +96,10 @@ func readLocalQueuePage(s *state.State, q query) (*localQueuePage, *visibilityv1
 		return nil, failed
 	}
 	line := listPending(s, lq.ClusterQueue, lq, q)
-	p := &localQueuePage{LocalQueue: describeLocalQueue(s, lq), Board: board{Log: line.Log, Line: line}}
+	p := &localQueuePage{
+		LocalQueue: describeLocalQueue(s, lq),
+		Board:      board{Log: line.Log, Line: line, Only: &queueName{lq.Namespace, lq.Name}},
+	}
 	if lq.ClusterQueue.Spec != nil {
 		p.Board.ClusterQueue = describeClusterQueue(s, lq.ClusterQueue)
 	}
