@@ -3,23 +3,26 @@ package kube
 import (
 	"context"
 	"fmt"
+	"sync"
 	"sync/atomic"
+	"time"
 
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/apimachinery/pkg/runtime"
+	"k8s.io/apimachinery/pkg/util/resourceversion"
 	"k8s.io/apimachinery/pkg/watch"
 	"k8s.io/client-go/tools/cache"
 )
 
 // Object is a pointer to a Kubernetes object.
 type Object interface {
+	comparable
 	metav1.Object
 	runtime.Object
 }
 
 // Watchable is the part of a typed client that a Cache needs.
-type Watchable[T Object, L runtime.Object] interface {
-	Get(context.Context, string, metav1.GetOptions) (T, error)
+type Watchable[L runtime.Object] interface {
 	List(context.Context, metav1.ListOptions) (L, error)
 	Watch(context.Context, metav1.ListOptions) (watch.Interface, error)
 }
@@ -48,13 +51,17 @@ type Watcher interface {
 type Cache[T Object] struct {
 	informer cache.SharedIndexInformer
 	failing  atomic.Bool
+
+	mu       sync.Mutex
+	version  string        // the newest resourceVersion that has reached the cache
+	advanced chan struct{} // closed and replaced when version rises
 }
 
 const keyIndex = "key"
 
 // NewCache returns a cache of the objects that client lists.
-func NewCache[T Object, L runtime.Object](client Watchable[T, L], options CacheOptions[T]) *Cache[T] {
-	c := &Cache[T]{}
+func NewCache[T Object, L runtime.Object](client Watchable[L], options CacheOptions[T]) *Cache[T] {
+	c := &Cache[T]{version: "1", advanced: make(chan struct{})}
 	narrow := func(o metav1.ListOptions) metav1.ListOptions {
 		o.LabelSelector, o.FieldSelector = options.LabelSelector, options.FieldSelector
 		return o
@@ -92,7 +99,44 @@ func NewCache[T Object, L runtime.Object](client Watchable[T, L], options CacheO
 }
 
 // Run implements Watcher.
-func (c *Cache[T]) Run(ctx context.Context) { c.informer.RunWithContext(ctx) }
+func (c *Cache[T]) Run(ctx context.Context) {
+	// This fails only on an informer that has already stopped.
+	_ = c.OnChange(ctx, func(object T, _ bool) {
+		c.mu.Lock()
+		defer c.mu.Unlock()
+		if newer(object.GetResourceVersion(), c.version) {
+			c.version = object.GetResourceVersion()
+			close(c.advanced)
+			c.advanced = make(chan struct{})
+		}
+	})
+	c.informer.RunWithContext(ctx)
+}
+
+// AwaitWrite waits a little for a write to show in the cache. A writer that looks
+// again too soon would repeat its write, which is harmless but wasted.
+func (c *Cache[T]) AwaitWrite(ctx context.Context, written T) {
+	for patience := time.After(2 * time.Second); ; {
+		c.mu.Lock()
+		behind, advanced := newer(written.GetResourceVersion(), c.version), c.advanced
+		c.mu.Unlock()
+		if !behind {
+			return
+		}
+		select {
+		case <-advanced:
+		case <-patience:
+			return
+		case <-ctx.Done():
+			return
+		}
+	}
+}
+
+func newer(a, b string) bool {
+	order, err := resourceversion.CompareResourceVersion(a, b)
+	return err == nil && order > 0
+}
 
 // Filled implements Watcher.
 func (c *Cache[T]) Filled() bool { return c.informer.HasSynced() }

@@ -1,0 +1,86 @@
+package ingest
+
+import (
+	"maps"
+	"sync"
+	"time"
+
+	"usher.dev/usher/libs/state"
+)
+
+// One object may have burstFacts logged at once, and after that one every
+// factInterval. An honest job never notices, and an edit loop cannot fill the log.
+const (
+	burstFacts   = 20
+	factInterval = time.Second
+)
+
+type objectKey struct {
+	kind state.Kind
+	uid  string
+}
+
+// change says that an object may differ from the log.
+type change struct {
+	objectKey
+	// deleted says that the API server has reported its deletion.
+	deleted bool
+}
+
+// backlog is the objects to look at, each once, in the order of their first change.
+type backlog struct {
+	wake chan struct{}
+
+	mu      sync.Mutex
+	order   []objectKey
+	deleted map[objectKey]bool // has an entry for each key in order
+}
+
+func newBacklog() *backlog {
+	return &backlog{wake: make(chan struct{}, 1), deleted: map[objectKey]bool{}}
+}
+
+func (b *backlog) add(c change) {
+	b.mu.Lock()
+	defer b.mu.Unlock()
+	deleted, queued := b.deleted[c.objectKey]
+	if !queued {
+		b.order = append(b.order, c.objectKey)
+	}
+	b.deleted[c.objectKey] = deleted || c.deleted
+	select {
+	case b.wake <- struct{}{}:
+	default:
+	}
+}
+
+func (b *backlog) take() []change {
+	b.mu.Lock()
+	defer b.mu.Unlock()
+	changes := make([]change, len(b.order))
+	for i, key := range b.order {
+		changes[i] = change{key, b.deleted[key]}
+	}
+	b.order, b.deleted = nil, map[objectKey]bool{}
+	return changes
+}
+
+// throttle holds, for each busy object, when its allowance will be whole again.
+type throttle map[objectKey]time.Time
+
+// allow reports whether a fact about the object may be logged now, and counts it if so.
+func (t throttle) allow(key objectKey, now time.Time) bool {
+	whole := t[key]
+	if whole.Before(now) {
+		whole = now
+	}
+	if whole.Sub(now) >= burstFacts*factInterval {
+		return false
+	}
+	t[key] = whole.Add(factInterval)
+	return true
+}
+
+func (t throttle) forgetIdle(now time.Time) {
+	maps.DeleteFunc(t, func(_ objectKey, whole time.Time) bool { return whole.Before(now) })
+}

@@ -1,0 +1,166 @@
+package ingest
+
+import (
+	"fmt"
+	"maps"
+	"slices"
+
+	"google.golang.org/protobuf/proto"
+	corev1 "k8s.io/api/core/v1"
+	schedulingv1 "k8s.io/api/scheduling/v1"
+	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+	"k8s.io/utils/ptr"
+	kueue "sigs.k8s.io/kueue/apis/kueue/v1beta2"
+
+	"usher.dev/usher/libs/frameworks"
+	"usher.dev/usher/libs/quota"
+	logv1 "usher.dev/usher/proto/usher/log/v1"
+)
+
+// maxDefinitionBytes keeps a definition from making a record too large to append,
+// which would stop ingest for everyone. Kubernetes allows objects of 1.5 MiB.
+const maxDefinitionBytes = 256 << 10
+
+func describeNamespace(namespace *corev1.Namespace) *logv1.Object {
+	fact := &logv1.Namespace{Labels: namespace.Labels}
+	if proto.Size(fact) > maxDefinitionBytes {
+		return nil // its labels stay unknown, and only an empty selector matches it
+	}
+	return &logv1.Object{Kind: &logv1.Object_CoreNamespace{CoreNamespace: fact}}
+}
+
+func describePodPriorityClass(class *schedulingv1.PriorityClass) *logv1.Object {
+	fact := &logv1.PriorityClass{Value: class.Value, GlobalDefault: class.GlobalDefault}
+	return &logv1.Object{Kind: &logv1.Object_PodPriorityClass{PodPriorityClass: fact}}
+}
+
+func describeWorkloadPriorityClass(class *kueue.WorkloadPriorityClass) *logv1.Object {
+	return &logv1.Object{Kind: &logv1.Object_WorkloadPriorityClass{WorkloadPriorityClass: &logv1.PriorityClass{Value: class.Value}}}
+}
+
+func describeFlavor(flavor *kueue.ResourceFlavor) *logv1.Object {
+	fact := &logv1.Flavor{
+		NodeLabels:  flavor.Spec.NodeLabels,
+		Tolerations: frameworks.Tolerations(flavor.Spec.Tolerations),
+		Topology:    string(ptr.Deref(flavor.Spec.TopologyName, "")),
+		Deleting:    flavor.DeletionTimestamp != nil,
+	}
+	for _, taint := range flavor.Spec.NodeTaints {
+		if taint.Effect != corev1.TaintEffectPreferNoSchedule {
+			fact.Taints = append(fact.Taints, &logv1.Taint{Key: taint.Key, Value: taint.Value, Effect: string(taint.Effect)})
+		}
+	}
+	if proto.Size(fact) > maxDefinitionBytes {
+		return nil // only invalid labels can be this long; its queues report it missing
+	}
+	return &logv1.Object{Kind: &logv1.Object_Flavor{Flavor: fact}}
+}
+
+func describeClusterQueue(cq *kueue.ClusterQueue) *logv1.Object {
+	spec := &cq.Spec
+	fact := &logv1.ClusterQueue{
+		StrictFifo:        spec.QueueingStrategy == kueue.StrictFIFO,
+		NamespaceSelector: describeSelector(spec.NamespaceSelector),
+		StopPolicy:        describeStopPolicy(spec.StopPolicy),
+		UsageBased:        spec.AdmissionScope != nil && spec.AdmissionScope.AdmissionMode == kueue.UsageBasedAdmissionFairSharing,
+		Deleting:          cq.DeletionTimestamp != nil,
+		Cohort:            string(spec.CohortName),
+	}
+	if p := spec.Preemption; p != nil {
+		for _, policy := range []kueue.PreemptionPolicy{p.WithinClusterQueue, p.ReclaimWithinCohort} {
+			fact.Preempts = fact.Preempts || policy != "" && policy != kueue.PreemptionPolicyNever
+		}
+	}
+	if spec.AdmissionChecksStrategy != nil {
+		for _, check := range spec.AdmissionChecksStrategy.AdmissionChecks {
+			fact.AdmissionChecks = append(fact.AdmissionChecks, string(check.Name))
+		}
+	}
+	var err error
+	if fact.ResourceGroups, err = describeResourceGroups(spec.ResourceGroups); err != nil {
+		fact.Defect = err.Error()
+	}
+	if proto.Size(fact) > maxDefinitionBytes {
+		fact.ResourceGroups, fact.NamespaceSelector = nil, nil
+		fact.Defect = fmt.Sprintf("its definition takes over %d KiB, which is the limit", maxDefinitionBytes>>10)
+	}
+	return &logv1.Object{Kind: &logv1.Object_ClusterQueue{ClusterQueue: fact}}
+}
+
+// describeResourceGroups repeats those of the webhook's checks that quota depends
+// on, since a queue can be older than the webhook.
+func describeResourceGroups(groups []kueue.ResourceGroup) ([]*logv1.ResourceGroup, error) {
+	var facts []*logv1.ResourceGroup
+	covered := map[corev1.ResourceName]bool{}
+	for _, group := range groups {
+		fact := &logv1.ResourceGroup{}
+		for _, name := range group.CoveredResources {
+			if covered[name] {
+				return nil, fmt.Errorf("it covers %s twice", name)
+			}
+			covered[name] = true
+			fact.Resources = append(fact.Resources, string(name))
+		}
+		for _, flavor := range group.Flavors {
+			quotas := &logv1.FlavorQuota{Flavor: string(flavor.Name)}
+			for _, name := range group.CoveredResources {
+				i := slices.IndexFunc(flavor.Resources, func(r kueue.ResourceQuota) bool { return r.Name == name })
+				if i < 0 {
+					return nil, fmt.Errorf("its flavor %s has no quota for %s", flavor.Name, name)
+				}
+				// Beyond the limit is how people write "unlimited", so the limit will do.
+				nominal, _ := quota.FromQuantity(string(name), flavor.Resources[i].NominalQuota)
+				quotas.Nominal = append(quotas.Nominal, nominal)
+			}
+			fact.Flavors = append(fact.Flavors, quotas)
+		}
+		facts = append(facts, fact)
+	}
+	return facts, nil
+}
+
+func describeLocalQueue(lq *kueue.LocalQueue) *logv1.Object {
+	fact := &logv1.LocalQueue{ClusterQueue: string(lq.Spec.ClusterQueue), StopPolicy: describeStopPolicy(lq.Spec.StopPolicy), Weight: 1}
+	if f := lq.Spec.FairSharing; f != nil && f.Weight != nil {
+		fact.Weight = min(max(0, f.Weight.AsApproximateFloat64()), quota.MaxAmount)
+	}
+	return &logv1.Object{Kind: &logv1.Object_LocalQueue{LocalQueue: fact}}
+}
+
+func describeWorkload(w *kueue.Workload) *logv1.Object {
+	projected, mirrorsJob := frameworks.ProjectionOf(w)
+	if !mirrorsJob {
+		return &logv1.Object{Kind: &logv1.Object_Workload{Workload: frameworks.DescribeWorkload(w)}}
+	}
+	if edit := frameworks.DescribeEdit(w, projected); edit != nil {
+		return &logv1.Object{Kind: &logv1.Object_WorkloadEdit{WorkloadEdit: edit}}
+	}
+	return nil
+}
+
+func describeStopPolicy(policy *kueue.StopPolicy) logv1.StopPolicy {
+	switch ptr.Deref(policy, kueue.None) {
+	case kueue.Hold:
+		return logv1.StopPolicy_STOP_POLICY_HOLD
+	case kueue.HoldAndDrain:
+		return logv1.StopPolicy_STOP_POLICY_HOLD_AND_DRAIN
+	default:
+		return logv1.StopPolicy_STOP_POLICY_UNSPECIFIED
+	}
+}
+
+func describeSelector(selector *metav1.LabelSelector) *logv1.Selector {
+	if selector == nil {
+		return nil
+	}
+	fact := &logv1.Selector{}
+	for _, key := range slices.Sorted(maps.Keys(selector.MatchLabels)) {
+		fact.Requirements = append(fact.Requirements, &logv1.Requirement{
+			Key: key, Operator: string(metav1.LabelSelectorOpIn), Values: []string{selector.MatchLabels[key]},
+		})
+	}
+	for _, e := range selector.MatchExpressions {
+		fact.Requirements = append(fact.Requirements, &logv1.Requirement{Key: e.Key, Operator: string(e.Operator), Values: e.Values})
+	}
+	return fact
+}

@@ -1,0 +1,146 @@
+package ingest
+
+import (
+	"context"
+	"time"
+
+	"google.golang.org/protobuf/proto"
+	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+	kueue "sigs.k8s.io/kueue/apis/kueue/v1beta2"
+
+	"usher.dev/usher/libs/frameworks"
+	"usher.dev/usher/libs/quota"
+	"usher.dev/usher/libs/state"
+	logv1 "usher.dev/usher/proto/usher/log/v1"
+)
+
+// confirmTimeout bounds a direct request, which holds up all other facts.
+const confirmTimeout = 5 * time.Second
+
+// logged is what the log says of one object.
+type logged struct {
+	fact       *logv1.Object // nil if nothing
+	news       bool          // the fold would accept the cached version
+	firstSync  bool          // the log has never been synced
+	epoch      uint64
+	holdsQuota bool
+	gone       bool // known to be deleted, and kept for its pods
+}
+
+// difference returns the events that bring the log up to date about one object.
+func (t *term) difference(ctx context.Context, c change) ([]*logv1.Event, error) {
+	object, fact := t.cluster.sources[c.kind].look(c.uid)
+	var was logged
+	t.log.Read(func(s *state.State) {
+		was = logged{fact: s.Object(c.uid), news: fact != nil && s.IsNews(fact), firstSync: s.Synced == 0}
+		if w := s.Workload(c.uid); w != nil {
+			was.epoch, was.holdsQuota, was.gone = w.Epoch, w.Reservation != nil, w.Gone
+		}
+	})
+	switch {
+	case was.fact != nil && state.KindOf(was.fact) != c.kind:
+		return nil, nil // a pod's label names something that is no Job
+	case object == nil, object.GetDeletionTimestamp() != nil && (c.kind == state.KindJob || fact.GetWorkload() != nil):
+		// A workload that is being deleted starts no more pods, whatever holds it back.
+		return t.deletion(ctx, c, object, was)
+	case fact == nil:
+		if was.fact == nil || state.CompareVersions(object.GetResourceVersion(), was.fact.Version) <= 0 {
+			return nil, nil
+		}
+		return gone(&logv1.Gone{Uid: c.uid, Version: object.GetResourceVersion()}), nil
+	}
+
+	var events []*logv1.Event
+	if was.news && !sameState(was.fact, fact) {
+		events = append(events, &logv1.Event{Kind: &logv1.Event_Observed{Observed: fact}})
+	}
+	if adopted := t.adoption(object, fact.GetWorkload(), was); adopted != nil {
+		events = append(events, &logv1.Event{Kind: &logv1.Event_Adopted{Adopted: adopted}})
+	}
+	if lq, ok := object.(*kueue.LocalQueue); ok && was.firstSync {
+		if usage := usageInStatus(lq); usage != nil {
+			events = append(events, &logv1.Event{Kind: &logv1.Event_UsageAdopted{UsageAdopted: usage}})
+		}
+	}
+	return events, nil
+}
+
+func sameState(old, fact *logv1.Object) bool {
+	return old != nil && proto.Equal(&logv1.Object{Kind: old.Kind}, &logv1.Object{Kind: fact.Kind})
+}
+
+func gone(e *logv1.Gone) []*logv1.Event { return []*logv1.Event{{Kind: &logv1.Event_Gone{Gone: e}}} }
+
+// deletion withdraws an object that is being deleted, or is not cached at all.
+func (t *term) deletion(ctx context.Context, c change, object metav1.Object, was logged) (_ []*logv1.Event, err error) {
+	if was.fact == nil {
+		return nil, nil
+	}
+	ctx, cancel := context.WithTimeout(ctx, confirmTimeout)
+	defer cancel()
+	if object == nil && !c.deleted && !was.gone {
+		// The last leader's cache may have been ahead of ours.
+		if exists, err := t.cluster.sources[c.kind].exists(ctx, was.fact); exists || err != nil {
+			return nil, err
+		}
+	}
+	var podsRemain bool
+	if w, ok := object.(*kueue.Workload); ok {
+		// Its owner's controller gives up the admission once the pods have ended.
+		podsRemain = was.holdsQuota && metav1.GetControllerOfNoCopy(w) != nil && w.Status.Admission != nil &&
+			frameworks.DescribeWorkload(w).Finished == nil
+	} else if was.holdsQuota && c.kind == state.KindJob {
+		if podsRemain, err = t.cluster.hasPods(ctx, was.fact); err != nil {
+			return nil, err
+		}
+	}
+	if podsRemain && was.gone {
+		return nil, nil
+	}
+	return gone(&logv1.Gone{Uid: c.uid, PodsRemain: podsRemain}), nil
+}
+
+// adoption returns the start or stop that a workload shows and the log lacks.
+func (t *term) adoption(object metav1.Object, fact *logv1.Workload, was logged) *logv1.Adopted {
+	if fact == nil {
+		return nil
+	}
+	adopted := &logv1.Adopted{Uid: string(object.GetUID())}
+	switch {
+	case fact.StampEpoch > was.epoch:
+		stamp := frameworks.StampOf(object)
+		adopted.Epoch, adopted.StopReason = stamp.Epoch, frameworks.Shorten(stamp.Stopped)
+		if fact.Finished == nil {
+			adopted.Admission = stamp.Admission()
+		}
+	case was.firstSync && was.epoch == 0 && fact.Finished == nil:
+		// Whoever ran before left its admissions in Workload status. Later on, one
+		// that is found there without a stamp was not made by a scheduler.
+		w := t.cluster.workloads.Get(object.GetNamespace(), fact.WorkloadName)
+		if w == nil || w.Status.Admission == nil {
+			return nil
+		}
+		adopted.Epoch, adopted.Admission = 1, frameworks.AdmissionInStatus(w)
+	default:
+		return nil
+	}
+	if proto.Size(adopted) > maxDefinitionBytes {
+		adopted.Admission = nil
+	}
+	return adopted
+}
+
+func usageInStatus(lq *kueue.LocalQueue) *logv1.UsageAdopted {
+	f := lq.Status.FairSharing
+	if f == nil || f.AdmissionFairSharingStatus == nil || len(f.AdmissionFairSharingStatus.ConsumedResources) == 0 {
+		return nil
+	}
+	usage := &logv1.UsageAdopted{Namespace: lq.Namespace, Name: lq.Name, Consumed: map[string]float64{}}
+	for resource, consumed := range f.AdmissionFairSharingStatus.ConsumedResources {
+		usage.Consumed[string(resource)] = min(max(0, consumed.AsApproximateFloat64()), quota.MaxAmount)
+	}
+	if proto.Size(usage) > maxDefinitionBytes {
+		return nil
+	}
+	return usage
+}
