@@ -1,0 +1,82 @@
+package queuesync
+
+import (
+	"context"
+	"slices"
+	"sync"
+	"time"
+
+	"go.opentelemetry.io/otel/attribute"
+	"go.opentelemetry.io/otel/metric"
+	apierrors "k8s.io/apimachinery/pkg/api/errors"
+	"k8s.io/client-go/util/workqueue"
+)
+
+const (
+	// A lane gives way to busier ones for up to longestYield an item, so that it
+	// slows to a trickle under load and never stops.
+	longestYield = time.Second
+	yieldPeriod  = 10 * time.Millisecond
+
+	writeTimeout = 30 * time.Second
+)
+
+// lane is one class of write, with its own workers and retries. A key is worked on
+// by one worker at a time, however often it is added.
+type lane[K comparable] struct {
+	workqueue.TypedRateLimitingInterface[K]
+	service *service
+	name    string
+	workers int
+	sync    func(context.Context, K) error
+	ahead   []backlog
+}
+
+type backlog interface{ Len() int }
+
+func newLane[K comparable](s *service, name string, workers int, sync func(context.Context, K) error, ahead ...backlog) *lane[K] {
+	retries := workqueue.NewTypedItemExponentialFailureRateLimiter[K](10*time.Millisecond, 10*time.Second)
+	return &lane[K]{workqueue.NewTypedRateLimitingQueue(retries), s, name, workers, sync, ahead}
+}
+
+func (l *lane[K]) run(ctx context.Context) {
+	var workers sync.WaitGroup
+	for range l.workers {
+		workers.Go(func() {
+			for key, closed := l.Get(); !closed; key, closed = l.Get() {
+				l.yield(ctx)
+				if ctx.Err() == nil {
+					l.work(ctx, key)
+				}
+				l.Done(key)
+			}
+		})
+	}
+	<-ctx.Done()
+	l.ShutDown()
+	workers.Wait()
+}
+
+func (l *lane[K]) yield(ctx context.Context) {
+	busy := func(b backlog) bool { return b.Len() > 0 }
+	for began := time.Now(); slices.ContainsFunc(l.ahead, busy) && time.Since(began) < longestYield && ctx.Err() == nil; {
+		time.Sleep(yieldPeriod)
+	}
+}
+
+func (l *lane[K]) work(ctx context.Context, key K) {
+	attempt, cancel := context.WithTimeout(ctx, writeTimeout)
+	defer cancel()
+	err := l.sync(attempt, key)
+	if err == nil || ctx.Err() != nil {
+		l.Forget(key)
+		return
+	}
+	// These only mean that a cache was behind, unless they keep coming.
+	raced := apierrors.IsConflict(err) || apierrors.IsAlreadyExists(err) || apierrors.IsNotFound(err)
+	if !raced || l.NumRequeues(key) >= 8 {
+		l.service.failures.Add(ctx, 1, metric.WithAttributes(attribute.String("lane", l.name)))
+		l.service.logger.Warn("cannot write to Kubernetes; trying again", "lane", l.name, "object", key, "error", err)
+	}
+	l.AddRateLimited(key)
+}

@@ -1,0 +1,191 @@
+package queuesync
+
+import (
+	"context"
+	"strconv"
+
+	"google.golang.org/protobuf/proto"
+	batchv1 "k8s.io/api/batch/v1"
+	corev1 "k8s.io/api/core/v1"
+	"k8s.io/apimachinery/pkg/api/equality"
+	apierrors "k8s.io/apimachinery/pkg/api/errors"
+	"k8s.io/apimachinery/pkg/api/meta"
+	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+	"k8s.io/utils/ptr"
+	kueue "sigs.k8s.io/kueue/apis/kueue/v1beta2"
+
+	"usher.dev/usher/libs/frameworks"
+	"usher.dev/usher/libs/state"
+)
+
+// syncMirror keeps the Workload object of a job. Either of object and p may be nil.
+func (t *term) syncMirror(ctx context.Context, key workloadKey, object *kueue.Workload, p *plan) error {
+	job := t.jobs.Find(key.UID)
+	if job != nil && job.DeletionTimestamp != nil {
+		job = nil
+	}
+	if object != nil || p == nil {
+		t.started.Delete(key.UID)
+	}
+	switch {
+	case p == nil && object != nil:
+		return t.retireMirror(ctx, object, job)
+	case object != nil && object.DeletionTimestamp != nil:
+		_, err := setFinalizer(ctx, t.client.Workloads(key.Namespace), object, p.admission != nil)
+		return err
+	case p == nil || p.gone || job == nil || frameworks.StampOf(job).Epoch > p.epoch:
+		return nil
+	case object != nil:
+		return t.updateMirror(ctx, object, job, p)
+	}
+	if _, owed := t.started.Load(key.UID); p.fact.Finished != nil && !owed {
+		return nil
+	}
+	return t.createMirror(ctx, job, p)
+}
+
+func (t *term) createMirror(ctx context.Context, job *batchv1.Job, p *plan) error {
+	object := &kueue.Workload{ObjectMeta: metav1.ObjectMeta{
+		Namespace:       job.Namespace,
+		Name:            p.fact.WorkloadName,
+		Finalizers:      []string{kueue.ResourceInUseFinalizerName},
+		OwnerReferences: []metav1.OwnerReference{*metav1.NewControllerRef(job, batchv1.SchemeGroupVersion.WithKind("Job"))},
+	}}
+	for _, label := range t.labelKeysToCopy {
+		if value, found := job.Labels[label]; found {
+			metav1.SetMetaDataLabel(&object.ObjectMeta, label, value)
+		}
+	}
+	setSpec(object, job, p)
+	object, err := t.client.Workloads(job.Namespace).Create(ctx, object, metav1.CreateOptions{})
+	switch {
+	case apierrors.HasStatusCause(err, corev1.NamespaceTerminatingCause):
+		return nil
+	case apierrors.IsInvalid(err):
+		// The job is queued and started all the same, and any change to it brings us back.
+		t.emit(job, corev1.EventTypeWarning, "ErrWorkloadCompose", err.Error())
+		return nil
+	case err != nil:
+		return err
+	}
+	t.emit(job, corev1.EventTypeNormal, "CreatedWorkload", "Created Workload: "+object.Namespace+"/"+object.Name)
+	t.workloads.AwaitWrite(ctx, object)
+	return t.updateMirror(ctx, object, job, p)
+}
+
+func (t *term) updateMirror(ctx context.Context, object *kueue.Workload, job *batchv1.Job, p *plan) (err error) {
+	client := t.client.Workloads(object.Namespace)
+	if p.fact.Finished != nil {
+		return t.finishMirror(ctx, object, job, p)
+	}
+	// Kueue's API lets an admission be cleared but not edited, and freezes the spec
+	// under it. So an old one goes first, even if there is already a new one.
+	if object.Status.Admission != nil && !showsAdmission(object, p.admission) {
+		released, next := *p, object.DeepCopy()
+		released.admission = nil
+		setStatus(next, &released)
+		if object, err = t.writeStatus(ctx, object, next); err != nil {
+			return err
+		}
+	}
+	next := object.DeepCopy()
+	if setSpec(next, job, p); !equality.Semantic.DeepEqual(object, next) {
+		generation := object.Generation
+		if object, err = client.Update(ctx, next, metav1.UpdateOptions{}); err != nil {
+			return err
+		}
+		if object.Generation != generation {
+			t.emit(job, corev1.EventTypeNormal, "UpdatedWorkload", "Updated Workload: "+object.Namespace+"/"+object.Name)
+		}
+		t.workloads.AwaitWrite(ctx, object)
+	}
+	if object, err = setFinalizer(ctx, client, object, true); err != nil {
+		return err
+	}
+	next = object.DeepCopy()
+	setStatus(next, p)
+	_, err = t.writeStatus(ctx, object, next)
+	return err
+}
+
+// finishMirror leaves the last admission in the status, as Kueue does.
+func (t *term) finishMirror(ctx context.Context, object *kueue.Workload, job *batchv1.Job, p *plan) (err error) {
+	if !meta.IsStatusConditionTrue(object.Status.Conditions, kueue.WorkloadFinished) {
+		next := object.DeepCopy()
+		if stamp := frameworks.StampOf(job); stamp.Started() && object.Status.Admission == nil {
+			setAdmitted(next, stamp.Admission(), ptr.Deref(job.Status.StartTime, metav1.Now()).Time)
+		}
+		setFinished(next, p.fact.Finished.Reason, p.fact.Finished.Message)
+		if object, err = t.writeStatus(ctx, object, next); err != nil {
+			return err
+		}
+		t.emit(job, corev1.EventTypeNormal, "FinishedWorkload", "Workload '"+object.Namespace+"/"+object.Name+"' is declared finished")
+	}
+	if object, err = setFinalizer(ctx, t.client.Workloads(object.Namespace), object, false); err == nil {
+		t.workloads.AwaitWrite(ctx, object)
+	}
+	return err
+}
+
+// retireMirror lets go of a Workload whose job the log no longer has.
+func (t *term) retireMirror(ctx context.Context, object *kueue.Workload, job *batchv1.Job) (err error) {
+	_, ours := object.Annotations[frameworks.ProjectedAnnotation]
+	if job != nil && !ours && object.DeletionTimestamp == nil {
+		return nil // Kueue's, for a Job that is outside Usher's scope or not yet logged
+	}
+	orphaned := metav1.GetControllerOfNoCopy(object) == nil
+	if orphaned && !meta.IsStatusConditionTrue(object.Status.Conditions, kueue.WorkloadFinished) {
+		next := object.DeepCopy()
+		setFinished(next, kueue.WorkloadFinishedReasonOwnerNotFound, "The job was deleted")
+		if object, err = t.writeStatus(ctx, object, next); err != nil {
+			return err
+		}
+	}
+	client := t.client.Workloads(object.Namespace)
+	if object, err = setFinalizer(ctx, client, object, false); err != nil || job == nil || orphaned || object.DeletionTimestamp != nil {
+		return err // the garbage collector deletes it with its job
+	}
+	if err := client.Delete(ctx, object.Name, *metav1.NewPreconditionDeleteOptions(string(object.UID))); err != nil {
+		return err
+	}
+	t.emit(job, corev1.EventTypeNormal, "DeletedWorkload", "The Job is no longer managed, so its Workload was deleted")
+	return nil
+}
+
+// setSpec writes into a job's Workload all that follows from the job. It leaves
+// active alone, and a priority that someone has edited: those come back as facts.
+func setSpec(w *kueue.Workload, job *batchv1.Job, p *plan) {
+	if was, found := frameworks.ProjectionOf(w); !found || ptr.Deref(w.Spec.Priority, 0) == was.Priority {
+		w.Spec.Priority = &p.classPriority
+	}
+	projected := frameworks.Projected{JobUID: string(job.UID), Priority: p.classPriority}
+	metav1.SetMetaDataAnnotation(&w.ObjectMeta, frameworks.ProjectedAnnotation, projected.String())
+	metav1.SetMetaDataLabel(&w.ObjectMeta, frameworks.JobUIDLabel, string(job.UID))
+
+	var class *kueue.PriorityClassRef
+	switch p.class.Kind {
+	case state.KindWorkloadPriorityClass:
+		class = kueue.NewWorkloadPriorityClassRef(p.class.Name)
+	case state.KindPodPriorityClass:
+		class = kueue.NewPodPriorityClassRef(p.class.Name)
+	}
+	if w.Status.Admission != nil {
+		// Under an admission, only the name of a WorkloadPriorityClass may change.
+		if old := w.Spec.PriorityClassRef; old != nil && old.Kind == kueue.WorkloadPriorityClassKind && class != nil && class.Kind == old.Kind {
+			w.Spec.PriorityClassRef = class
+		}
+		return
+	}
+	w.Spec.PriorityClassRef = class
+	w.Spec.QueueName = kueue.LocalQueueName(job.Labels[frameworks.QueueLabel])
+	if !proto.Equal(frameworks.DescribeWorkload(w).Demand, frameworks.DescribeJob(job).Demand) {
+		w.Spec.PodSets = []kueue.PodSet{{Name: kueue.DefaultPodSetName, Count: frameworks.PodCount(job), Template: *frameworks.OwnTemplate(job).DeepCopy()}}
+	}
+	if p.admission != nil {
+		w.Spec.QueueName = kueue.LocalQueueName(p.admission.LocalQueue)
+	}
+	w.Spec.MaximumExecutionTimeSeconds = nil
+	if seconds, err := strconv.ParseInt(job.Labels[frameworks.MaxExecTimeLabel], 10, 32); err == nil && seconds > 0 {
+		w.Spec.MaximumExecutionTimeSeconds = new(int32(seconds))
+	}
+}
