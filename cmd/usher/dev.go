@@ -1,0 +1,248 @@
+package main
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"log/slog"
+	"net"
+	"path/filepath"
+	"slices"
+	"strings"
+	"time"
+
+	"github.com/spf13/cobra"
+	"golang.org/x/sync/errgroup"
+	"k8s.io/client-go/rest"
+
+	"usher.dev/usher/libs/host"
+	"usher.dev/usher/libs/install"
+	"usher.dev/usher/libs/kube"
+	"usher.dev/usher/libs/localnats"
+	"usher.dev/usher/libs/localpg"
+	"usher.dev/usher/services/ingest/webhook"
+)
+
+// dev is `usher dev`: the four services, and all that they need, in one process.
+type dev struct {
+	settings
+	adminKubeconfig string
+	dataDir         string
+	webhookHost     string
+	without         []string
+}
+
+func devCommand() *cobra.Command {
+	var d dev
+	cmd := &cobra.Command{
+		Use:   "dev --kubeconfig FILE --data-dir DIR",
+		Short: "Run all of Usher in one process, against an existing cluster",
+		Long: `Run the four services in one process, with an embedded NATS and a private Postgres.
+
+It installs Kueue's CRDs, its webhooks and a ServiceAccount into the cluster, whose API
+server must be able to reach this host. It writes DIR/env, a shell file that points the
+other commands at it. Started again on the same DIR, it carries on where it stopped.`,
+		Args: cobra.NoArgs,
+		RunE: func(cmd *cobra.Command, _ []string) error {
+			if err := d.run(cmd.Context()); cmd.Context().Err() == nil {
+				return err
+			}
+			return nil // it was interrupted, perhaps half way through starting
+		},
+	}
+	flags := cmd.Flags()
+	d.addSharedFlags(flags)
+	flags.StringVar(&d.adminKubeconfig, "kubeconfig", "", "`file` that names the cluster, with an administrator's rights (required)")
+	flags.StringVar(&d.dataDir, "data-dir", "", "`directory` for the log, the database and certificates (required)")
+	flags.StringVar(&d.postgresURL, "postgres-url", "", "`URL` of a Postgres database to use in place of a private one")
+	flags.StringVar(&d.webhookHost, "webhook-host", "", "`host` name or address at which the API server reaches this machine; if unset, the address from which this machine reaches it")
+	flags.StringSliceVar(&d.without, "without", nil, "`service` to leave out, to be run by hand; may be repeated")
+	return cmd
+}
+
+func (d *dev) check() error {
+	switch {
+	case d.adminKubeconfig == "":
+		return errors.New("--kubeconfig is required: usher dev installs webhooks, so it touches only a cluster that you name")
+	case d.dataDir == "":
+		return errors.New("--data-dir is required")
+	}
+	for _, name := range d.without {
+		if !slices.Contains(serviceNames(), name) {
+			return fmt.Errorf("--without: there is no service %q; there are %s", name, strings.Join(serviceNames(), ", "))
+		}
+	}
+	return d.load()
+}
+
+func (d *dev) runs(service string) bool { return !slices.Contains(d.without, service) }
+
+func (d *dev) run(ctx context.Context) error {
+	// All that can fail without side effects comes before the cluster is touched.
+	if err := d.check(); err != nil {
+		return err
+	}
+	admin, err := kube.LoadConfig(d.adminKubeconfig)
+	if err != nil {
+		return err
+	}
+	dir, err := openDataDir(ctx, d.dataDir, admin)
+	if err != nil {
+		return err
+	}
+	defer dir.Close()
+	listener, err := d.openListener(ctx)
+	if err != nil {
+		return err
+	}
+	defer listener.Close()
+
+	nats, err := localnats.Start(filepath.Join(dir.Path, "nats"), dir.ports.NATS)
+	if err != nil {
+		return err
+	}
+	defer logFailure("stop NATS", nats.Stop)
+	d.log.URL, d.log.Replicas, d.awaitSync = nats.URL(), 1, true
+
+	var postgres *localpg.Server
+	if d.postgresURL == "" {
+		if postgres, err = localpg.Start(ctx, filepath.Join(dir.Path, "postgres"), dir.ports.Postgres); err != nil {
+			return err
+		}
+		defer logFailure("stop Postgres", postgres.Stop)
+		d.postgresURL = postgres.URL()
+	}
+	account, err := d.install(ctx, admin, dir)
+	if err != nil {
+		return err
+	}
+	defer slog.Warn("the webhooks stay registered, so Jobs cannot be created until Usher is back",
+		"to_remove_them", "kubectl delete mutatingwebhookconfiguration,validatingwebhookconfiguration usher")
+	if err := dir.writeEnv(d.environment(listener.Addr())); err != nil {
+		return err
+	}
+	return d.serve(ctx, listener, admin, account, postgres)
+}
+
+// install prepares the cluster, and from then on the services act as the account.
+func (d *dev) install(ctx context.Context, admin *rest.Config, dir *dataDir) (*install.ServiceAccount, error) {
+	slog.Info("installing CRDs, a ServiceAccount and webhooks", "cluster", admin.Host)
+	endpoint, err := findWebhookEndpoint(ctx, admin, d.webhookHost, dir.ports.Webhook)
+	if err != nil {
+		return nil, err
+	}
+	d.kubeconfig, d.webhookCertDir, d.webhookListen = filepath.Join(dir.Path, "kubeconfig"), filepath.Join(dir.Path, "webhook"), endpoint.listen
+	caBundle, err := install.Certificate(d.webhookCertDir, []string{endpoint.host})
+	if err != nil {
+		return nil, err
+	}
+	if err := install.CRDs(ctx, admin); err != nil {
+		return nil, err
+	}
+	account, err := install.Account(ctx, admin, d.namespace)
+	if err != nil {
+		return nil, err
+	}
+	if err := account.WriteKubeconfig(ctx, d.kubeconfig); err != nil {
+		return nil, err
+	}
+	mutating, validating := webhook.Configurations(webhook.Registration{
+		URL: endpoint.url, CABundle: caBundle, Namespace: d.namespace, Username: account.Username(),
+	})
+	return account, install.Webhooks(ctx, admin, mutating, validating)
+}
+
+// environment returns, by flag, what a command that is run by hand needs to join in.
+func (d *dev) environment(address net.Addr) map[string]string {
+	env := map[string]string{
+		"server": "http://" + address.String(), "nats-url": d.log.URL, "postgres-url": d.postgresURL,
+		"kubeconfig": d.kubeconfig, "namespace": d.namespace,
+	}
+	if d.configFile != "" {
+		env["config"], _ = filepath.Abs(d.configFile) // it was opened a moment ago
+	}
+	if d.topologyOnQuotaAlone {
+		env["topology-on-quota-alone"] = "true"
+	}
+	if !d.runs("ingest") { // otherwise the port is ours
+		env["webhook-listen"], env["webhook-cert-dir"] = d.webhookListen, d.webhookCertDir
+	}
+	return env
+}
+
+// serve runs the services until one fails or ctx ends. postgres may be nil.
+func (d *dev) serve(ctx context.Context, listener net.Listener, admin *rest.Config, account *install.ServiceAccount, postgres *localpg.Server) error {
+	process, err := host.New(slog.Default())
+	if err != nil {
+		return err
+	}
+	group, ctx := errgroup.WithContext(ctx)
+	for _, service := range services {
+		if d.runs(service.name) {
+			share := process.Service(service.name)
+			group.Go(func() error {
+				if err := service.run(ctx, share, &d.settings); err != nil {
+					return fmt.Errorf("%s: %w", service.name, err)
+				}
+				return nil
+			})
+		}
+	}
+	self := process.Service("dev")
+	group.Go(func() error { return process.Serve(ctx, listener) })
+	group.Go(func() error { return account.KeepFresh(ctx) })
+	group.Go(func() error {
+		d.awaitReady(ctx, process, self, admin, listener.Addr())
+		return nil
+	})
+	if postgres != nil {
+		group.Go(func() error {
+			select {
+			case <-postgres.Done():
+				return postgres.Err()
+			case <-ctx.Done():
+				return nil
+			}
+		})
+	}
+	return group.Wait()
+}
+
+// awaitReady waits for the API server to get answers from the webhooks and for the
+// services to catch up, and says now and then what is taking so long.
+func (d *dev) awaitReady(ctx context.Context, process *host.Host, self *host.Service, admin *rest.Config, address net.Addr) {
+	const pollPeriod, reportPeriod = 100 * time.Millisecond, 15 * time.Second
+	probed := !d.runs("ingest")
+	for reported := time.Now(); ; {
+		if !probed {
+			if err := install.ProbeWebhooks(ctx, admin); err != nil {
+				self.Waiting("for the API server to reach the webhooks (see --webhook-host): " + err.Error())
+			} else {
+				probed = true
+			}
+		}
+		if probed {
+			self.Ready()
+		}
+		waits := process.Waits()
+		if len(waits) == 0 {
+			slog.Info("ready", "url", "http://"+address.String())
+			return
+		}
+		if time.Since(reported) > reportPeriod {
+			slog.Warn("not ready yet", "because", strings.Join(waits, "; "))
+			reported = time.Now()
+		}
+		select {
+		case <-time.After(pollPeriod):
+		case <-ctx.Done():
+			return
+		}
+	}
+}
+
+func logFailure(what string, do func() error) {
+	if err := do(); err != nil {
+		slog.Warn("cannot "+what, "error", err)
+	}
+}

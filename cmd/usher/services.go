@@ -1,0 +1,137 @@
+package main
+
+import (
+	"cmp"
+	"context"
+	"fmt"
+	"log/slog"
+	"net"
+	"strings"
+
+	"github.com/spf13/pflag"
+	"k8s.io/apimachinery/pkg/util/validation"
+	"k8s.io/client-go/rest"
+
+	"usher.dev/usher/libs/config"
+	"usher.dev/usher/libs/eventlog"
+	"usher.dev/usher/libs/host"
+	"usher.dev/usher/libs/kube"
+	"usher.dev/usher/services/admission"
+	"usher.dev/usher/services/ingest"
+	"usher.dev/usher/services/queuesync"
+	"usher.dev/usher/services/visibility"
+)
+
+const defaultNamespace = "usher-system"
+
+// settings is all that any service can be told. `usher serve` takes it from flags,
+// and `usher dev` works most of it out.
+type settings struct {
+	listen               string
+	configFile           string
+	namespace            string
+	topologyOnQuotaAlone bool
+	kubeconfig           string
+	postgresURL          string
+	log                  eventlog.Config
+	webhookListen        string
+	webhookCertDir       string
+
+	kueue     config.Config // from configFile
+	awaitSync bool
+}
+
+// service is one of the four.
+type service struct {
+	name, summary string
+	leads         bool // it needs Postgres, for its lock
+	run           func(context.Context, *host.Service, *settings) error
+}
+
+var services = []service{
+	{"ingest", "Turn the cluster into facts, and serve the webhooks", true, runIngest},
+	{"admission", "Decide which workloads start and stop", true, runAdmission},
+	{"visibility", "Serve the dashboard and its API", false, runVisibility},
+	{"queue-sync", "Make the cluster match the log", true, runQueueSync},
+}
+
+func serviceNames() []string {
+	var names []string
+	for _, s := range services {
+		names = append(names, s.name)
+	}
+	return names
+}
+
+func runIngest(ctx context.Context, service *host.Service, s *settings) error {
+	cluster, err := s.cluster(service)
+	if err != nil {
+		return err
+	}
+	return ingest.Run(ctx, ingest.Config{
+		Service: service, Log: s.log, PostgresURL: s.postgresURL, Cluster: cluster, Kueue: s.kueue,
+		WebhookAddress: s.webhookListen, WebhookCertDir: s.webhookCertDir, AwaitSync: s.awaitSync,
+	})
+}
+
+func runAdmission(ctx context.Context, service *host.Service, s *settings) error {
+	return admission.Run(ctx, admission.Config{
+		Service: service, Log: s.log, PostgresURL: s.postgresURL, FairSharing: s.kueue.FairSharing, TopologyOnQuotaAlone: s.topologyOnQuotaAlone,
+	})
+}
+
+func runVisibility(ctx context.Context, service *host.Service, s *settings) error {
+	return visibility.Run(ctx, visibility.Config{Service: service, Log: s.log})
+}
+
+func runQueueSync(ctx context.Context, service *host.Service, s *settings) error {
+	cluster, err := s.cluster(service)
+	if err != nil {
+		return err
+	}
+	return queuesync.Run(ctx, queuesync.Config{
+		Service: service, Log: s.log, PostgresURL: s.postgresURL, Cluster: cluster, LabelKeysToCopy: s.kueue.LabelKeysToCopy,
+	})
+}
+
+// addSharedFlags adds the flags that mean the same to `serve` and `dev`.
+func (s *settings) addSharedFlags(flags *pflag.FlagSet) {
+	flags.StringVar(&s.listen, "listen", "127.0.0.1:8080", "`address` for /healthz, /readyz, /metrics and the dashboard")
+	flags.StringVar(&s.configFile, "config", "", "Kueue Configuration `file` (v1beta2)")
+	flags.StringVar(&s.namespace, "namespace", "", "Usher's own `namespace`, which it never manages; if unset, the Configuration's or "+defaultNamespace)
+	flags.BoolVar(&s.topologyOnQuotaAlone, "topology-on-quota-alone", false, "admit work that asks for topology-aware placement, without that placement")
+}
+
+// load reads the Configuration file, and says what in it has no effect.
+func (s *settings) load() error {
+	kueue, warnings, err := config.Load(s.configFile)
+	if err != nil {
+		return err
+	}
+	for _, warning := range warnings {
+		slog.Warn(warning)
+	}
+	s.namespace = cmp.Or(s.namespace, kueue.Namespace, defaultNamespace)
+	if problems := validation.IsDNS1123Label(s.namespace); len(problems) > 0 {
+		return fmt.Errorf("--namespace %q: %s", s.namespace, strings.Join(problems, "; "))
+	}
+	s.kueue, s.kueue.Namespace = kueue, s.namespace
+	return nil
+}
+
+func (s *settings) cluster(service *host.Service) (*rest.Config, error) {
+	cluster, err := kube.LoadConfig(s.kubeconfig)
+	if err != nil {
+		return nil, err
+	}
+	cluster.QPS, cluster.Burst, cluster.UserAgent = s.kueue.QPS, s.kueue.Burst, "usher-"+service.Name
+	return cluster, nil
+}
+
+func (s *settings) openListener(ctx context.Context) (net.Listener, error) {
+	listener, err := new(net.ListenConfig).Listen(ctx, "tcp", s.listen)
+	if err != nil {
+		return nil, fmt.Errorf("open --listen: %w", err)
+	}
+	return listener, nil
+}
