@@ -8,7 +8,8 @@ import (
 )
 
 // Explain says why a workload holds no quota. It returns nil for one that does,
-// has finished, or fits and is about to be admitted.
+// has finished, or fits and is about to be admitted. Under StrictFIFO it does not
+// look at the line, so it says of any workload that fits that it waits its turn.
 //
 // Messages leave out amounts that move with every admission: they are written to
 // each waiting Workload's status, and rewritten whenever they change.

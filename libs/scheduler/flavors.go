@@ -55,7 +55,7 @@ func (a *assigner) note(format string, first, second string) {
 
 func (a *assigner) podSet(podSet *logv1.PodSet, pods int32) *logv1.PodSetAssignment {
 	for _, request := range podSet.Requests {
-		if request.Amount > 0 && !covers(a.cq, request.Resource) {
+		if request.Amount > 0 && pods > 0 && !covers(a.cq, request.Resource) {
 			a.note("resource %s unavailable in ClusterQueue %s", request.Resource, a.cq.Name)
 			return nil
 		}

@@ -57,6 +57,10 @@ func (t *tenant) before(other *tenant) bool {
 }
 
 func newLine(s *state.State, cq *state.ClusterQueue, now time.Time) *line {
+	// An account cannot be read as of a time before its last change.
+	if now.Before(s.Time) {
+		now = s.Time
+	}
 	l := &line{cq: cq, aging: s.Aging}
 	for lq := range cq.LocalQueues() {
 		if lq.Pending() == 0 {

@@ -6,7 +6,9 @@
 //   - No admission takes usage above quota, counting those earlier in the pass.
 //   - One pass admits all that its queues' strategies allow. It tries each shape of
 //     workload until the first that does not fit, so its cost follows the number of
-//     shapes and admissions, not the number waiting.
+//     shapes and admissions, not the number waiting. A shape that was passed over is
+//     not tried again in that pass. Should a later admission steer it to flavors
+//     where it fits, the next pass admits it.
 //   - Any prefix of a pass is a valid pass, so a caller may stop when a record is full.
 package scheduler
 
@@ -24,8 +26,9 @@ const Version = 1
 
 // Decide yields the stops and then the admissions that s calls for at now.
 //
-// settled is a sequence whose state had a complete pass, or zero. It only saves
-// work: a ClusterQueue that has not changed since then has nothing to admit.
+// settled is zero, or the basis of a complete pass whose decisions, if it had any, s
+// has folded. It only saves work: a ClusterQueue that has not changed since then
+// has nothing to admit.
 func Decide(s *state.State, now time.Time, settled uint64) iter.Seq[*logv1.Event] {
 	return func(yield func(*logv1.Event) bool) {
 		if s.Synced == 0 {
@@ -40,7 +43,8 @@ func Decide(s *state.State, now time.Time, settled uint64) iter.Seq[*logv1.Event
 		for cq := range s.ClusterQueues() {
 			// Scores move with time alone, and can bring a head that fits to the front.
 			drifts := cq.FairSharing && cq.Spec.StrictFifo
-			if cq.Inactive != nil || cq.Changed <= settled && !drifts {
+			// A pass before the first sync looked at nothing, so a sync counts as a change.
+			if cq.Inactive != nil || max(cq.Changed, s.Synced) <= settled && !drifts {
 				continue
 			}
 			for admitted := range admit(s, cq, now) {
