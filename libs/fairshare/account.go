@@ -5,8 +5,13 @@ import (
 	"slices"
 	"strings"
 	"time"
+)
 
-	"usher.dev/usher/libs/quota"
+// These are quota.CPU and quota.MaxAmount. Importing only the standard library
+// keeps it cheap for a test to compile this package for another processor.
+const (
+	cpu       = "cpu"
+	maxAmount = 1 << 56
 )
 
 // Policy says how usage ages and how resources compare.
@@ -64,9 +69,12 @@ func (a *Account) ChargeEntry(resource string, amount int64, p Policy) {
 	a.entry(resource).consumed += float64(units(resource, amount) * fraction)
 }
 
-// Inherit adds usage that was measured elsewhere, in cores, bytes or devices.
+// Inherit adds usage that was measured elsewhere, in cores, bytes or devices. It
+// bounds the figure, because an infinite one would end as a NaN that has no order.
 func (a *Account) Inherit(resource string, consumed float64) {
-	a.entry(resource).consumed += consumed
+	if consumed > 0 {
+		a.entry(resource).consumed += min(consumed, maxAmount)
+	}
 }
 
 // Consumed yields each resource's usage in cores, bytes or devices, by name.
@@ -95,7 +103,7 @@ func (a *Account) entry(resource string) *entry {
 
 // units converts an amount to what Kueue's weights apply to: cpu is in cores.
 func units(resource string, amount int64) float64 {
-	if resource == quota.CPU {
+	if resource == cpu {
 		return float64(amount) / 1000
 	}
 	return float64(amount)

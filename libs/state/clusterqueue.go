@@ -71,13 +71,13 @@ func (cq *ClusterQueue) Uses(flavor string) bool {
 // Ignored lists, as sentences, what its definition asks for and does not get.
 func (cq *ClusterQueue) Ignored() []string {
 	var ignored []string
-	if cq.Spec.Cohort != "" {
+	if cq.Spec.GetCohort() != "" {
 		ignored = append(ignored, "Cohorts are not supported: the queue neither borrows nor lends.")
 	}
-	if cq.Spec.Preempts {
+	if cq.Spec.GetPreempts() {
 		ignored = append(ignored, "Preemption is not supported: workloads wait for quota to be freed.")
 	}
-	if cq.Spec.UsageBased && !cq.FairSharing {
+	if cq.Spec.GetUsageBased() && !cq.FairSharing {
 		ignored = append(ignored, "Usage plays no part in the order, because Usher's configuration has no admissionFairSharing block.")
 	}
 	if resource, found := cq.Scale.Swamping(); found && cq.FairSharing {
@@ -101,6 +101,7 @@ func (s *State) ensureClusterQueue(name string) *ClusterQueue {
 	cq, found := s.clusterQueues.Get(name)
 	if !found {
 		cq = &ClusterQueue{Name: name, Ledger: newLedger(), revision: s.Sequence}
+		cq.Inactive = s.whyInactive(cq)
 		s.clusterQueues.Set(name, cq)
 	}
 	return cq

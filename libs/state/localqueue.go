@@ -171,8 +171,11 @@ func shapeKey(w *Workload) string {
 
 // adoptUsage takes the figures as they stand: nothing tells what ran since.
 func (s *State) adoptUsage(e *logv1.UsageAdopted) {
-	lq := s.LocalQueue(e.Namespace, e.Name)
-	if s.Synced != 0 || lq == nil || lq.inherited {
+	if s.Synced != 0 {
+		return
+	}
+	lq := s.ensureLocalQueue(e.Namespace, e.Name)
+	if lq.inherited {
 		return
 	}
 	lq.inherited = true
@@ -181,4 +184,5 @@ func (s *State) adoptUsage(e *logv1.UsageAdopted) {
 		lq.Account.Inherit(resource, e.Consumed[resource])
 	}
 	s.touch(lq)
+	s.pruneLocalQueue(lq)
 }
