@@ -10,9 +10,10 @@ import (
 // returns the nearer bound and false.
 func FromQuantity(name string, q resource.Quantity) (amount int64, ok bool) {
 	switch {
-	case q.Sign() < 0:
-		return 0, false
-	case q.Cmp(Quantity(name, MaxAmount)) > 0:
+	case q.Sign() <= 0:
+		return 0, q.IsZero()
+	// The estimate comes first because Cmp writes out every digit of a 1e2000000000.
+	case q.AsApproximateFloat64() > 2*MaxAmount || q.Cmp(Quantity(name, MaxAmount)) > 0:
 		return MaxAmount, false
 	case name == CPU:
 		return q.MilliValue(), true
