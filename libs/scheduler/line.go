@@ -44,16 +44,16 @@ type cursor struct {
 	btree.IterG[*state.Workload]
 }
 
-func (c *cursor) before(other *cursor) bool { return state.Precedes(c.Item(), other.Item()) }
+func (c *cursor) Before(other *cursor) bool { return state.Precedes(c.Item(), other.Item()) }
 
-func (t *tenant) before(other *tenant) bool {
+func (t *tenant) Before(other *tenant) bool {
 	switch {
 	case t.queue.Selected != other.queue.Selected:
 		return t.queue.Selected
 	case t.score != other.score:
 		return t.score < other.score
 	}
-	return t.shapes[0].before(other.shapes[0])
+	return t.shapes[0].Before(other.shapes[0])
 }
 
 func newLine(s *state.State, cq *state.ClusterQueue, now time.Time) *line {
@@ -110,7 +110,7 @@ func (l *line) skipShape() {
 	l.tenants.settleTop(len(t.shapes) > 0)
 }
 
-type minHeap[T interface{ before(T) bool }] []T
+type minHeap[T interface{ Before(T) bool }] []T
 
 // settleTop moves the changed top item to its place, or drops it.
 func (h *minHeap[T]) settleTop(keep bool) {
@@ -122,7 +122,7 @@ func (h *minHeap[T]) settleTop(keep bool) {
 }
 
 func (h *minHeap[T]) Len() int           { return len(*h) }
-func (h *minHeap[T]) Less(i, j int) bool { return (*h)[i].before((*h)[j]) }
+func (h *minHeap[T]) Less(i, j int) bool { return (*h)[i].Before((*h)[j]) }
 func (h *minHeap[T]) Swap(i, j int)      { (*h)[i], (*h)[j] = (*h)[j], (*h)[i] }
 func (h *minHeap[T]) Push(item any)      { *h = append(*h, item.(T)) }
 func (h *minHeap[T]) Pop() any {
