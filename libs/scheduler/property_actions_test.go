@@ -154,7 +154,7 @@ func (h *history) edit() {
 // obey carries out the latest decision on a job, as queue-sync and Kubernetes would.
 func (h *history) obey(j *job, podsRemain bool) {
 	h.changeJob(j.name, func(fact *logv1.Workload) {
-		if fact.StampEpoch < j.epoch {
+		if fact.StampEpoch < j.epoch || j.stopping {
 			fact.StampEpoch, fact.Running = j.epoch, !j.stopping
 		}
 		fact.Draining = !fact.Running && podsRemain

@@ -70,7 +70,7 @@ func (m *model) active(j *job) bool { return !j.deleted && m.fact(j).Finished ==
 
 // behind reports whether the cluster has yet to carry out a decision on j.
 func (m *model) behind(j *job) bool {
-	return m.active(j) && (m.fact(j).StampEpoch < j.epoch && (j.admission != nil || j.stopping) || m.fact(j).Draining)
+	return m.active(j) && (j.stopping || m.fact(j).StampEpoch < j.epoch && j.admission != nil || m.fact(j).Draining)
 }
 
 func (m *model) needs(j *job, podSet int) int32 {

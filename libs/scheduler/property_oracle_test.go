@@ -84,13 +84,13 @@ func (m *model) mustStop(j *job) bool {
 		return false
 	}
 	fact := m.fact(j)
-	switch stamped := fact.StampEpoch == j.epoch; {
+	switch {
 	case j.stopping:
-		return stamped && fact.Running
+		return false
 	case j.admission == nil:
 		return fact.Running
 	default:
-		return j.edit.GetInactive() || j.outdated || stamped && !fact.Running ||
+		return j.edit.GetInactive() || j.outdated || fact.StampEpoch == j.epoch && !fact.Running ||
 			m.clusterQueue(j.admission.ClusterQueue).GetStopPolicy() == drain ||
 			m.localQueue(j.namespace+"/"+j.admission.LocalQueue).GetStopPolicy() == drain
 	}

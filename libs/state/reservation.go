@@ -57,13 +57,13 @@ func (s *State) evict(d *logv1.Evicted, basis uint64) bool {
 		return false
 	}
 	s.update(w, func() {
-		if w.Reservation != nil && !w.Stopping() {
+		w.Epoch, w.Stop = d.Epoch, &Stop{Cause: Cause{d.Reason, d.Message}, Time: s.Time}
+		if w.Reservation != nil {
 			if w.Evictions == nil {
 				w.Evictions = map[string]int32{}
 			}
 			w.Evictions[d.Reason]++
 		}
-		w.Epoch, w.Stop = d.Epoch, &Stop{Cause: Cause{d.Reason, d.Message}, Time: s.Time}
 	})
 	return true
 }

@@ -272,9 +272,6 @@ func (s *State) whyHeld(w *Workload, edit *logv1.WorkloadEdit) *Cause {
 func (s *State) whyStop(w *Workload, edit *logv1.WorkloadEdit) *Cause {
 	const drain = logv1.StopPolicy_STOP_POLICY_HOLD_AND_DRAIN
 	switch fact, r := w.Fact, w.Reservation; {
-	case w.Stopping() && !w.Standalone() && fact.Running && fact.StampEpoch == w.Epoch:
-		// The patch that stamped it also suspended it, so someone has undone the stop.
-		return &w.Stop.Cause
 	case w.Stopping(), r == nil && !fact.Running:
 		return nil
 	case r == nil:
