@@ -55,7 +55,7 @@ func (l *Log) Follow(ctx context.Context) error {
 }
 
 func (l *Log) consume(ctx context.Context) error {
-	stream, err := l.verify(ctx)
+	stream, err := l.verifyNext(ctx)
 	if err != nil {
 		return err
 	}
@@ -83,7 +83,7 @@ func (l *Log) consume(ctx context.Context) error {
 		}
 		message, err := messages.Next(jetstream.NextMaxWait(idleCheck))
 		if errors.Is(err, nats.ErrTimeout) {
-			if _, err := l.verify(ctx); err != nil {
+			if _, err := l.verifyNext(ctx); err != nil {
 				return err
 			}
 			continue
@@ -131,10 +131,31 @@ func (l *Log) verify(ctx context.Context) (jetstream.Stream, error) {
 		return stream, nil
 	}
 	stored, err := stream.GetMsg(ctx, at.sequence)
-	if errors.Is(err, jetstream.ErrMsgNotFound) || err == nil && !bytes.Equal(stored.Data, at.record) {
+	missing := errors.Is(err, jetstream.ErrMsgNotFound)
+	if missing && at.sequence <= stream.CachedInfo().State.LastSeq {
+		return nil, gapAt(at.sequence)
+	}
+	if missing || err == nil && !bytes.Equal(stored.Data, at.record) {
 		return nil, fmt.Errorf("%w: record %d is not the one that was read, so the log was rewound; restart every service", ErrBroken, at.sequence)
 	}
 	return stream, err
+}
+
+// verifyNext is verify, and also finds a gap that no later record would reveal.
+func (l *Log) verifyNext(ctx context.Context) (jetstream.Stream, error) {
+	stream, err := l.verify(ctx)
+	next := l.position().sequence + 1
+	if err != nil || next > stream.CachedInfo().State.LastSeq {
+		return stream, err
+	}
+	if _, err = stream.GetMsg(ctx, next); errors.Is(err, jetstream.ErrMsgNotFound) {
+		return nil, gapAt(next)
+	}
+	return stream, err
+}
+
+func gapAt(sequence uint64) error {
+	return fmt.Errorf("%w: record %d was purged or lost: the log has a gap", ErrBroken, sequence)
 }
 
 func (l *Log) apply(sequence uint64, record []byte) error {

@@ -8,6 +8,8 @@
 //     role, whatever the lock says, and any append of theirs still in flight.
 //   - A writer has one append in flight. After any failure its outcome is unknown
 //     and the writer is spent: the next term's claim reads the log to find out.
+//   - A writer checks the history again after a reconnection. The fence covers only
+//     its own subject, and a decision whose basis was lost would stop every reader.
 //   - A reader takes every record, in sequence, from one history. JetStream skips
 //     lost records silently and reuses sequences after a rewind, so the reader
 //     checks both itself, and stops for good rather than carry on in doubt.
@@ -17,11 +19,9 @@ import (
 	"context"
 	"crypto/rand"
 	"errors"
-	"fmt"
 	"sync"
 	"time"
 
-	"github.com/nats-io/nats.go"
 	"github.com/nats-io/nats.go/jetstream"
 	"go.opentelemetry.io/otel/attribute"
 	"go.opentelemetry.io/otel/metric"
@@ -49,7 +49,7 @@ type Config struct {
 type Log struct {
 	config  Config
 	service *host.Service
-	conn    *nats.Conn
+	conn    *connection
 	js      jetstream.JetStream
 
 	caughtUp chan struct{}
@@ -63,31 +63,15 @@ type Log struct {
 
 // Open returns at once, even if NATS is down. Nothing is read until Follow runs.
 func Open(config Config, service *host.Service) (*Log, error) {
-	conn, err := nats.Connect(config.URL,
-		nats.Name("usher-"+service.Name),
-		nats.RetryOnFailedConnect(true),
-		nats.IgnoreAuthErrorAbort(),
-		nats.MaxReconnects(-1),
-		nats.ReconnectWait(250*time.Millisecond),
-		nats.ReconnectBufSize(-1), // an append must fail now, not land much later
-		nats.PingInterval(5*time.Second),
-		nats.ErrorHandler(func(_ *nats.Conn, _ *nats.Subscription, err error) {
-			service.Logger.Warn("NATS reports an error", "error", err)
-		}),
-		nats.DisconnectErrHandler(func(_ *nats.Conn, err error) {
-			if err != nil {
-				service.Logger.Warn("lost the connection to NATS", "error", err)
-			}
-		}),
-	)
+	conn, err := connect(config.URL, service)
 	if err != nil {
-		return nil, fmt.Errorf("connect to NATS: %w", err)
+		return nil, err
 	}
 	l := &Log{
 		config: config, service: service, conn: conn,
 		caughtUp: make(chan struct{}), state: state.New(), advanced: make(chan struct{}), observers: map[*Observer]struct{}{},
 	}
-	if l.js, err = jetstream.New(conn); err == nil {
+	if l.js, err = jetstream.New(conn.Conn); err == nil {
 		err = l.exportMetrics()
 	}
 	if err != nil {
@@ -153,8 +137,8 @@ func (l *Log) Observe(observer Observer) (stop func()) {
 // stream finds the stream. It creates one only for a process that has never seen
 // any: to any other, a missing stream means that the log was lost.
 func (l *Log) stream(ctx context.Context, create bool) (jetstream.Stream, error) {
-	if !l.conn.IsConnected() {
-		return nil, errors.Join(errors.New("NATS is not reachable"), l.conn.LastError())
+	if err := l.conn.check(); err != nil {
+		return nil, err
 	}
 	stream, err := l.js.Stream(ctx, Stream)
 	if !create || !errors.Is(err, jetstream.ErrStreamNotFound) {

@@ -74,6 +74,8 @@ type Writer struct {
 	mu    sync.Mutex
 	last  uint64 // the subject's newest record, as far as this term knows
 	spent error
+	// verified is the connection's count of reconnections when the history was last checked.
+	verified uint64
 }
 
 // Claim starts a term: it fences the role's earlier writers and returns once the
@@ -82,12 +84,12 @@ func (l *Log) Claim(ctx context.Context, role Role, policy *logv1.Policy) (*Writ
 	if err := l.AwaitCaughtUp(ctx); err != nil {
 		return nil, err
 	}
-	asked := time.Now()
+	asked, reconnects := time.Now(), l.conn.Stats().Reconnects
 	stream, err := l.verify(ctx)
 	if err != nil {
 		return nil, err
 	}
-	w := &Writer{log: l, subject: subjectPrefix + string(role), checked: time.Now()}
+	w := &Writer{log: l, subject: subjectPrefix + string(role), checked: time.Now(), verified: reconnects}
 	if theirs := stream.CachedInfo().TimeStamp; theirs.Before(asked.Add(-maxSkew)) || theirs.After(w.checked.Add(maxSkew)) {
 		return nil, fmt.Errorf("this machine's clock says %s and NATS's says %s: they may differ by %s at most",
 			w.checked.UTC().Format(time.RFC3339), theirs.UTC().Format(time.RFC3339), maxSkew)
@@ -126,6 +128,9 @@ func (w *Writer) append(ctx context.Context, batch Batch) error {
 	if jump := now.Round(0).Sub(w.checked.Round(0)) - now.Sub(w.checked); jump.Abs() > maxSkew {
 		return fmt.Errorf("this machine's clock jumped by %s", jump.Round(time.Second))
 	}
+	if err := w.checkConnection(ctx); err != nil {
+		return err
+	}
 	if batch.Time.IsZero() {
 		batch.Time = now
 	}
@@ -153,6 +158,20 @@ func (w *Writer) append(ctx context.Context, batch Batch) error {
 	}
 	w.last = ack.Sequence
 	return w.log.Await(ctx, func(s *state.State) bool { return s.Sequence >= ack.Sequence })
+}
+
+// checkConnection fails if NATS is away, or has come back with another history.
+func (w *Writer) checkConnection(ctx context.Context) error {
+	if err := w.log.conn.check(); err != nil {
+		return err
+	}
+	reconnects := w.log.conn.Stats().Reconnects
+	if reconnects == w.verified {
+		return nil
+	}
+	w.verified = reconnects
+	_, err := w.log.verify(ctx)
+	return err
 }
 
 // isConflict knows both forms: a replicated stream has its own for a rival's
