@@ -18,6 +18,7 @@ import (
 	"fmt"
 	"hash/fnv"
 	"strconv"
+	"strings"
 	"time"
 
 	"github.com/jackc/pgx/v5"
@@ -47,7 +48,7 @@ type Election struct {
 
 // New checks the URL, but does not connect.
 func New(postgresURL, role string, service *host.Service) (*Election, error) {
-	config, err := pgx.ParseConfig(postgresURL)
+	config, err := parseURL(postgresURL)
 	if err != nil {
 		return nil, fmt.Errorf("read the Postgres URL: %w", err)
 	}
@@ -59,6 +60,19 @@ func New(postgresURL, role string, service *host.Service) (*Election, error) {
 	}
 	leading, err := service.Meter.Int64Gauge("usher_leader", metric.WithDescription("1 while this process holds the role's lock."))
 	return &Election{role: role, config: config, service: service, leading: leading}, err
+}
+
+// parseURL first refuses the mistakes after which pgx would take the password for
+// something else, and so quote it in an error or send it to DNS.
+func parseURL(url string) (*pgx.ConnConfig, error) {
+	scheme, rest, _ := strings.Cut(url, "://")
+	if scheme != "postgres" && scheme != "postgresql" {
+		return nil, errors.New("it must begin with postgres:// or postgresql://")
+	}
+	if at := strings.LastIndex(rest, "@"); at >= 0 && strings.ContainsAny(rest[:at], "/@") {
+		return nil, errors.New("percent-encode each / in its user and password, and each @ but the one before its host")
+	}
+	return pgx.ParseConfig(url)
 }
 
 // Run calls term each time that this process wins the lock, until ctx ends. The
