@@ -1,0 +1,92 @@
+package stores_test
+
+import (
+	"fmt"
+	"strings"
+	"testing"
+
+	"usher.dev/usher/libs/eventlog"
+	"usher.dev/usher/tests/rig"
+)
+
+func TestTheLogCarriesOnAfterNATSRestarts(t *testing.T) {
+	t.Parallel()
+	server := startNATS(t)
+	leader, reader := open(t, server.url).follow(), open(t, server.url).follow()
+	interrupted, idle := leader.claim(eventlog.Ingest), leader.claim(eventlog.Admission)
+	write(t, interrupted, "before")
+	reader.catchUpWith(leader)
+
+	server.stop()
+	leader.logged.await(t, "lost the connection")
+	failure := interrupted.Append(t.Context(), fact("during"))
+	wantError(t, failure, "not connected to NATS")
+	server.start()
+
+	// Wait with another role, so that only its own failure can have spent the writer.
+	leader.claimOnceBack(eventlog.QueueSync)
+	wantError(t, interrupted.Append(t.Context(), fact("spent")), fmt.Sprint(failure))
+	write(t, leader.claim(eventlog.Ingest), "new term")
+	write(t, idle, "old term")
+	reader.catchUpWith(leader)
+	if reader.knows("during") || reader.knows("spent") {
+		t.Error("an append that failed reached the log later")
+	}
+}
+
+func TestTheLogOpensBeforeNATSIsUp(t *testing.T) {
+	t.Parallel()
+	server := startNATS(t)
+	server.stop()
+	leader, reader := open(t, server.url).follow(), open(t, server.url).follow()
+	claimed := make(chan error, 1)
+	go func() {
+		_, err := leader.Claim(t.Context(), eventlog.Ingest, nil)
+		claimed <- err
+	}()
+	leader.logged.await(t, "cannot read the log")
+
+	server.start()
+	must(t, receive(t, "the claim", claimed))
+	leader.wantSequence(1)
+	reader.catchUpWith(leader)
+}
+
+func TestAMalformedNATSURLIsRefused(t *testing.T) {
+	t.Parallel()
+	address := rig.Address(t)
+	for url, want := range map[string]string{
+		"nats://usher:" + secret + "@" + address + "x":     "host or port",
+		"nats://usher:" + secret + ",x@" + address:         "host or port",
+		"nats://usher:" + secret + "/x@" + address:         "percent-encode",
+		"nats://usher:" + secret + "%zz@" + address:        "percent-encode",
+		"nats://" + address + "#" + secret + "@" + address: "percent-encode",
+		"postgres://usher:" + secret + "@" + address:       "must begin with nats://",
+	} {
+		service, _ := newService(t)
+		log, err := eventlog.Open(eventlog.Config{URL: url}, service)
+		if err == nil {
+			log.Close()
+		}
+		wantError(t, err, "NATS URL", want)
+		wantNoSecret(t, fmt.Sprint(err))
+	}
+}
+
+func TestAReaderSaysWhyItCannotConnect(t *testing.T) {
+	t.Parallel()
+	address := rig.Address(t)
+	for url, want := range map[string]string{
+		"nats://usher:" + secret + "@" + address: address + ": connect: connection refused",
+		withWrongPassword(t, rig.NATS(t)):        "Authorization Violation",
+	} {
+		r := open(t, url).follow()
+		r.logged.await(t, "cannot read the log", want)
+		wantNoSecret(t, r.logged.String())
+		for line := range strings.Lines(r.logged.String()) {
+			if !strings.Contains(line, "cannot read the log") {
+				t.Errorf("got a line that does not back off: %s", line)
+			}
+		}
+	}
+}
