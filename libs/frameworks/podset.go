@@ -8,7 +8,6 @@ import (
 
 	"google.golang.org/protobuf/proto"
 	corev1 "k8s.io/api/core/v1"
-	resourcehelper "k8s.io/component-helpers/resource"
 
 	"usher.dev/usher/libs/quota"
 	"usher.dev/usher/libs/state"
@@ -31,7 +30,7 @@ func addPodSet(fact *logv1.Workload, name string, count int32, template *corev1.
 	}
 	fact.Demand.PodSets = append(fact.Demand.PodSets, podSet)
 
-	requests := PodRequests(spec)
+	requests := podRequests(spec)
 	for _, resource := range slices.Sorted(maps.Keys(requests)) {
 		quantity := requests[resource]
 		amount, ok := quota.FromQuantity(string(resource), quantity)
@@ -86,39 +85,6 @@ func Shorten(text string) string {
 		text = text[:maxMessageBytes-len("…")] + "…"
 	}
 	return strings.ToValidUTF8(text, "")
-}
-
-// PodRequests returns what the kubelet would reserve for one pod: the larger of
-// its init steps and its containers, with sidecars, pod-level requests and overhead.
-func PodRequests(spec *corev1.PodSpec) corev1.ResourceList {
-	// The API server defaults requests from limits in a Pod, but not in a template.
-	defaulted := func(containers []corev1.Container) []corev1.Container {
-		containers = slices.Clone(containers)
-		for i := range containers {
-			resources := &containers[i].Resources
-			requests := corev1.ResourceList{}
-			maps.Copy(requests, resources.Limits)
-			maps.Copy(requests, resources.Requests)
-			resources.Requests = requests
-		}
-		return containers
-	}
-	pod := &corev1.Pod{Spec: corev1.PodSpec{
-		InitContainers: defaulted(spec.InitContainers), Containers: defaulted(spec.Containers), Overhead: spec.Overhead,
-	}}
-	if spec.Resources != nil {
-		// A pod-level limit stands in only for what no container asks for.
-		containers := resourcehelper.AggregateContainerRequests(pod, resourcehelper.PodResourcesOptions{})
-		requests := corev1.ResourceList{}
-		for resource, limit := range spec.Resources.Limits {
-			if _, asked := containers[resource]; !asked || strings.HasPrefix(string(resource), corev1.ResourceHugePagesPrefix) {
-				requests[resource] = limit
-			}
-		}
-		maps.Copy(requests, spec.Resources.Requests)
-		pod.Spec.Resources = &corev1.ResourceRequirements{Requests: requests}
-	}
-	return resourcehelper.PodRequests(pod, resourcehelper.PodResourcesOptions{})
 }
 
 func requiredAffinity(affinity *corev1.Affinity) []*logv1.Selector {

@@ -1,0 +1,59 @@
+package frameworks
+
+import (
+	"math"
+	"slices"
+	"strings"
+
+	corev1 "k8s.io/api/core/v1"
+	"k8s.io/apimachinery/pkg/api/resource"
+	resourcehelper "k8s.io/component-helpers/resource"
+)
+
+// podRequests returns what the kubelet would reserve for one pod: the larger of
+// its init steps and its containers, with sidecars, pod-level requests and overhead.
+func podRequests(spec *corev1.PodSpec) corev1.ResourceList {
+	pod := &corev1.Pod{Spec: corev1.PodSpec{
+		InitContainers: defaulted(spec.InitContainers), Containers: defaulted(spec.Containers), Overhead: overlay(spec.Overhead),
+	}}
+	if spec.Resources != nil {
+		// A pod-level limit stands in only for what no container asks for.
+		containers := resourcehelper.AggregateContainerRequests(pod, resourcehelper.PodResourcesOptions{})
+		limits := corev1.ResourceList{}
+		for name, limit := range spec.Resources.Limits {
+			if _, asked := containers[name]; !asked || strings.HasPrefix(string(name), corev1.ResourceHugePagesPrefix) {
+				limits[name] = limit
+			}
+		}
+		pod.Spec.Resources = &corev1.ResourceRequirements{Requests: overlay(limits, spec.Resources.Requests)}
+	}
+	return resourcehelper.PodRequests(pod, resourcehelper.PodResourcesOptions{})
+}
+
+// defaulted takes missing requests from limits, as the API server does in a Pod
+// but not in a template.
+func defaulted(containers []corev1.Container) []corev1.Container {
+	containers = slices.Clone(containers)
+	for i, c := range containers {
+		containers[i].Resources = corev1.ResourceRequirements{Requests: overlay(c.Resources.Limits, c.Resources.Requests)}
+	}
+	return containers
+}
+
+// overlay merges lists, the later over the earlier. It also caps what no quota could
+// hold, because exact arithmetic on a quantity such as 1e999999999 never ends.
+func overlay(lists ...corev1.ResourceList) corev1.ResourceList {
+	merged := corev1.ResourceList{}
+	for _, list := range lists {
+		for name, q := range list {
+			switch {
+			case q.IsZero():
+				q = resource.Quantity{}
+			case math.Abs(q.AsApproximateFloat64()) > 1e30:
+				q = resource.MustParse("1e30")
+			}
+			merged[name] = q
+		}
+	}
+	return merged
+}
