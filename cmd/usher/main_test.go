@@ -1,0 +1,90 @@
+package main
+
+import (
+	"io"
+	"os"
+	"path/filepath"
+	"strings"
+	"testing"
+
+	"github.com/spf13/cobra"
+	"github.com/spf13/pflag"
+	"k8s.io/client-go/rest"
+
+	"usher.dev/usher/libs/config"
+)
+
+func TestBadInputStopsStartUpWithItsCause(t *testing.T) {
+	dir := t.TempDir()
+	write := func(name, content string) {
+		if err := os.WriteFile(filepath.Join(dir, name), []byte(content), 0o600); err != nil {
+			t.Fatal(err)
+		}
+	}
+	write("empty", "")
+	write("misspelt.yaml", "apiVersion: config.kueue.x-k8s.io/v1beta2\nkind: Configuration\nadmissionFairSharing: {usageHalfLife: 1h}\n")
+	t.Chdir(dir)
+	t.Setenv("KUBECONFIG", "empty") // which must never be used
+	t.Setenv("KUBERNETES_SERVICE_HOST", "")
+	for _, variable := range os.Environ() {
+		if name, _, _ := strings.Cut(variable, "="); strings.HasPrefix(name, "USHER_") {
+			t.Setenv(name, "")
+		}
+	}
+	const stores = " --listen 127.0.0.1:0 --nats-url nats://127.0.0.1:1 --postgres-url postgres://127.0.0.1:1"
+
+	for line, want := range map[string]string{
+		"dev --data-dir d":                                     "--kubeconfig is required",
+		"dev --kubeconfig empty":                               "--data-dir is required",
+		"dev --kubeconfig empty --data-dir d":                  "no current context",
+		"dev --kubeconfig absent --data-dir d":                 "absent: no such file",
+		"dev --kubeconfig empty --data-dir d --without sync":   "ingest, admission, visibility, queue-sync",
+		"dev --kubeconfig empty --data-dir d --namespace Mine": `--namespace "Mine"`,
+		"serve":                                                    "name a service",
+		"serve scheduler":                                          `no service "scheduler"`,
+		"serve visibility":                                         "--nats-url (or USHER_NATS_URL) is required",
+		"serve admission --nats-url n":                             "--postgres-url (or USHER_POSTGRES_URL) is required",
+		"serve admission --config misspelt.yaml":                   "misspelt.yaml:3: admissionFairSharing.usageHalfLife",
+		"serve admission --log-level loud":                         "debug, info, warn or error",
+		"serve admission" + stores + " --log-replicas 0":           "from 1 to 5",
+		"serve admission" + stores + " --listen 8080":              "--listen",
+		"serve admission" + stores + " --postgres-url postgres:::": "Postgres URL",
+		"serve ingest" + stores:                                    "name the cluster with --kubeconfig",
+	} {
+		root := rootCommand()
+		root.SetArgs(strings.Fields(line))
+		root.SetErr(io.Discard)
+		if err := root.ExecuteContext(t.Context()); err == nil || !strings.Contains(err.Error(), want) {
+			t.Errorf("usher %s: got %v, want %q", line, err, want)
+		}
+	}
+	if _, err := os.Stat("d"); err == nil {
+		t.Error("a start that failed left a data directory behind")
+	}
+}
+
+func TestTheManualNamesEveryFlagAndVariable(t *testing.T) {
+	manual, err := os.ReadFile("../../docs/configuration.md")
+	if err != nil {
+		t.Fatal(err)
+	}
+	var visit func(*cobra.Command)
+	visit = func(cmd *cobra.Command) {
+		cmd.LocalFlags().VisitAll(func(flag *pflag.Flag) {
+			if row := "| `--" + flag.Name + "` | `" + config.EnvName(flag.Name) + "` |"; !strings.Contains(string(manual), row) {
+				t.Errorf("docs/configuration.md lacks the row %s", row)
+			}
+		})
+		for _, child := range cmd.Commands() {
+			visit(child)
+		}
+	}
+	visit(rootCommand())
+}
+
+func TestWebhooksStayOnLoopbackForAClusterOnLoopback(t *testing.T) {
+	got, err := findWebhookEndpoint(t.Context(), &rest.Config{Host: "https://127.0.0.1:6443"}, "", 9443)
+	if want := (webhookEndpoint{"127.0.0.1", "https://127.0.0.1:9443", "127.0.0.1:9443"}); err != nil || got != want {
+		t.Errorf("got %v, %v", got, err)
+	}
+}
