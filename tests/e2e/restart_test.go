@@ -1,0 +1,119 @@
+package e2e
+
+import (
+	"fmt"
+	"os"
+	"path/filepath"
+	"testing"
+
+	batchv1 "k8s.io/api/batch/v1"
+	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+	"k8s.io/apimachinery/pkg/types"
+	kueue "sigs.k8s.io/kueue/apis/kueue/v1beta2"
+
+	"usher.dev/usher/libs/frameworks"
+	"usher.dev/usher/tests/rig"
+)
+
+func TestDevCarriesOnWhereItStopped(t *testing.T) {
+	t.Parallel()
+	c, dir, config := newCluster(t), t.TempDir(), configFile(t, fairSharing)
+	dev := rig.StartDev(t, c.Kubeconfig, dir, "--config", config)
+	m := c.newTeam(t, 2)
+	m.submit("steady")
+	m.submit("job-0")
+	steady := m.awaitRunning("steady")
+
+	for i, outage := range []struct {
+		name  string
+		cause func()
+	}{
+		{"SIGTERM", func() { check(t, dev.Stop()) }},
+		{"SIGKILL", func() { dev.Kill() }},
+		{"the loss of the log", func() { check(t, dev.Stop()); check(t, os.RemoveAll(filepath.Join(dir, "nats"))) }},
+	} {
+		t.Log("after", outage.name)
+		current, next, last := fmt.Sprint("job-", i), fmt.Sprint("job-", i+1), fmt.Sprint("last-", i)
+		m.awaitRunning(current)
+		m.submit(next)
+		m.awaitWaiting(next, noRoom)
+		used := m.consumed()
+
+		outage.cause()
+		m.deleteJob(current, metav1.DeletePropagationBackground) // an event that nobody sees
+		dev = rig.StartDev(t, c.Kubeconfig, dir, "--config", config)
+
+		m.awaitRunning(next)
+		m.submit(last)
+		m.awaitWaiting(last, noRoom)
+		m.awaitLocalQueue(func(lq *kueue.LocalQueue) error { return is(lq.Status.PendingWorkloads, 1) })
+		m.deleteJob(last, metav1.DeletePropagationBackground)
+		m.awaitLocalQueue(func(lq *kueue.LocalQueue) error { return is(lq.Status.PendingWorkloads, 0) })
+		if now := m.consumed(); now <= used {
+			t.Errorf("usage fell from %g to %g", used, now)
+		}
+		mustBeUndisturbed(t, steady, m.job("steady"))
+	}
+}
+
+func mustBeUndisturbed(t *testing.T, before, after *batchv1.Job) {
+	t.Helper()
+	if after.Generation != before.Generation {
+		t.Errorf("the spec of %s was written to; its stamp is now %s", after.Name, after.Annotations[stampAnnotation])
+	}
+}
+
+// The cluster is left as Kueue leaves one: no stamps, and admissions and usage in status.
+func TestAnEmptyLogAdoptsWhatIsInStatus(t *testing.T) {
+	t.Parallel()
+	c, dir, config := newCluster(t), t.TempDir(), configFile(t, fairSharing)
+	check(t, rig.StartDev(t, c.Kubeconfig, dir, "--without", "ingest,admission,queue-sync").Stop())
+	check(t, c.client.AdmissionregistrationV1().MutatingWebhookConfigurations().Delete(t.Context(), "usher", metav1.DeleteOptions{}))
+	check(t, c.client.AdmissionregistrationV1().ValidatingWebhookConfigurations().Delete(t.Context(), "usher", metav1.DeleteOptions{}))
+	rig.Eventually(t, "the webhooks to go", func() error {
+		_, err := c.client.Flavors().Create(t.Context(), &kueue.ResourceFlavor{ObjectMeta: named("probe")}, metav1.CreateOptions{})
+		return err
+	})
+
+	heavy := c.newTeam(t, 2)
+	light := heavy.neighbour()
+	running := light.submit("running", func(job *batchv1.Job) { job.Spec.Template.Labels["kueue.x-k8s.io/podset"] = "main" })
+	light.createWorkload(frameworks.WorkloadName(running), func(w *kueue.Workload) {
+		w.OwnerReferences = []metav1.OwnerReference{*metav1.NewControllerRef(running, batchv1.SchemeGroupVersion.WithKind("Job"))}
+	})
+	light.patchWorkload(frameworks.WorkloadName(running), light.forgedAdmission(), "status")
+	_, err := c.client.LocalQueues(heavy.name).Patch(t.Context(), "main", types.MergePatchType, []byte(`{"status": {"fairSharing": {"weightedShare": 0,
+		"admissionFairSharingStatus": {"consumedResources": {"cpu": "100"}, "lastUpdate": "2020-01-01T00:00:00Z"}}}}`), metav1.PatchOptions{}, "status")
+	check(t, err)
+	suspended := func(job *batchv1.Job) { job.Spec.Suspend = new(true) }
+	heavy.submit("older", suspended)
+	light.submit("newer", suspended)
+
+	rig.StartDev(t, c.Kubeconfig, dir, "--config", config)
+	light.awaitRunning("newer")
+	heavy.awaitWaiting("older", noRoom)
+	mustBeUndisturbed(t, running, light.awaitRunning("running"))
+	heavy.eventually("the inherited usage to decay", func() error { cpus := heavy.consumed(); return is(90 < cpus && cpus < 100, true) })
+
+	light.deleteJob("running", metav1.DeletePropagationBackground)
+	heavy.awaitRunning("older")
+}
+
+// Webhooks must not depend on the stores, or their outage would stop all submissions.
+func TestWebhooksAnswerWithoutNATSAndPostgres(t *testing.T) {
+	t.Parallel()
+	c := newCluster(t)
+	dev := rig.StartDev(t, c.Kubeconfig, t.TempDir(), "--without", "ingest")
+	cutOff, _ := dev.Serve("ingest", "--nats-url", "nats://"+rig.Address(t), "--postgres-url", "postgres://"+rig.Address(t))
+	m := c.newTeam(t, 1)
+	m.eventually("the webhook", func() error {
+		job, err := c.client.BatchV1().Jobs(m.name).Create(t.Context(), m.manifest("probe"), metav1.CreateOptions{DryRun: []string{"All"}})
+		check(t, err)
+		return is(*job.Spec.Suspend, true)
+	})
+	m.submit("train")
+
+	check(t, cutOff.Stop())
+	dev.Serve("ingest")
+	m.awaitRunning("train")
+}
