@@ -1,6 +1,7 @@
 package main
 
 import (
+	"fmt"
 	"io"
 	"os"
 	"path/filepath"
@@ -12,6 +13,7 @@ import (
 	"k8s.io/client-go/rest"
 
 	"usher.dev/usher/libs/config"
+	"usher.dev/usher/libs/process"
 )
 
 func TestBadInputStopsStartUpWithItsCause(t *testing.T) {
@@ -31,7 +33,11 @@ func TestBadInputStopsStartUpWithItsCause(t *testing.T) {
 			t.Setenv(name, "")
 		}
 	}
-	const stores = " --listen 127.0.0.1:0 --nats-url nats://127.0.0.1:1 --postgres-url postgres://127.0.0.1:1"
+	port, err := process.FreePort()
+	if err != nil {
+		t.Fatal(err)
+	}
+	stores := fmt.Sprintf(" --listen 127.0.0.1:0 --nats-url nats://127.0.0.1:%[1]d --postgres-url postgres://127.0.0.1:%[1]d", port)
 
 	for line, want := range map[string]string{
 		"dev --data-dir d":                                     "--kubeconfig is required",

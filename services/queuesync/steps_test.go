@@ -31,8 +31,9 @@ func startPlan(epoch uint64) *plan {
 	}}
 }
 
-func stopPlan(epoch uint64) *plan {
-	p := startPlan(epoch)
+// stopPlan is the stop of epoch 2.
+func stopPlan() *plan {
+	p := startPlan(2)
 	p.stop = &state.Stop{Cause: state.Cause{Reason: state.StopLocalQueue}}
 	return p
 }
@@ -82,7 +83,7 @@ func TestAStartIsOneWriteAndAStopRestoresTheTemplate(t *testing.T) {
 	}
 	job.Status = batchv1.JobStatus{StartTime: new(metav1.Unix(1, 0)), Active: 1}
 
-	job = converge(t, job, stopPlan(2), 1)
+	job = converge(t, job, stopPlan(), 1)
 	if stamp := frameworks.StampOf(job); !frameworks.Suspended(job) || stamp.Started() || !stamp.HasAdmission() {
 		t.Fatalf("while its pods end, the Job is %v", job)
 	}
@@ -92,7 +93,7 @@ func TestAStartIsOneWriteAndAStopRestoresTheTemplate(t *testing.T) {
 	if restarted := converge(t, job, startPlan(3), 2); frameworks.Suspended(restarted) {
 		t.Error("it was not started again")
 	}
-	job = converge(t, job, stopPlan(2), 2)
+	job = converge(t, job, stopPlan(), 2)
 	if diff := cmp.Diff(submitted().Spec, job.Spec); diff != "" || frameworks.StampOf(job).HasAdmission() {
 		t.Errorf("the stamp is %s, and the spec differs:\n%s", frameworks.StampOf(job), diff)
 	}
@@ -100,17 +101,17 @@ func TestAStartIsOneWriteAndAStopRestoresTheTemplate(t *testing.T) {
 
 func TestAStaleReplicaCannotUndoANewerDecision(t *testing.T) {
 	// A stop is stamped even if the Job never started, or the late start would apply.
-	lateStart, stopped := jobStep(submitted(), startPlan(1)), converge(t, submitted(), stopPlan(2), 1)
+	lateStart, stopped := jobStep(submitted(), startPlan(1)), converge(t, submitted(), stopPlan(), 1)
 	if _, err := apply(lateStart, stopped); err == nil {
 		t.Error("with a stale cache, it restarted a stopped Job")
 	}
 	converge(t, stopped, startPlan(1), 0)
 
-	lateStop, restarted := jobStep(submitted(), stopPlan(2)), converge(t, stopped, startPlan(3), 1)
+	lateStop, restarted := jobStep(submitted(), stopPlan()), converge(t, stopped, startPlan(3), 1)
 	if _, err := apply(lateStop, restarted); err == nil {
 		t.Error("with a stale cache, it stopped a restarted Job")
 	}
-	converge(t, restarted, stopPlan(2), 0)
+	converge(t, restarted, stopPlan(), 0)
 }
 
 func TestAStartAppliesOnlyToWhatWasAdmitted(t *testing.T) {
@@ -132,7 +133,7 @@ func TestAStartAppliesOnlyToWhatWasAdmitted(t *testing.T) {
 
 func TestEditsDoNotDodgeAStop(t *testing.T) {
 	job := converge(t, submitted(), startPlan(1), 1)
-	stop := jobStep(job, stopPlan(2))
+	stop := jobStep(job, stopPlan())
 	job.Generation++
 	if job, err := apply(stop, job); err != nil || !frameworks.Suspended(job) {
 		t.Errorf("got %v, %v", job, err)
