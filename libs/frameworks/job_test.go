@@ -73,6 +73,16 @@ func TestAJobThatCannotBeAdmittedIsBlockedWithTheCause(t *testing.T) {
 	}
 }
 
+func TestTextThatIsNotUTF8CannotStopTheLog(t *testing.T) {
+	job := jobWithPod(t, `nodeSelector: {zone: east}`)
+	job.Spec.Template.Spec.NodeSelector["zone"] = "\xff"
+	job.Status.Conditions = []batchv1.JobCondition{{Type: batchv1.JobFailed, Status: "True", Message: "\xff"}}
+	fact := DescribeJob(job)
+	if _, err := proto.Marshal(fact); err != nil || !strings.Contains(fact.Blocked.GetMessage(), "UTF-8") {
+		t.Errorf("got %v and %v", fact.Blocked, err)
+	}
+}
+
 func TestFactsLeaveOutWhatThePodsRun(t *testing.T) {
 	job := jobWithPod(t, `containers: [{image: secret, command: [secret], args: [secret], env: [{name: secret, value: secret}]}]`)
 	if fact := fmt.Sprint(DescribeJob(job)); strings.Contains(fact, "secret") {

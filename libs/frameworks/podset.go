@@ -52,8 +52,9 @@ func addPodSet(fact *logv1.Workload, name string, count int32, template *corev1.
 			fact.WantsTopology = true
 		}
 	}
-	if proto.Size(fact.Demand) > maxDemandBytes {
-		block(fact, "Its requests, selectors, affinity and tolerations take over %d KiB, which is the limit", maxDemandBytes>>10)
+	// Kubernetes stores text that is not UTF-8, and a record cannot.
+	if data, err := proto.Marshal(fact.Demand); err != nil || len(data) > maxDemandBytes {
+		block(fact, "Its requests, selectors, affinity and tolerations must be valid UTF-8 of at most %d KiB", maxDemandBytes>>10)
 		podSet.Requests, podSet.NodeSelector, podSet.Affinity, podSet.Tolerations = nil, nil, nil, nil
 	}
 }
