@@ -110,10 +110,14 @@ func jobOf(pod *corev1.Pod) string {
 	return cmp.Or(pod.Labels[frameworks.PodOwnerLabel], pod.Labels[batchv1.ControllerUidLabel])
 }
 
+func (c *cluster) seesPods(job *logv1.Object) bool {
+	return c.pods.Find(job.Namespace+"/"+job.Uid) != nil
+}
+
 // hasPods reports whether any pod of a deleted Job has yet to end. The cache may
 // not have its newest pods, so the API server has the last word on "no".
 func (c *cluster) hasPods(ctx context.Context, job *logv1.Object) (bool, error) {
-	if c.pods.Find(job.Namespace+"/"+job.Uid) != nil {
+	if c.seesPods(job) {
 		return true, nil
 	}
 	pods, err := c.client.CoreV1().Pods(job.Namespace).List(ctx, metav1.ListOptions{

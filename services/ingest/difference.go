@@ -48,6 +48,10 @@ func (t *term) difference(ctx context.Context, c change) ([]*logv1.Event, error)
 			return nil, nil
 		}
 		return gone(&logv1.Gone{Uid: c.uid, Version: object.GetResourceVersion()}), nil
+	case was.holdsQuota && looksStopped(fact.GetWorkload()) && t.cluster.seesPods(fact):
+		// A Job's status trails its newest pods. This fact would free their quota, so
+		// it waits for the last of them to end, which brings us back.
+		return nil, nil
 	}
 
 	var events []*logv1.Event
@@ -63,6 +67,10 @@ func (t *term) difference(ctx context.Context, c change) ([]*logv1.Event, error)
 		}
 	}
 	return events, nil
+}
+
+func looksStopped(w *logv1.Workload) bool {
+	return w.GetFramework() != "" && !w.Running && !w.Draining
 }
 
 func sameState(old, fact *logv1.Object) bool {

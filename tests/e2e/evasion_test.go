@@ -12,6 +12,7 @@ import (
 	"k8s.io/client-go/rest"
 	kueue "sigs.k8s.io/kueue/apis/kueue/v1beta2"
 
+	"usher.dev/usher/libs/frameworks"
 	"usher.dev/usher/libs/kube"
 )
 
@@ -123,6 +124,24 @@ func TestTenantsCannotGetRoundQuota(t *testing.T) {
 			})
 		})
 	}
+
+	c.run(t, "pods that a stopped Job's status does not count hold its quota", 1, func(m *team) {
+		m.submit("holder")
+		holder := m.awaitRunning("holder")
+		pods, err := m.client.CoreV1().Pods(m.name).List(m.t.Context(), metav1.ListOptions{})
+		check(m.t, err)
+		stray := &corev1.Pod{ObjectMeta: named("stray"), Spec: pods.Items[0].Spec}
+		stray.Labels = map[string]string{"kueue.x-k8s.io/podset": "main", "usher.dev/job-uid": string(holder.UID)}
+		_, err = m.client.CoreV1().Pods(m.name).Create(m.t.Context(), stray, metav1.CreateOptions{})
+		check(m.t, err)
+
+		m.patchWorkload(m.workloadOf("holder"), `{"spec": {"active": false}}`)
+		m.eventually("its status to show no pods", func() error { return is(frameworks.HasPods(m.job("holder")), false) })
+		m.submit("waiter")
+		m.awaitWaiting("waiter", noRoom)
+		check(m.t, m.client.CoreV1().Pods(m.name).Delete(m.t.Context(), "stray", metav1.DeleteOptions{}))
+		m.awaitRunning("waiter")
+	})
 
 	c.run(t, "a running Job cannot grow", 2, func(m *team) {
 		m.submit("grower", func(job *batchv1.Job) { job.Spec.Completions = new(int32(9)) })
