@@ -18,6 +18,7 @@ import (
 	"usher.dev/usher/libs/host"
 	"usher.dev/usher/libs/install"
 	"usher.dev/usher/libs/kube"
+	"usher.dev/usher/libs/leader"
 	"usher.dev/usher/libs/localnats"
 	"usher.dev/usher/libs/localpg"
 	"usher.dev/usher/services/ingest/webhook"
@@ -105,12 +106,15 @@ func (d *dev) run(ctx context.Context) error {
 	d.log.URL, d.log.Replicas, d.awaitSync = nats.URL(), 1, true
 
 	var postgres *localpg.Server
-	if d.postgresURL == "" {
-		if postgres, err = localpg.Start(ctx, filepath.Join(dir.Path, "postgres"), dir.ports.Postgres); err != nil {
+	// A shell that has read DIR/env names the private server, which is still ours to start.
+	if private := filepath.Join(dir.Path, "postgres"); d.postgresURL == "" || localpg.IsURLOf(private, d.postgresURL) {
+		if postgres, err = localpg.Start(ctx, private, dir.ports.Postgres); err != nil {
 			return err
 		}
 		defer logFailure("stop Postgres", postgres.Stop)
 		d.postgresURL = postgres.URL()
+	} else if err := leader.Check(ctx, d.postgresURL); err != nil {
+		return fmt.Errorf("--postgres-url (or USHER_POSTGRES_URL): %w", err)
 	}
 	account, err := d.install(ctx, admin, dir)
 	if err != nil {

@@ -17,12 +17,9 @@ import (
 	"errors"
 	"fmt"
 	"hash/fnv"
-	"strconv"
-	"strings"
 	"time"
 
 	"github.com/jackc/pgx/v5"
-	"github.com/jackc/pgx/v5/pgconn"
 	"go.opentelemetry.io/otel/attribute"
 	"go.opentelemetry.io/otel/metric"
 	"golang.org/x/sync/errgroup"
@@ -48,31 +45,13 @@ type Election struct {
 
 // New checks the URL, but does not connect.
 func New(postgresURL, role string, service *host.Service) (*Election, error) {
-	config, err := parseURL(postgresURL)
+	config, err := configure(postgresURL)
 	if err != nil {
-		return nil, fmt.Errorf("read the Postgres URL: %w", err)
+		return nil, err
 	}
-	// A hot standby grants locks of its own.
-	config.ValidateConnect = pgconn.ValidateConnectTargetSessionAttrsReadWrite
 	config.RuntimeParams["application_name"] = "usher-" + role
-	if config.ConnectTimeout == 0 {
-		config.ConnectTimeout = leaseTime
-	}
 	leading, err := service.Meter.Int64Gauge("usher_leader", metric.WithDescription("1 while this process holds the role's lock."))
 	return &Election{role: role, config: config, service: service, leading: leading}, err
-}
-
-// parseURL first refuses the mistakes after which pgx would take the password for
-// something else, and so quote it in an error or send it to DNS.
-func parseURL(url string) (*pgx.ConnConfig, error) {
-	scheme, rest, _ := strings.Cut(url, "://")
-	if scheme != "postgres" && scheme != "postgresql" {
-		return nil, errors.New("it must begin with postgres:// or postgresql://")
-	}
-	if at := strings.LastIndex(rest, "@"); at >= 0 && strings.ContainsAny(rest[:at], "/@") {
-		return nil, errors.New("percent-encode each / in its user and password, and each @ but the one before its host")
-	}
-	return pgx.ParseConfig(url)
 }
 
 // Run calls term each time that this process wins the lock, until ctx ends. The
@@ -98,23 +77,12 @@ func (e *Election) Run(ctx context.Context, term func(context.Context) error) {
 }
 
 func (e *Election) campaign(ctx context.Context, term func(context.Context) error) error {
-	conn, err := pgx.ConnectConfig(ctx, e.config)
+	conn, err := openSession(ctx, e.config)
 	if err != nil {
-		return fmt.Errorf("connect to Postgres: %w", err)
+		return err
 	}
-	defer func() {
-		closing, cancel := context.WithTimeout(context.WithoutCancel(ctx), time.Second)
-		defer cancel()
-		_ = conn.Close(closing) // the lease frees the lock if this does not
-	}()
-
-	lease := strconv.FormatInt(leaseTime.Milliseconds(), 10)
-	if _, err := conn.Exec(ctx, `SELECT
-		set_config('idle_session_timeout', $1, false), set_config('idle_in_transaction_session_timeout', $1, false),
-		set_config('statement_timeout', '0', false), set_config('lock_timeout', '0', false)`, lease); err != nil {
-		return fmt.Errorf("set up the lease, which needs Postgres 14 or later: %w", err)
-	}
-	if _, err := conn.Exec(ctx, "SELECT pg_advisory_lock($1)", lockKey(e.role)); err != nil {
+	defer closeSession(ctx, conn)
+	if err := e.lock(ctx, conn); err != nil {
 		return fmt.Errorf("wait for the lock: %w", err)
 	}
 	e.service.Logger.Info("leading")
@@ -130,6 +98,16 @@ func (e *Election) campaign(ctx context.Context, term func(context.Context) erro
 		return errors.New("the term ended")
 	})
 	return group.Wait()
+}
+
+func (e *Election) lock(ctx context.Context, conn *pgx.Conn) error {
+	var won bool
+	if err := conn.QueryRow(ctx, "SELECT pg_try_advisory_lock($1)", lockKey(e.role)).Scan(&won); err != nil || won {
+		return err
+	}
+	e.service.Logger.Info("standing by: another process holds the lock")
+	_, err := conn.Exec(ctx, "SELECT pg_advisory_lock($1)", lockKey(e.role))
+	return err
 }
 
 func renew(ctx context.Context, conn *pgx.Conn) error {

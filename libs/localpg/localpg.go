@@ -46,6 +46,12 @@ func Start(ctx context.Context, dir string, port int) (*Server, error) {
 	return s, nil
 }
 
+// IsURLOf reports whether a server in dir once gave out that URL, on whatever port.
+func IsURLOf(dir, address string) bool {
+	kept, err := os.ReadFile(filepath.Join(dir, "password"))
+	return err == nil && strings.Contains(address, "//"+url.UserPassword(user, strings.TrimSpace(string(kept))).String()+"@")
+}
+
 // URL returns a superuser's connection string, password included.
 func (s *Server) URL() string { return s.url }
 

@@ -18,6 +18,8 @@ import (
 	"fmt"
 	"net"
 	"path/filepath"
+	"slices"
+	"time"
 
 	"golang.org/x/sync/errgroup"
 	"k8s.io/client-go/rest"
@@ -28,6 +30,7 @@ import (
 	"usher.dev/usher/libs/kube"
 	"usher.dev/usher/libs/leader"
 	"usher.dev/usher/libs/state"
+	logv1 "usher.dev/usher/proto/usher/log/v1"
 	"usher.dev/usher/services/ingest/webhook"
 )
 
@@ -44,8 +47,8 @@ type Config struct {
 	// WebhookCertDir holds tls.crt and tls.key. Without it no webhooks are served.
 	WebhookCertDir string
 
-	// AwaitSync keeps the service unready until the log has been synced. A replica
-	// behind a Service must not ask for it, or an outage of NATS would end the webhooks.
+	// AwaitSync keeps the service unready until the log has caught up with the cluster. A
+	// replica behind a Service must not ask for it, or an outage of NATS would end the webhooks.
 	AwaitSync bool
 }
 
@@ -71,6 +74,7 @@ func Run(ctx context.Context, c Config) error {
 	cluster := newCluster(client, c.Kueue)
 
 	group, ctx := errgroup.WithContext(ctx)
+	current := whenCurrent(ctx, log)
 	group.Go(func() error { return log.Follow(ctx) })
 	for _, watcher := range cluster.watchers {
 		group.Go(func() error { watcher.Run(ctx); return nil })
@@ -94,14 +98,29 @@ func Run(ctx context.Context, c Config) error {
 		return nil
 	})
 	if c.AwaitSync {
-		c.Service.Waiting("for the log to be synced")
-		if log.AwaitCaughtUp(ctx) != nil || log.Await(ctx, func(s *state.State) bool { return s.Synced > 0 }) != nil {
+		c.Service.Waiting("for the log to catch up with the cluster")
+		if <-current; ctx.Err() != nil {
 			return group.Wait()
 		}
 	}
 	c.Service.Ready()
 	return group.Wait()
 }
+
+// whenCurrent returns a channel that is closed when ctx ends, or once the leader, who
+// may be another process, has vouched for the log since now. An old sync mark will not do.
+func whenCurrent(ctx context.Context, log *eventlog.Log) <-chan struct{} {
+	began := time.Now()
+	ctx, vouched := context.WithCancel(ctx)
+	context.AfterFunc(ctx, log.Observe(func(s *state.State, effects state.Effects) {
+		if s.Time.After(began) && slices.ContainsFunc(effects.Record.Events, vouches) {
+			vouched()
+		}
+	}))
+	return ctx.Done()
+}
+
+func vouches(e *logv1.Event) bool { return e.GetSynced() != nil || e.GetHeartbeat() != nil }
 
 func listenForWebhooks(ctx context.Context, c Config) (net.Listener, error) {
 	if c.WebhookCertDir == "" {

@@ -23,6 +23,7 @@ func TestDevCarriesOnWhereItStopped(t *testing.T) {
 	m.submit("steady")
 	m.submit("job-0")
 	steady := m.awaitRunning("steady")
+	var env []string
 
 	for i, outage := range []struct {
 		name  string
@@ -30,6 +31,7 @@ func TestDevCarriesOnWhereItStopped(t *testing.T) {
 	}{
 		{"SIGTERM", func() { check(t, dev.Stop()) }},
 		{"SIGKILL", func() { dev.Kill() }},
+		{"a stop, from a shell that has read DIR/env", func() { check(t, dev.Stop()); env = dev.Env() }},
 		{"the loss of the log", func() { check(t, dev.Stop()); check(t, os.RemoveAll(filepath.Join(dir, "nats"))) }},
 	} {
 		t.Log("after", outage.name)
@@ -41,7 +43,7 @@ func TestDevCarriesOnWhereItStopped(t *testing.T) {
 
 		outage.cause()
 		m.deleteJob(current, metav1.DeletePropagationBackground) // an event that nobody sees
-		dev = rig.StartDev(t, c.Kubeconfig, dir, "--config", config)
+		dev = rig.StartDevWithEnv(t, env, c.Kubeconfig, dir, "--config", config)
 
 		m.awaitRunning(next)
 		m.submit(last)

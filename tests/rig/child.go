@@ -22,12 +22,6 @@ type Child struct {
 	log string
 }
 
-// StartUsher starts usher with the given arguments.
-func StartUsher(t testing.TB, args ...string) *Child {
-	t.Helper()
-	return Start(t, process.Command{Path: Usher(t), Args: args})
-}
-
 // Start starts any program. It chooses the log file, and adds command.Env to this process's
 // environment, less the developer's own USHER_* and KUBECONFIG variables.
 func Start(t testing.TB, command process.Command) *Child {

@@ -20,8 +20,15 @@ type Dev struct {
 // StartDev starts `usher dev` on a data directory, with any further flags, and waits until it is ready.
 func StartDev(t testing.TB, kubeconfig, dataDir string, flags ...string) *Dev {
 	t.Helper()
+	return StartDevWithEnv(t, nil, kubeconfig, dataDir, flags...)
+}
+
+// StartDevWithEnv is StartDev from a shell that has those variables.
+func StartDevWithEnv(t testing.TB, env []string, kubeconfig, dataDir string, flags ...string) *Dev {
+	t.Helper()
 	dev := &Dev{Address: Address(t), DataDir: dataDir}
-	dev.Child = StartUsher(t, append([]string{"dev", "--kubeconfig", kubeconfig, "--data-dir", dataDir, "--listen", dev.Address}, flags...)...)
+	args := append([]string{"dev", "--kubeconfig", kubeconfig, "--data-dir", dataDir, "--listen", dev.Address}, flags...)
+	dev.Child = Start(t, process.Command{Path: Usher(t), Args: args, Env: env})
 	dev.AwaitReady(dev.Address)
 	return dev
 }

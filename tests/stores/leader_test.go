@@ -60,6 +60,7 @@ func TestTheHolderKeepsTheLockUntilItStops(t *testing.T) {
 	})
 	must(t, context.Cause(held.ctx))
 	standby.wantNoTerm()
+	standby.logged.await(t, "standing by")
 
 	holder.stop()
 	standby.awaitTerm()
