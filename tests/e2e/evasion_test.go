@@ -95,6 +95,7 @@ func TestTenantsCannotGetRoundQuota(t *testing.T) {
 	})
 
 	c.run(t, "the orphaned pods of a deleted Job hold its quota", 1, func(m *team) {
+		m.awaitGarbageCollector()
 		m.submit("holder")
 		m.awaitRunning("holder")
 		orphan := m.workloadOf("holder")
@@ -207,6 +208,19 @@ func TestTenantsCannotGetRoundQuota(t *testing.T) {
 			check(t, is(job.Annotations[stampAnnotation], "kept"))
 			m.awaitComplete("system")
 		}
+	})
+}
+
+// awaitGarbageCollector waits until that knows of Workloads. It looks for new kinds twice
+// a minute, and later deletes a Workload that it would have orphaned.
+func (m *team) awaitGarbageCollector() {
+	m.t.Helper()
+	m.createWorkload("garbage", func(w *kueue.Workload) {
+		w.Spec.QueueName = "none"
+		w.OwnerReferences = []metav1.OwnerReference{{APIVersion: "v1", Kind: "ConfigMap", Name: "none", UID: "none"}}
+	})
+	m.eventually("the garbage collector", func() error {
+		return isGone(m.client.Workloads(m.name).Get(m.t.Context(), "garbage", metav1.GetOptions{}))
 	})
 }
 
