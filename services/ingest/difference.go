@@ -9,7 +9,6 @@ import (
 	kueue "sigs.k8s.io/kueue/apis/kueue/v1beta2"
 
 	"usher.dev/usher/libs/frameworks"
-	"usher.dev/usher/libs/quota"
 	"usher.dev/usher/libs/state"
 	logv1 "usher.dev/usher/proto/usher/log/v1"
 )
@@ -94,9 +93,7 @@ func (t *term) deletion(ctx context.Context, c change, object metav1.Object, was
 	}
 	var podsRemain bool
 	if w, ok := object.(*kueue.Workload); ok {
-		// Its owner's controller gives up the admission once the pods have ended.
-		podsRemain = was.holdsQuota && metav1.GetControllerOfNoCopy(w) != nil && w.Status.Admission != nil &&
-			frameworks.DescribeWorkload(w).Finished == nil
+		podsRemain = was.holdsQuota && ownerRunsPods(w)
 	} else if was.holdsQuota && c.kind == state.KindJob {
 		if podsRemain, err = t.cluster.hasPods(ctx, was.fact); err != nil {
 			return nil, err
@@ -108,47 +105,8 @@ func (t *term) deletion(ctx context.Context, c change, object metav1.Object, was
 	return gone(&logv1.Gone{Uid: c.uid, PodsRemain: podsRemain}), nil
 }
 
-// adoption returns the start or stop that a workload shows and the log lacks.
-func (t *term) adoption(object metav1.Object, fact *logv1.Workload, was logged) *logv1.Adopted {
-	if fact == nil {
-		return nil
-	}
-	adopted := &logv1.Adopted{Uid: string(object.GetUID())}
-	switch {
-	case fact.StampEpoch > was.epoch:
-		stamp := frameworks.StampOf(object)
-		adopted.Epoch, adopted.StopReason = stamp.Epoch, frameworks.Shorten(stamp.Stopped)
-		if fact.Finished == nil {
-			adopted.Admission = stamp.Admission()
-		}
-	case was.firstSync && was.epoch == 0 && fact.Finished == nil:
-		// Whoever ran before left its admissions in Workload status. Later on, one
-		// that is found there without a stamp was not made by a scheduler.
-		w := t.cluster.workloads.Get(object.GetNamespace(), fact.WorkloadName)
-		if w == nil || w.Status.Admission == nil {
-			return nil
-		}
-		adopted.Epoch, adopted.Admission = 1, frameworks.AdmissionInStatus(w)
-	default:
-		return nil
-	}
-	if proto.Size(adopted) > maxDefinitionBytes {
-		adopted.Admission = nil
-	}
-	return adopted
-}
-
-func usageInStatus(lq *kueue.LocalQueue) *logv1.UsageAdopted {
-	f := lq.Status.FairSharing
-	if f == nil || f.AdmissionFairSharingStatus == nil || len(f.AdmissionFairSharingStatus.ConsumedResources) == 0 {
-		return nil
-	}
-	usage := &logv1.UsageAdopted{Namespace: lq.Namespace, Name: lq.Name, Consumed: map[string]float64{}}
-	for resource, consumed := range f.AdmissionFairSharingStatus.ConsumedResources {
-		usage.Consumed[string(resource)] = min(max(0, consumed.AsApproximateFloat64()), quota.MaxAmount)
-	}
-	if proto.Size(usage) > maxDefinitionBytes {
-		return nil
-	}
-	return usage
+// ownerRunsPods reports whether a standalone Workload that is being deleted still needs
+// its quota. Its owner's controller gives up the admission once the pods have ended.
+func ownerRunsPods(w *kueue.Workload) bool {
+	return metav1.GetControllerOfNoCopy(w) != nil && w.Status.Admission != nil && frameworks.DescribeWorkload(w).Finished == nil
 }

@@ -96,7 +96,9 @@ func (t *term) sync(ctx context.Context) error {
 			keys, cached[uid] = append(keys, objectKey{kind, uid}), true
 		}
 	}
+	var first bool
 	t.log.Read(func(s *state.State) {
+		first = s.Synced == 0
 		for o := range s.Objects() {
 			if !cached[o.Uid] {
 				keys = append(keys, objectKey{state.KindOf(o), o.Uid})
@@ -112,8 +114,26 @@ func (t *term) sync(ctx context.Context) error {
 			return err
 		}
 	}
+	if first {
+		if err := t.addLeftovers(ctx); err != nil {
+			return err
+		}
+	}
 	t.batch.Add(&logv1.Event{Kind: &logv1.Event_Synced{Synced: &logv1.Synced{}}})
 	return t.flush(ctx)
+}
+
+func (t *term) addLeftovers(ctx context.Context) error {
+	for _, w := range t.cluster.workloads.List() {
+		events, err := t.cluster.leftover(ctx, w)
+		if err == nil {
+			err = t.add(ctx, events...)
+		}
+		if err != nil {
+			return err
+		}
+	}
+	return nil
 }
 
 // drain logs the backlog. Whatever changes meanwhile shares the next record.

@@ -37,6 +37,7 @@ func TestDevCarriesOnWhereItStopped(t *testing.T) {
 		t.Log("after", outage.name)
 		current, next, last := fmt.Sprint("job-", i), fmt.Sprint("job-", i+1), fmt.Sprint("last-", i)
 		m.awaitRunning(current)
+		m.awaitAdmitted(m.workloadOf(current))
 		m.submit(next)
 		m.awaitWaiting(next, noRoom)
 		used := m.consumed()
@@ -56,6 +57,35 @@ func TestDevCarriesOnWhereItStopped(t *testing.T) {
 		}
 		mustBeUndisturbed(t, steady, m.job("steady"))
 	}
+}
+
+func TestAnEmptyLogCountsThePodsOfDeletedWorkloads(t *testing.T) {
+	t.Parallel()
+	c := newCluster(t)
+	dev := rig.StartDev(t, c.Kubeconfig, t.TempDir())
+	m := c.newTeam(t, 2)
+	m.submit("holder")
+	m.createWorkload("owned", m.withOwner, func(w *kueue.Workload) { w.Finalizers = []string{"example.com/pods"} })
+	m.awaitRunning("holder")
+	m.awaitAdmitted("owned")
+	m.awaitAdmitted(m.workloadOf("holder"))
+	m.deleteJob("holder", metav1.DeletePropagationOrphan)
+	check(t, c.client.Workloads(m.name).Delete(t.Context(), "owned", metav1.DeleteOptions{}))
+	m.eventually("the Job to go", func() error {
+		return isGone(c.client.BatchV1().Jobs(m.name).Get(t.Context(), "holder", metav1.GetOptions{}))
+	})
+
+	check(t, dev.Stop())
+	rig.StartDev(t, c.Kubeconfig, t.TempDir())
+	m.submit("first")
+	m.awaitWaiting("first", noRoom)
+	check(t, c.client.CoreV1().Pods(m.name).DeleteCollection(t.Context(), metav1.DeleteOptions{}, metav1.ListOptions{}))
+	m.awaitRunning("first")
+
+	m.submit("second")
+	m.awaitWaiting("second", noRoom)
+	m.patchWorkload("owned", finished, "status")
+	m.awaitRunning("second")
 }
 
 func mustBeUndisturbed(t *testing.T, before, after *batchv1.Job) {

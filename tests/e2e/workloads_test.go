@@ -55,11 +55,7 @@ func TestStandaloneWorkloads(t *testing.T) {
 	})
 
 	c.run(t, "one with an owner keeps its quota until the owner lets go", 1, func(m *team) {
-		owner, err := m.client.CoreV1().ConfigMaps(m.name).Create(m.t.Context(), &corev1.ConfigMap{ObjectMeta: named("owner")}, metav1.CreateOptions{})
-		check(m.t, err)
-		m.createWorkload("owned", func(w *kueue.Workload) {
-			w.OwnerReferences = []metav1.OwnerReference{*metav1.NewControllerRef(owner, corev1.SchemeGroupVersion.WithKind("ConfigMap"))}
-		})
+		m.createWorkload("owned", m.withOwner)
 		m.awaitAdmitted("owned")
 		m.patchWorkload("owned", `{"spec": {"active": false}}`)
 		m.awaitCondition("owned", kueue.WorkloadEvicted, "True", "Deactivated")
@@ -90,6 +86,14 @@ func (m *team) createWorkload(name string, edits ...func(*kueue.Workload)) {
 	}
 	_, err := m.client.Workloads(m.name).Create(m.t.Context(), w, metav1.CreateOptions{})
 	check(m.t, err)
+}
+
+// withOwner gives a Workload a controller, which the test then plays.
+func (m *team) withOwner(w *kueue.Workload) {
+	m.t.Helper()
+	owner, err := m.client.CoreV1().ConfigMaps(m.name).Create(m.t.Context(), &corev1.ConfigMap{ObjectMeta: named(w.Name)}, metav1.CreateOptions{})
+	check(m.t, err)
+	w.OwnerReferences = []metav1.OwnerReference{*metav1.NewControllerRef(owner, corev1.SchemeGroupVersion.WithKind("ConfigMap"))}
 }
 
 func (m *team) awaitAdmitted(workload string) *kueue.Workload {
