@@ -3,7 +3,6 @@ package state
 import (
 	"cmp"
 	"strings"
-	"time"
 
 	logv1 "usher.dev/usher/proto/usher/log/v1"
 )
@@ -53,27 +52,6 @@ type Name struct {
 
 func nameOf(o *logv1.Object) Name { return Name{KindOf(o), o.Namespace, o.Name} }
 
-// CompareVersions orders two resourceVersions of one kind: decimals of any length.
-func CompareVersions(a, b string) int {
-	return cmp.Or(cmp.Compare(len(a), len(b)), strings.Compare(a, b))
-}
-
-// IsNews reports whether the fold would accept o, which it does unless it has
-// seen that version or a later one, of o or of an object that took its name.
-func (s *State) IsNews(o *logv1.Object) bool {
-	if t, buried := s.tombstones.byUID[o.Uid]; buried && (t.version == "" || CompareVersions(o.Version, t.version) <= 0) {
-		return false
-	}
-	known := s.objects[o.Uid]
-	if w := s.workloads[o.Uid]; w != nil && w.Gone {
-		return false
-	}
-	if known == nil && o.GetWorkload() == nil {
-		known = s.named[nameOf(o)]
-	}
-	return known == nil || CompareVersions(o.Version, known.Version) > 0
-}
-
 func (s *State) observe(o *logv1.Object) {
 	if !s.IsNews(o) {
 		return
@@ -92,18 +70,18 @@ func (s *State) observe(o *logv1.Object) {
 	old := s.named[name]
 	if old != nil && old.Uid != o.Uid { // deleted and re-created, and the Gone is yet to come
 		delete(s.objects, old.Uid)
-		s.tombstones.add(old.Uid, "", s.Time)
+		s.tombstones.add(old.Uid, edition{}, s.Time)
 	}
 	s.named[name] = o
 	s.redefine(name, old, o)
 }
 
 func (s *State) withdraw(gone *logv1.Gone) {
-	o := s.objects[gone.Uid]
-	if o != nil && gone.Version != "" && CompareVersions(gone.Version, o.Version) <= 0 {
+	o, at := s.objects[gone.Uid], edition{gone.Version, gone.Turn}
+	if o != nil && at.version != "" && !at.follows(editionOf(o)) {
 		return
 	}
-	s.tombstones.add(gone.Uid, gone.Version, s.Time)
+	s.tombstones.add(gone.Uid, at, s.Time)
 	switch w := s.workloads[gone.Uid]; {
 	case w != nil && w.Reservation != nil && gone.PodsRemain:
 		if !w.Gone {
@@ -176,37 +154,4 @@ func (s *State) findPodDefault() string {
 		}
 	}
 	return name
-}
-
-// tombstoneLife bounds memory. A late fact comes only from a new ingest leader's
-// lagging cache, which is seconds behind and withdraws the fact as it catches up.
-const tombstoneLife = time.Hour
-
-// tombstones remember withdrawn objects, so that a late fact cannot revive one.
-type tombstones struct {
-	byUID  map[string]tombstone
-	oldest []tombstone
-}
-
-type tombstone struct {
-	uid     string
-	version string // empty if the object can never return
-	expires time.Time
-}
-
-func (t *tombstones) add(uid, version string, now time.Time) {
-	if old, found := t.byUID[uid]; found && (old.version == "" || version != "" && CompareVersions(version, old.version) <= 0) {
-		return
-	}
-	stone := tombstone{uid, version, now.Add(tombstoneLife)}
-	t.byUID[uid] = stone
-	t.oldest = append(t.oldest, stone)
-}
-
-func (t *tombstones) expire(now time.Time) {
-	for ; len(t.oldest) > 0 && t.oldest[0].expires.Before(now); t.oldest = t.oldest[1:] {
-		if stone := t.oldest[0]; t.byUID[stone.uid] == stone {
-			delete(t.byUID, stone.uid)
-		}
-	}
 }

@@ -24,6 +24,14 @@ func TestVersionsCompareAsNumbers(t *testing.T) {
 
 func TestOnlyAWithdrawnObjectCanReturn(t *testing.T) {
 	s := New()
+	inTurn := func(turn uint32, e *logv1.Event) *logv1.Event {
+		if o := e.GetObserved(); o != nil {
+			o.Turn = turn
+		} else {
+			e.GetGone().Turn = turn
+		}
+		return e
+	}
 	for _, step := range []struct {
 		name    string
 		event   *logv1.Event
@@ -34,6 +42,10 @@ func TestOnlyAWithdrawnObjectCanReturn(t *testing.T) {
 		{"a late fact", observed(flavorAt("2")), false},
 		{"a later version", observed(flavorAt("4")), true},
 		{"the withdrawal again", gone("f", "3"), true},
+		{"withdrawn with no new version", inTurn(1, gone("f", "4")), false},
+		{"the fact before that again", observed(flavorAt("4")), false},
+		{"back with no new version", inTurn(2, observed(flavorAt("4"))), true},
+		{"that withdrawal again", inTurn(1, gone("f", "4")), true},
 		{"deleted", gone("f", ""), false},
 		{"a withdrawal after the deletion", gone("f", "5"), false},
 		{"any version after the deletion", observed(flavorAt("99")), false},

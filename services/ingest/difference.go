@@ -5,6 +5,7 @@ import (
 	"time"
 
 	"google.golang.org/protobuf/proto"
+	batchv1 "k8s.io/api/batch/v1"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	kueue "sigs.k8s.io/kueue/apis/kueue/v1beta2"
 
@@ -31,6 +32,9 @@ func (t *term) difference(ctx context.Context, c change) ([]*logv1.Event, error)
 	object, fact := t.cluster.sources[c.kind].look(c.uid)
 	var was logged
 	t.log.Read(func(s *state.State) {
+		if fact != nil {
+			fact.Turn = s.TurnToReturn(fact.Uid, fact.Version)
+		}
 		was = logged{fact: s.Object(c.uid), news: fact != nil && s.IsNews(fact), firstSync: s.Synced == 0}
 		if w := s.Workload(c.uid); w != nil {
 			was.epoch, was.holdsQuota, was.gone = w.Epoch, w.Reservation != nil, w.Gone
@@ -43,10 +47,7 @@ func (t *term) difference(ctx context.Context, c change) ([]*logv1.Event, error)
 		// A workload that is being deleted starts no more pods, whatever holds it back.
 		return t.deletion(ctx, c, object, was)
 	case fact == nil:
-		if was.fact == nil || state.CompareVersions(object.GetResourceVersion(), was.fact.Version) <= 0 {
-			return nil, nil
-		}
-		return gone(&logv1.Gone{Uid: c.uid, Version: object.GetResourceVersion()}), nil
+		return withdrawal(object, was), nil
 	case was.holdsQuota && looksStopped(fact.GetWorkload()) && t.cluster.seesPods(fact):
 		// A Job's status trails its newest pods. This fact would free their quota, so
 		// it waits for the last of them to end, which brings us back.
@@ -77,6 +78,24 @@ func sameState(old, fact *logv1.Object) bool {
 }
 
 func gone(e *logv1.Gone) []*logv1.Event { return []*logv1.Event{{Kind: &logv1.Event_Gone{Gone: e}}} }
+
+// withdrawal takes out of the log an object that exists, but no longer concerns Usher.
+func withdrawal(object metav1.Object, was logged) []*logv1.Event {
+	if was.fact == nil || state.CompareVersions(object.GetResourceVersion(), was.fact.Version) < 0 {
+		return nil
+	}
+	// A start cannot test the namespace's labels, so one that is on its way will land.
+	if job, ok := object.(*batchv1.Job); ok && was.holdsQuota {
+		if now := frameworks.DescribeJob(job); now.StampEpoch < was.epoch && now.Finished == nil && proto.Equal(now.Demand, was.fact.GetWorkload().GetDemand()) {
+			return nil
+		}
+	}
+	e := &logv1.Gone{Uid: was.fact.Uid, Version: object.GetResourceVersion()}
+	if e.Version == was.fact.Version {
+		e.Turn = was.fact.Turn + 1
+	}
+	return gone(e)
+}
 
 // deletion withdraws an object that is being deleted, or is not cached at all.
 func (t *term) deletion(ctx context.Context, c change, object metav1.Object, was logged) (_ []*logv1.Event, err error) {

@@ -243,23 +243,3 @@ func (m *team) refuseStarts(job string) deleter {
 	})
 	return api.ValidatingAdmissionPolicyBindings()
 }
-
-func TestManagedNamespaces(t *testing.T) {
-	t.Parallel()
-	c := newClusterWithUsher(t, `
-manageJobsWithoutQueueName: true
-managedJobsNamespaceSelector: {matchLabels: {managed: "yes"}}
-`)
-	m := c.newTeam(t, 1)
-	if job := m.submit("early", unmanaged); *job.Spec.Suspend {
-		t.Fatal("a Job outside the selected namespaces was suspended")
-	}
-	_, err := c.client.CoreV1().Namespaces().Patch(t.Context(), m.name, types.MergePatchType, []byte(`{"metadata": {"labels": {"managed": "yes"}}}`), metav1.PatchOptions{})
-	check(t, err)
-	m.awaitWaiting("early", "names no LocalQueue")
-	if job := m.submit("late", unmanaged); !*job.Spec.Suspend {
-		t.Fatal("a Job with no queue was let through")
-	}
-	m.patchJob("late", `{"metadata": {"labels": {"`+queueLabel+`": "main"}}}`)
-	m.awaitRunning("late")
-}

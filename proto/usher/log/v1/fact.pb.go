@@ -80,6 +80,9 @@ type Object struct {
 	Namespace string                 `protobuf:"bytes,2,opt,name=namespace,proto3" json:"namespace,omitempty"`
 	Name      string                 `protobuf:"bytes,3,opt,name=name,proto3" json:"name,omitempty"`
 	Version   string                 `protobuf:"bytes,4,opt,name=version,proto3" json:"version,omitempty"`
+	// Orders what is said of one version. A job can leave Usher's scope and return
+	// without being written to, as when its namespace is relabelled.
+	Turn uint32 `protobuf:"varint,13,opt,name=turn,proto3" json:"turn,omitempty"`
 	// Types that are valid to be assigned to Kind:
 	//
 	//	*Object_CoreNamespace
@@ -151,6 +154,13 @@ func (x *Object) GetVersion() string {
 		return x.Version
 	}
 	return ""
+}
+
+func (x *Object) GetTurn() uint32 {
+	if x != nil {
+		return x.Turn
+	}
+	return 0
 }
 
 func (x *Object) GetKind() isObject_Kind {
@@ -289,8 +299,9 @@ type Gone struct {
 	state protoimpl.MessageState `protogen:"open.v1"`
 	Uid   string                 `protobuf:"bytes,1,opt,name=uid,proto3" json:"uid,omitempty"`
 	// Empty if the object was deleted. Otherwise the version at which it ceased to
-	// concern Usher; a later version may bring it back.
+	// concern Usher; a later version or turn may bring it back.
 	Version string `protobuf:"bytes,2,opt,name=version,proto3" json:"version,omitempty"`
+	Turn    uint32 `protobuf:"varint,4,opt,name=turn,proto3" json:"turn,omitempty"`
 	// The workload's pods still run. It keeps its quota until a Gone without this.
 	PodsRemain    bool `protobuf:"varint,3,opt,name=pods_remain,json=podsRemain,proto3" json:"pods_remain,omitempty"`
 	unknownFields protoimpl.UnknownFields
@@ -339,6 +350,13 @@ func (x *Gone) GetVersion() string {
 		return x.Version
 	}
 	return ""
+}
+
+func (x *Gone) GetTurn() uint32 {
+	if x != nil {
+		return x.Turn
+	}
+	return 0
 }
 
 func (x *Gone) GetPodsRemain() bool {
@@ -1569,12 +1587,13 @@ var File_usher_log_v1_fact_proto protoreflect.FileDescriptor
 
 const file_usher_log_v1_fact_proto_rawDesc = "" +
 	"\n" +
-	"\x17usher/log/v1/fact.proto\x12\fusher.log.v1\"\xfd\x04\n" +
+	"\x17usher/log/v1/fact.proto\x12\fusher.log.v1\"\x91\x05\n" +
 	"\x06Object\x12\x10\n" +
 	"\x03uid\x18\x01 \x01(\tR\x03uid\x12\x1c\n" +
 	"\tnamespace\x18\x02 \x01(\tR\tnamespace\x12\x12\n" +
 	"\x04name\x18\x03 \x01(\tR\x04name\x12\x18\n" +
-	"\aversion\x18\x04 \x01(\tR\aversion\x12@\n" +
+	"\aversion\x18\x04 \x01(\tR\aversion\x12\x12\n" +
+	"\x04turn\x18\r \x01(\rR\x04turn\x12@\n" +
 	"\x0ecore_namespace\x18\x05 \x01(\v2\x17.usher.log.v1.NamespaceH\x00R\rcoreNamespace\x12.\n" +
 	"\x06flavor\x18\x06 \x01(\v2\x14.usher.log.v1.FlavorH\x00R\x06flavor\x12A\n" +
 	"\rcluster_queue\x18\a \x01(\v2\x1a.usher.log.v1.ClusterQueueH\x00R\fclusterQueue\x12;\n" +
@@ -1585,10 +1604,11 @@ const file_usher_log_v1_fact_proto_rawDesc = "" +
 	" \x01(\v2\x1b.usher.log.v1.PriorityClassH\x00R\x10podPriorityClass\x124\n" +
 	"\bworkload\x18\v \x01(\v2\x16.usher.log.v1.WorkloadH\x00R\bworkload\x12A\n" +
 	"\rworkload_edit\x18\f \x01(\v2\x1a.usher.log.v1.WorkloadEditH\x00R\fworkloadEditB\x06\n" +
-	"\x04kind\"S\n" +
+	"\x04kind\"g\n" +
 	"\x04Gone\x12\x10\n" +
 	"\x03uid\x18\x01 \x01(\tR\x03uid\x12\x18\n" +
-	"\aversion\x18\x02 \x01(\tR\aversion\x12\x1f\n" +
+	"\aversion\x18\x02 \x01(\tR\aversion\x12\x12\n" +
+	"\x04turn\x18\x04 \x01(\rR\x04turn\x12\x1f\n" +
 	"\vpods_remain\x18\x03 \x01(\bR\n" +
 	"podsRemain\"\x83\x01\n" +
 	"\tNamespace\x12;\n" +

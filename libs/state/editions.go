@@ -1,0 +1,90 @@
+package state
+
+import (
+	"cmp"
+	"strings"
+	"time"
+
+	logv1 "usher.dev/usher/proto/usher/log/v1"
+)
+
+// CompareVersions orders two resourceVersions of one kind: decimals of any length.
+func CompareVersions(a, b string) int {
+	return cmp.Or(cmp.Compare(len(a), len(b)), strings.Compare(a, b))
+}
+
+// edition orders the facts about one object.
+type edition struct {
+	version string
+	turn    uint32
+}
+
+func editionOf(o *logv1.Object) edition { return edition{o.Version, o.Turn} }
+
+func (e edition) follows(old edition) bool {
+	return cmp.Or(CompareVersions(e.version, old.version), cmp.Compare(e.turn, old.turn)) > 0
+}
+
+// IsNews reports whether the fold would accept o, which it does unless it has
+// seen that edition or a later one, of o or of an object that took its name.
+func (s *State) IsNews(o *logv1.Object) bool {
+	if !s.tombstones.allow(o.Uid, editionOf(o)) {
+		return false
+	}
+	known := s.objects[o.Uid]
+	if w := s.workloads[o.Uid]; w != nil && w.Gone {
+		return false
+	}
+	if known == nil && o.GetWorkload() == nil {
+		known = s.named[nameOf(o)]
+	}
+	return known == nil || editionOf(o).follows(editionOf(known))
+}
+
+// TurnToReturn returns the turn that a fact needs to bring back an object that was
+// withdrawn at that very version, and 0 for any other.
+func (s *State) TurnToReturn(uid, version string) uint32 {
+	if t, buried := s.tombstones.byUID[uid]; buried && s.objects[uid] == nil && t.at.version == version {
+		return t.at.turn + 1
+	}
+	return 0
+}
+
+// tombstoneLife bounds memory. A late fact comes only from a new ingest leader's
+// lagging cache, which is seconds behind and withdraws the fact as it catches up.
+const tombstoneLife = time.Hour
+
+// tombstones remember withdrawn objects, so that a late fact cannot revive one.
+type tombstones struct {
+	byUID  map[string]tombstone
+	oldest []tombstone
+}
+
+type tombstone struct {
+	uid     string
+	at      edition // has no version if the object can never return
+	expires time.Time
+}
+
+// allow reports whether a fact comes after the object's withdrawal, if it had one.
+func (t *tombstones) allow(uid string, e edition) bool {
+	stone, buried := t.byUID[uid]
+	return !buried || stone.at.version != "" && e.follows(stone.at)
+}
+
+func (t *tombstones) add(uid string, at edition, now time.Time) {
+	if old, buried := t.byUID[uid]; buried && (old.at.version == "" || at.version != "" && !at.follows(old.at)) {
+		return
+	}
+	stone := tombstone{uid, at, now.Add(tombstoneLife)}
+	t.byUID[uid] = stone
+	t.oldest = append(t.oldest, stone)
+}
+
+func (t *tombstones) expire(now time.Time) {
+	for ; len(t.oldest) > 0 && t.oldest[0].expires.Before(now); t.oldest = t.oldest[1:] {
+		if stone := t.oldest[0]; t.byUID[stone.uid] == stone {
+			delete(t.byUID, stone.uid)
+		}
+	}
+}
