@@ -24,6 +24,16 @@ import (
 	"usher.dev/usher/libs/serverdir"
 )
 
+// What a data directory holds. The devFile is written first, and marks the rest as ours.
+const (
+	devFileName    = "dev.json"
+	envName        = "env"
+	kubeconfigName = "kubeconfig"
+	natsName       = "nats"
+	postgresName   = "postgres"
+	webhookName    = "webhook"
+)
+
 // dataDir is the directory of one `usher dev`, which has it to itself until Close.
 type dataDir struct {
 	*serverdir.Dir
@@ -43,6 +53,27 @@ type devFile struct {
 	// Cluster is the UID of kube-system, which lasts as long as the cluster does.
 	Cluster string `json:"cluster"`
 	Ports   ports  `json:"ports"`
+}
+
+func exists(dir, name string) bool {
+	_, err := os.Lstat(filepath.Join(dir, name))
+	return err == nil
+}
+
+// checkDataDir refuses a directory in which `usher dev` would replace someone's files.
+func checkDataDir(path string) error {
+	for _, name := range []string{envName, kubeconfigName, kubeconfigName + ".token", natsName, postgresName, webhookName} {
+		if exists(path, name) && !exists(path, devFileName) {
+			return fmt.Errorf("--data-dir: usher dev would overwrite %s, which it did not make; name a new or empty directory", filepath.Join(path, name))
+		}
+	}
+	return nil
+}
+
+// isAccountKubeconfig reports whether path is the one that some `usher dev` writes at each start.
+func isAccountKubeconfig(path string) bool {
+	path, err := filepath.EvalSymlinks(path)
+	return err == nil && filepath.Base(path) == kubeconfigName && exists(filepath.Dir(path), devFileName)
 }
 
 func openDataDir(ctx context.Context, path string, admin *rest.Config) (*dataDir, error) {
@@ -77,14 +108,13 @@ func identify(ctx context.Context, admin *rest.Config) (string, error) {
 }
 
 func (d *dataDir) resume(ctx context.Context, cluster string) error {
-	const name = "dev.json"
 	file := devFile{Cluster: cluster}
-	data, err := os.ReadFile(filepath.Join(d.Path, name))
+	data, err := os.ReadFile(filepath.Join(d.Path, devFileName))
 	if err == nil {
 		err = json.Unmarshal(data, &file)
 	}
 	if err != nil && !errors.Is(err, fs.ErrNotExist) {
-		return fmt.Errorf("read %s: %w", name, err)
+		return fmt.Errorf("read %s: %w", devFileName, err)
 	}
 	// Versions mean nothing across clusters, so the old log would hide the new objects.
 	if file.Cluster != cluster {
@@ -101,7 +131,7 @@ func (d *dataDir) resume(ctx context.Context, cluster string) error {
 	if data, err = json.Marshal(file); err != nil {
 		return err
 	}
-	return d.write(name, data)
+	return d.write(devFileName, data)
 }
 
 func isFree(ctx context.Context, port int) bool {
@@ -116,7 +146,7 @@ func (d *dataDir) writeEnv(flags map[string]string) error {
 	for _, flag := range slices.Sorted(maps.Keys(flags)) {
 		fmt.Fprintf(&text, "export %s='%s'\n", config.EnvName(flag), strings.ReplaceAll(flags[flag], "'", `'\''`))
 	}
-	return d.write("env", []byte(text.String()))
+	return d.write(envName, []byte(text.String()))
 }
 
 // write replaces a file in one step, so that a kill leaves the old one or the new.

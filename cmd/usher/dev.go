@@ -67,6 +67,11 @@ func (d *dev) check() error {
 		return errors.New("--kubeconfig is required: usher dev installs webhooks, so it touches only a cluster that you name")
 	case d.dataDir == "":
 		return errors.New("--data-dir is required")
+	case isAccountKubeconfig(d.adminKubeconfig):
+		return fmt.Errorf("--kubeconfig (or USHER_KUBECONFIG): %s is where usher dev writes its ServiceAccount's; name an administrator's file", d.adminKubeconfig)
+	}
+	if err := checkDataDir(d.dataDir); err != nil {
+		return err
 	}
 	for _, name := range d.without {
 		if !slices.Contains(serviceNames(), name) {
@@ -98,7 +103,7 @@ func (d *dev) run(ctx context.Context) error {
 	}
 	defer listener.Close()
 
-	nats, err := localnats.Start(filepath.Join(dir.Path, "nats"), dir.ports.NATS)
+	nats, err := localnats.Start(filepath.Join(dir.Path, natsName), dir.ports.NATS)
 	if err != nil {
 		return err
 	}
@@ -107,7 +112,7 @@ func (d *dev) run(ctx context.Context) error {
 
 	var postgres *localpg.Server
 	// A shell that has read DIR/env names the private server, which is still ours to start.
-	if private := filepath.Join(dir.Path, "postgres"); d.postgresURL == "" || localpg.IsURLOf(private, d.postgresURL) {
+	if private := filepath.Join(dir.Path, postgresName); d.postgresURL == "" || localpg.IsURLOf(private, d.postgresURL) {
 		if postgres, err = localpg.Start(ctx, private, dir.ports.Postgres); err != nil {
 			return err
 		}
@@ -135,7 +140,7 @@ func (d *dev) install(ctx context.Context, admin *rest.Config, dir *dataDir) (*i
 	if err != nil {
 		return nil, err
 	}
-	d.kubeconfig, d.webhookCertDir, d.webhookListen = filepath.Join(dir.Path, "kubeconfig"), filepath.Join(dir.Path, "webhook"), endpoint.listen
+	d.kubeconfig, d.webhookCertDir, d.webhookListen = filepath.Join(dir.Path, kubeconfigName), filepath.Join(dir.Path, webhookName), endpoint.listen
 	caBundle, err := install.Certificate(d.webhookCertDir, []string{endpoint.host})
 	if err != nil {
 		return nil, err

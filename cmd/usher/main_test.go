@@ -1,6 +1,7 @@
 package main
 
 import (
+	"errors"
 	"fmt"
 	"io"
 	"os"
@@ -19,11 +20,14 @@ import (
 func TestBadInputStopsStartUpWithItsCause(t *testing.T) {
 	dir := t.TempDir()
 	write := func(name, content string) {
-		if err := os.WriteFile(filepath.Join(dir, name), []byte(content), 0o600); err != nil {
+		path := filepath.Join(dir, name)
+		if err := errors.Join(os.MkdirAll(filepath.Dir(path), 0o700), os.WriteFile(path, []byte(content), 0o600)); err != nil {
 			t.Fatal(err)
 		}
 	}
-	write("empty", "")
+	for _, name := range []string{"empty", "mine/kubeconfig", "project/env", "used/dev.json", "used/kubeconfig"} {
+		write(name, "")
+	}
 	write("misspelt.yaml", "apiVersion: config.kueue.x-k8s.io/v1beta2\nkind: Configuration\nadmissionFairSharing: {usageHalfLife: 1h}\n")
 	t.Chdir(dir)
 	t.Setenv("KUBECONFIG", "empty") // which must never be used
@@ -46,6 +50,10 @@ func TestBadInputStopsStartUpWithItsCause(t *testing.T) {
 		"dev --kubeconfig absent --data-dir d":                 "absent: no such file",
 		"dev --kubeconfig empty --data-dir d --without sync":   "ingest, admission, visibility, queue-sync",
 		"dev --kubeconfig empty --data-dir d --namespace Mine": `--namespace "Mine"`,
+		"dev --kubeconfig mine/kubeconfig --data-dir mine":     "would overwrite mine/kubeconfig",
+		"dev --kubeconfig empty --data-dir project":            "would overwrite project/env",
+		"dev --kubeconfig used/kubeconfig --data-dir used":     "name an administrator's",
+		"dev --kubeconfig used/kubeconfig --data-dir d":        "name an administrator's",
 		"serve":                                                    "name a service",
 		"serve scheduler":                                          `no service "scheduler"`,
 		"serve visibility":                                         "--nats-url (or USHER_NATS_URL) is required",

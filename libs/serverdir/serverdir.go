@@ -8,6 +8,7 @@ import (
 	"errors"
 	"fmt"
 	"io/fs"
+	"log/slog"
 	"os"
 	"path/filepath"
 	"strings"
@@ -64,7 +65,7 @@ func (d *Dir) Close() {
 func (d *Dir) take(ctx context.Context) error {
 	ctx, cancel := context.WithTimeout(ctx, patience)
 	defer cancel()
-	for {
+	for attempt := 0; ; attempt++ {
 		err := syscall.Flock(int(d.Lock.Fd()), syscall.LOCK_EX|syscall.LOCK_NB)
 		if err == nil {
 			return nil
@@ -72,9 +73,12 @@ func (d *Dir) take(ctx context.Context) error {
 		if !errors.Is(err, syscall.EWOULDBLOCK) {
 			return fmt.Errorf("lock %s: %w", d.Path, err)
 		}
+		if attempt == 0 {
+			slog.InfoContext(ctx, "waiting for another process to leave the directory", "path", d.Path)
+		}
 		select {
 		case <-ctx.Done():
-			return fmt.Errorf("%s is in use by another process (%w)", d.Path, context.Cause(ctx))
+			return fmt.Errorf("%s is in use by another process", d.Path)
 		case <-time.After(20 * time.Millisecond):
 		}
 	}
