@@ -44,6 +44,9 @@ func addPodSet(fact *logv1.Workload, name string, count int32, template *corev1.
 			podSet.Requests = append(podSet.Requests, &logv1.Request{Resource: string(resource), Amount: amount})
 		}
 	}
+	if resource := requestAboveLimit(spec); resource != "" {
+		block(fact, "Pod set %s requests more %s than its limit, so its pods would be refused", name, resource)
+	}
 	if len(spec.ResourceClaims) > 0 {
 		block(fact, "Pod set %s has resource claims, and dynamic resource allocation is not supported", name)
 	}

@@ -1,6 +1,7 @@
 package frameworks
 
 import (
+	"maps"
 	"math"
 	"slices"
 	"strings"
@@ -8,6 +9,7 @@ import (
 	corev1 "k8s.io/api/core/v1"
 	"k8s.io/apimachinery/pkg/api/resource"
 	resourcehelper "k8s.io/component-helpers/resource"
+	"k8s.io/utils/ptr"
 )
 
 // podRequests returns what the kubelet would reserve for one pod: the larger of
@@ -28,6 +30,24 @@ func podRequests(spec *corev1.PodSpec) corev1.ResourceList {
 		pod.Spec.Resources = &corev1.ResourceRequirements{Requests: overlay(limits, spec.Resources.Requests)}
 	}
 	return resourcehelper.PodRequests(pod, resourcehelper.PodResourcesOptions{})
+}
+
+// requestAboveLimit names a resource whose request exceeds its limit, if there is one.
+// The API server checks this in a Job, but not in a Workload.
+func requestAboveLimit(spec *corev1.PodSpec) corev1.ResourceName {
+	all := []corev1.ResourceRequirements{ptr.Deref(spec.Resources, corev1.ResourceRequirements{})}
+	for _, c := range slices.Concat(spec.InitContainers, spec.Containers) {
+		all = append(all, c.Resources)
+	}
+	for _, r := range all {
+		requests, limits := overlay(r.Requests), overlay(r.Limits)
+		for _, name := range slices.Sorted(maps.Keys(limits)) {
+			if request := requests[name]; request.Cmp(limits[name]) > 0 {
+				return name
+			}
+		}
+	}
+	return ""
 }
 
 // defaulted takes missing requests from limits, as the API server does in a Pod

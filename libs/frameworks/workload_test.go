@@ -1,6 +1,7 @@
 package frameworks
 
 import (
+	"strings"
 	"testing"
 
 	"google.golang.org/protobuf/proto"
@@ -34,6 +35,22 @@ func TestAnEchoIsNotAnEdit(t *testing.T) {
 	} {
 		if got := DescribeEdit(parse[kueue.Workload](t, "spec: {"+spec+"}"), projected); !proto.Equal(got, want) {
 			t.Errorf("{%s}: got %v, want %v", spec, got, want)
+		}
+	}
+}
+
+func TestAWorkloadWaitsIfARequestExceedsItsLimit(t *testing.T) {
+	const above = `resources: {requests: {cpu: 2}, limits: {cpu: 1}}`
+	for pod, blocked := range map[string]bool{
+		above:                               true,
+		`containers: [{` + above + `}]`:     true,
+		`initContainers: [{` + above + `}]`: true,
+		`resources: {requests: {cpu: 1000m, memory: 1Gi}, limits: {cpu: 1}}`: false,
+		`resources: {requests: {cpu: 1}, limits: {cpu: "1e999999999"}}`:      false,
+	} {
+		fact := DescribeWorkload(parse[kueue.Workload](t, "spec: {podSets: [{count: 1, template: {spec: {"+pod+"}}}]}"))
+		if strings.Contains(fact.Blocked.GetMessage(), "more cpu than its limit") != blocked {
+			t.Errorf("%s: blocked with %v", pod, fact.Blocked)
 		}
 	}
 }

@@ -141,6 +141,8 @@ func TestWorkloadRules(t *testing.T) {
 	checkValidations(t, workloadKind, []validation{
 		{name: "not acted on", object: "spec: {maximumExecutionTimeSeconds: 5, podSets: [{count: 2, minCount: 1, topologyRequest: {required: rack}}]}",
 			warned: "spec.podSets[0].minCount spec.podSets[0].topologyRequest spec.maximumExecutionTimeSeconds"},
+		{name: "made by hand for a Job", object: "metadata: {ownerReferences: [{apiVersion: batch/v1, kind: Job, uid: j, controller: true}]}",
+			warned: "metadata.ownerReferences"},
 		{name: "two minCounts", object: "spec: {podSets: [{minCount: 1}, {minCount: 1}]}", denied: "spec.podSets"},
 		{name: "asks for pods", object: template("{spec: {containers: [{resources: {requests: {pods: 1}}}]}}"), denied: pod + ".containers[0].resources.requests[pods]"},
 		{name: "negative amounts", object: template("{spec: {overhead: {cpu: -1}, initContainers: [{resources: {limits: {cpu: -1}}}], resources: {requests: {cpu: -1}}}}"),

@@ -12,6 +12,8 @@ import (
 	metavalidation "k8s.io/apimachinery/pkg/apis/meta/v1/validation"
 	"k8s.io/apimachinery/pkg/util/validation/field"
 	kueue "sigs.k8s.io/kueue/apis/kueue/v1beta2"
+
+	"usher.dev/usher/libs/frameworks"
 )
 
 var (
@@ -146,6 +148,10 @@ func workloadChangeFaults(old, workload *kueue.Workload) field.ErrorList {
 
 func workloadWarnings(workload *kueue.Workload) []string {
 	var warnings []string
+	_, projected := workload.Annotations[frameworks.ProjectedAnnotation]
+	if _, mirrorsJob := frameworks.ProjectionOf(workload); mirrorsJob && !projected {
+		warnings = append(warnings, "metadata.ownerReferences: a Workload that a Job controls is not scheduled by itself; give the Job the label "+frameworks.QueueLabel)
+	}
 	for i := range workload.Spec.PodSets {
 		podSet, path := &workload.Spec.PodSets[i], podSetsPath.Index(i)
 		if podSet.MinCount != nil {
