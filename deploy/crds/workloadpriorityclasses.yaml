@@ -12,6 +12,8 @@ spec:
     kind: WorkloadPriorityClass
     listKind: WorkloadPriorityClassList
     plural: workloadpriorityclasses
+    shortNames:
+    - wpc
     singular: workloadpriorityclass
   scope: Cluster
   versions:

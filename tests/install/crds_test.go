@@ -2,6 +2,7 @@ package install_test
 
 import (
 	"fmt"
+	"slices"
 	"testing"
 
 	"github.com/google/go-cmp/cmp"
@@ -63,6 +64,18 @@ func TestCRDs(t *testing.T) {
 			_, err := admin.apply(manifest(t, kueueAPI, "LocalQueue", "default/q", "spec: {clusterQueue: q, fairSharing: {weight: '"+weight+"'}}"))
 			if (err == nil) != valid {
 				t.Errorf("%s: got error %v", weight, err)
+			}
+		}
+	})
+
+	t.Run("each has Kueue's short name", func(t *testing.T) {
+		for plural, want := range map[string]string{
+			"clusterqueues": "cq", "localqueues": "lq", "resourceflavors": "rf", "workloadpriorityclasses": "wpc", "workloads": "kwl",
+		} {
+			crd, err := newUser(t, cluster).get(manifest(t, "apiextensions.k8s.io/v1", "CustomResourceDefinition", plural+".kueue.x-k8s.io", ""))
+			must(t, err)
+			if got, _, _ := unstructured.NestedStringSlice(crd.Object, "status", "acceptedNames", "shortNames"); !slices.Contains(got, want) {
+				t.Errorf("%s has %v, and not %s", plural, got, want)
 			}
 		}
 	})
