@@ -27,14 +27,23 @@ type Policy struct {
 // Account is one queue's usage. The zero value has used nothing.
 type Account struct {
 	settled time.Time
-	entries []entry // sorted by resource
+	entries []Entry // sorted by resource
 }
 
-type entry struct {
-	resource string
-	reserved int64   // in quota's amounts
-	consumed float64 // in cores, bytes or devices
+// Entry is an account's figures for one resource.
+type Entry struct {
+	Resource string
+	Reserved int64   // in quota's amounts
+	Consumed float64 // in cores, bytes or devices
 }
+
+// Contents returns all that the account holds.
+func (a *Account) Contents() (settled time.Time, entries []Entry) {
+	return a.settled, slices.Clone(a.entries)
+}
+
+// AccountOf returns the account that has those contents.
+func AccountOf(settled time.Time, entries []Entry) Account { return Account{settled, entries} }
 
 // Settle brings the account up to now. Call it before any other change.
 func (a *Account) Settle(now time.Time, p Policy) {
@@ -44,7 +53,7 @@ func (a *Account) Settle(now time.Time, p Policy) {
 	kept, replaced := decay(now.Sub(a.settled), p.HalfLife)
 	for i := range a.entries {
 		e := &a.entries[i]
-		e.consumed = float64(e.consumed*kept) + float64(units(e.resource, e.reserved)*replaced)
+		e.Consumed = float64(e.Consumed*kept) + float64(units(e.Resource, e.Reserved)*replaced)
 	}
 	a.settled = now
 }
@@ -59,21 +68,21 @@ func (a *Account) At(now time.Time, p Policy) Account {
 
 // Reserve changes the amount held from now on.
 func (a *Account) Reserve(resource string, change int64) {
-	a.entry(resource).reserved += change
+	a.entry(resource).Reserved += change
 }
 
 // ChargeEntry adds the entry penalty: what holding amount for one sampling
 // interval would cost. Without it a burst admitted in one instant would be free.
 func (a *Account) ChargeEntry(resource string, amount int64, p Policy) {
 	_, fraction := decay(p.SamplingInterval, p.HalfLife)
-	a.entry(resource).consumed += float64(units(resource, amount) * fraction)
+	a.entry(resource).Consumed += float64(units(resource, amount) * fraction)
 }
 
 // Inherit adds usage that was measured elsewhere, in cores, bytes or devices. It
 // bounds the figure, because an infinite one would end as a NaN that has no order.
 func (a *Account) Inherit(resource string, consumed float64) {
 	if consumed > 0 {
-		a.entry(resource).consumed += min(consumed, maxAmount)
+		a.entry(resource).Consumed += min(consumed, maxAmount)
 	}
 }
 
@@ -81,7 +90,7 @@ func (a *Account) Inherit(resource string, consumed float64) {
 func (a *Account) Consumed() iter.Seq2[string, float64] {
 	return func(yield func(string, float64) bool) {
 		for _, e := range a.entries {
-			if !yield(e.resource, e.consumed) {
+			if !yield(e.Resource, e.Consumed) {
 				return
 			}
 		}
@@ -91,12 +100,18 @@ func (a *Account) Consumed() iter.Seq2[string, float64] {
 // Unused reports whether the account has no history.
 func (a *Account) Unused() bool { return len(a.entries) == 0 }
 
-func (a *Account) entry(resource string) *entry {
-	i, found := slices.BinarySearchFunc(a.entries, resource, func(e entry, name string) int {
-		return strings.Compare(e.resource, name)
+// Faded reports whether it holds nothing, and its usage is below a billionth of a
+// core, byte or device, which is the least that a queue's status can show.
+func (a *Account) Faded() bool {
+	return !slices.ContainsFunc(a.entries, func(e Entry) bool { return e.Reserved != 0 || e.Consumed >= 1e-9 })
+}
+
+func (a *Account) entry(resource string) *Entry {
+	i, found := slices.BinarySearchFunc(a.entries, resource, func(e Entry, name string) int {
+		return strings.Compare(e.Resource, name)
 	})
 	if !found {
-		a.entries = slices.Insert(a.entries, i, entry{resource: resource})
+		a.entries = slices.Insert(a.entries, i, Entry{Resource: resource})
 	}
 	return &a.entries[i]
 }

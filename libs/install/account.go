@@ -72,7 +72,7 @@ func rights() []*rbacv1apply.PolicyRuleApplyConfiguration {
 		allow(read, "", "namespaces", "pods"),
 		allow(read, "scheduling.k8s.io", "priorityclasses"),
 		allow(read, "batch", "jobs"),
-		allow(read, queues, "clusterqueues", "localqueues", "resourceflavors", "workloadpriorityclasses", "workloads"),
+		allow(read, queues, "clusterqueues", "cohorts", "localqueues", "resourceflavors", "workloadpriorityclasses", "workloads"),
 		allow([]string{"patch"}, "batch", "jobs", "jobs/status"),
 		// Some clusters ask for this before a Workload may block the deletion of the Job that owns it.
 		allow([]string{"update"}, "batch", "jobs/finalizers"),

@@ -149,17 +149,23 @@ func (h *history) checkLineIsAdmissionOrder() {
 	h.equal("the order of admission, against the line", want, got)
 }
 
-// checkSecondFold folds the log again, with no reader in between. If Decide or Line
-// had changed the state, or the fold depended on a map's order, the two would differ.
+// checkSecondFold folds the log again, with no reader in between and through some
+// snapshots. If Decide or Line had changed the state, the fold depended on a map's
+// order, or a snapshot left something out, the two would differ.
 func (h *history) checkSecondFold() {
+	cuts := rapid.SliceOfN(rapid.IntRange(0, len(h.records)), 4, 4).Draw(h.t, "snapshots")
 	second := state.New()
 	for i, record := range h.records {
+		if slices.Contains(cuts, i) {
+			before := second
+			second = restored(h.t, before)
+			mustBeSame(h.t, "the state after a snapshot", before, second)
+		}
 		if _, err := second.Apply(uint64(i+1), record); err != nil {
 			h.t.Fatalf("second fold: %v", err)
 		}
 	}
-	h.equal("the second fold's digest", []string{string(h.state.Digest[:])}, []string{string(second.Digest[:])})
-	h.equal("the second fold", dump(h.state), dump(second))
+	mustBeSame(h.t, "the second fold", h.state, second)
 }
 
 func (h *history) equal(what string, want, got []string) {

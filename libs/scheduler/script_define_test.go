@@ -32,6 +32,14 @@ func (s *script) flavor(a *args) {
 	})
 }
 
+// cohort NAME [parent=NAME]
+func (s *script) cohort(a *args) {
+	s.put(state.KindCohort, a.name(), func(o *logv1.Object) {
+		parent, _ := a.value("parent")
+		o.Kind = &logv1.Object_Cohort{Cohort: &logv1.Cohort{Parent: parent}}
+	})
+}
+
 // clusterqueue NAME [FLAVOR=(RESOURCE=QUOTA, ...)]... [strict] [fair] [stop=hold|drain|no]
 // [namespaces=all|unset|(REQUIREMENT, ...)] [deleting] [preempts] [cohort=NAME] [checks=no|(NAME, ...)] [defect=(TEXT)]
 //

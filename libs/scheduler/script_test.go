@@ -26,6 +26,7 @@ func TestScripts(t *testing.T) {
 			for line := range strings.Lines(block.Input) {
 				s.run(parseArgs(t, block.Pos, strings.TrimSpace(line)))
 			}
+			mustBeSame(t, "the state after a snapshot", s.state, restored(t, s.state))
 			return s.out.String()
 		})
 	})
@@ -35,6 +36,7 @@ var verbs = map[string]func(*script, *args){
 	// What administrators do: script_define_test.go.
 	"namespace":    (*script).namespace,
 	"flavor":       (*script).flavor,
+	"cohort":       (*script).cohort,
 	"clusterqueue": (*script).clusterQueue,
 	"localqueue":   (*script).localQueue,
 	"class":        (*script).class,

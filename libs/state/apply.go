@@ -16,6 +16,9 @@ import (
 // Format is the newest record format that this code can fold, and the one it writes.
 const Format = 1
 
+// ErrTooNew marks a record that only a later Usher can fold.
+var ErrTooNew = errors.New("upgrade this service")
+
 // basisWindow is how far back a decision's basis can be checked against our own
 // digests. A basis is normally the record just before.
 const basisWindow = 256
@@ -59,6 +62,13 @@ func (s *State) Basis() *logv1.Basis {
 	return &logv1.Basis{Sequence: s.Sequence, Digest: bytes.Clone(s.Digest[:])}
 }
 
+// BeginsHistory reports whether the record at sequence was written by someone who
+// had read none before it, so that a fold can start there.
+func BeginsHistory(sequence uint64, data []byte) bool {
+	record := &logv1.Record{}
+	return sequence == 1 || proto.Unmarshal(data, record) == nil && proto.Equal(record.Basis, After(sequence-1).Basis())
+}
+
 func (s *State) applyEvent(event *logv1.Event, basis uint64) {
 	switch e := event.Kind.(type) {
 	case *logv1.Event_TermStarted:
@@ -74,9 +84,9 @@ func (s *State) applyEvent(event *logv1.Event, basis uint64) {
 	case *logv1.Event_UsageAdopted:
 		s.adoptUsage(e.UsageAdopted)
 	case *logv1.Event_Synced:
-		s.Synced = s.Sequence
+		s.Synced, s.Vouched, s.VouchedAt = s.Sequence, s.Sequence, s.Time
 	case *logv1.Event_Heartbeat:
-		// It only carries the time.
+		s.Vouched, s.VouchedAt = s.Sequence, s.Time
 	case *logv1.Event_Admitted:
 		if s.admit(e.Admitted, basis) {
 			s.effects.Decisions = append(s.effects.Decisions, event)
@@ -92,8 +102,10 @@ func (s *State) applyEvent(event *logv1.Event, basis uint64) {
 
 // advance moves log time, never backwards, and lets what was waiting for it happen.
 func (s *State) advance(now time.Time) {
-	if now.After(s.Time) {
-		s.Time = now
+	if before := s.Time; now.After(before) {
+		if s.Time = now; !now.Truncate(time.Hour).Equal(before.Truncate(time.Hour)) {
+			s.forgetFadedQueues()
+		}
 	}
 	s.tombstones.expire(s.Time)
 	for {
@@ -141,7 +153,7 @@ func (s *State) check(sequence uint64, data []byte) (*logv1.Record, error) {
 	case record.Format == 0:
 		return nil, errors.New("not an Usher record: it names no format")
 	case record.Format > Format:
-		return nil, fmt.Errorf("it has format %d and this Usher reads up to %d: upgrade this service", record.Format, Format)
+		return nil, fmt.Errorf("it has format %d and this Usher reads up to %d: %w", record.Format, Format, ErrTooNew)
 	}
 	if basis := record.Basis; basis != nil {
 		remembered := s.Sequence-basis.Sequence < basisWindow
@@ -157,14 +169,32 @@ func (s *State) check(sequence uint64, data []byte) (*logv1.Record, error) {
 	return record, nil
 }
 
+var errUnknownKind = fmt.Errorf("its kind is unknown to this Usher: %w", ErrTooNew)
+
 func checkEvent(event *logv1.Event) error {
-	if event.Kind == nil || event.GetObserved() != nil && event.GetObserved().Kind == nil {
-		return errors.New("its kind is unknown to this Usher: upgrade this service")
+	switch e := event.Kind.(type) {
+	case nil:
+		return errUnknownKind
+	case *logv1.Event_Observed:
+		return checkObject(e.Observed)
+	case *logv1.Event_TermStarted:
+		return checkPolicy(e.TermStarted.Policy)
 	}
-	if f := event.GetTermStarted().GetPolicy().GetFairSharing(); f != nil && (f.HalfLifeNanos <= 0 || f.SamplingIntervalNanos <= 0) {
+	return nil
+}
+
+func checkPolicy(policy *logv1.Policy) error {
+	if f := policy.GetFairSharing(); f != nil && (f.HalfLifeNanos <= 0 || f.SamplingIntervalNanos <= 0) {
 		return errors.New("its half-life and sampling interval must be positive")
 	}
-	for _, group := range event.GetObserved().GetClusterQueue().GetResourceGroups() {
+	return nil
+}
+
+func checkObject(o *logv1.Object) error {
+	if o.Kind == nil {
+		return errUnknownKind
+	}
+	for _, group := range o.GetClusterQueue().GetResourceGroups() {
 		for _, flavor := range group.Flavors {
 			if len(flavor.Nominal) != len(group.Resources) {
 				return fmt.Errorf("flavor %s has %d quotas for %d resources", flavor.Flavor, len(flavor.Nominal), len(group.Resources))

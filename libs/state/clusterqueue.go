@@ -126,7 +126,9 @@ func (s *State) reviseClusterQueue(cq *ClusterQueue) {
 	cq.revision, cq.Changed = s.Sequence, s.Sequence
 	cq.Inactive = s.whyInactive(cq)
 	cq.FairSharing = cq.Spec.GetUsageBased() && s.Policy.GetFairSharing() != nil
-	cq.Scale = s.Aging.Scale(cq.Nominal.ByResource())
+	if cq.Scale = (fairshare.Scale{}); cq.Spec != nil {
+		cq.Scale = s.Aging.Scale(cq.Nominal.ByResource())
+	}
 	for lq := range cq.LocalQueues() {
 		s.reviseLocalQueue(lq)
 	}
@@ -143,7 +145,7 @@ func (s *State) whyInactive(cq *ClusterQueue) *Cause {
 			topological = append(topological, name)
 		}
 	}
-	switch spec := cq.Spec; {
+	switch spec, cycle := cq.Spec, s.cohortCycle(cq.Spec.GetCohort()); {
 	case spec == nil:
 		return &Cause{"ClusterQueueDoesNotExist", "it does not exist"}
 	case spec.Deleting:
@@ -152,6 +154,8 @@ func (s *State) whyInactive(cq *ClusterQueue) *Cause {
 		return &Cause{"Stopped", "it is stopped"}
 	case spec.Defect != "":
 		return &Cause{"Invalid", spec.Defect}
+	case cycle != nil:
+		return &Cause{"CohortCycle", "its cohorts form a cycle: " + strings.Join(cycle, " → ")}
 	case len(missing) > 0:
 		return &Cause{"FlavorNotFound", "it names missing ResourceFlavors: " + strings.Join(missing, ", ")}
 	case len(spec.AdmissionChecks) > 0:

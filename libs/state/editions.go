@@ -76,8 +76,11 @@ func (t *tombstones) add(uid string, at edition, now time.Time) {
 	if old, buried := t.byUID[uid]; buried && (old.at.version == "" || at.version != "" && !at.follows(old.at)) {
 		return
 	}
-	stone := tombstone{uid, at, now.Add(tombstoneLife)}
-	t.byUID[uid] = stone
+	t.push(tombstone{uid, at, now.Add(tombstoneLife)})
+}
+
+func (t *tombstones) push(stone tombstone) {
+	t.byUID[stone.uid] = stone
 	t.oldest = append(t.oldest, stone)
 }
 

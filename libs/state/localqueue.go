@@ -93,6 +93,17 @@ func (s *State) pruneLocalQueue(lq *LocalQueue) {
 	}
 }
 
+// forgetFadedQueues drops deleted queues once their usage has decayed to nothing,
+// so that the state does not grow with every queue that there ever was.
+func (s *State) forgetFadedQueues() {
+	for _, lq := range s.localQueues.Values() {
+		if account := lq.Account.At(s.Time, s.Aging); lq.Spec == nil && lq.Reserving() == 0 && account.Faded() {
+			lq.Account = fairshare.Account{}
+			s.pruneLocalQueue(lq)
+		}
+	}
+}
+
 func (s *State) defineLocalQueue(namespace, name string, spec *logv1.LocalQueue) {
 	lq, key := s.ensureLocalQueue(namespace, name), queueKey(namespace, name)
 	if old := lq.ClusterQueue; old != nil {

@@ -14,6 +14,7 @@ type Kind string
 const (
 	KindNamespace             Kind = "Namespace"
 	KindFlavor                Kind = "ResourceFlavor"
+	KindCohort                Kind = "Cohort"
 	KindClusterQueue          Kind = "ClusterQueue"
 	KindLocalQueue            Kind = "LocalQueue"
 	KindWorkloadPriorityClass Kind = "WorkloadPriorityClass"
@@ -29,6 +30,8 @@ func KindOf(o *logv1.Object) Kind {
 		return KindNamespace
 	case *logv1.Object_Flavor:
 		return KindFlavor
+	case *logv1.Object_Cohort:
+		return KindCohort
 	case *logv1.Object_ClusterQueue:
 		return KindClusterQueue
 	case *logv1.Object_LocalQueue:
@@ -118,6 +121,12 @@ func (s *State) redefine(name Name, old, o *logv1.Object) {
 	case KindFlavor:
 		for cq := range s.ClusterQueues() {
 			if cq.Uses(name.Name) {
+				s.reviseClusterQueue(cq)
+			}
+		}
+	case KindCohort:
+		for cq := range s.ClusterQueues() {
+			if cq.Spec.Cohort != "" {
 				s.reviseClusterQueue(cq)
 			}
 		}

@@ -113,3 +113,20 @@ func TestAWorkloadObjectCanChangeRole(t *testing.T) {
 		t.Error("on its own again it should be a workload, and leave the job alone")
 	}
 }
+
+func TestADeletedQueueIsForgottenWithItsUsage(t *testing.T) {
+	s := New()
+	inherited := &logv1.UsageAdopted{Namespace: "team", Name: "old", Consumed: map[string]float64{"cpu": 1}}
+	apply(t, s, record(noon, &logv1.Event{Kind: &logv1.Event_UsageAdopted{UsageAdopted: inherited}}))
+
+	// A billionth lies between 2⁻²⁹ and 2⁻³⁰.
+	for _, c := range []struct {
+		halfLives time.Duration
+		kept      bool
+	}{{29, true}, {30, false}} {
+		apply(t, s, record(noon.Add(c.halfLives*s.Aging.HalfLife)))
+		if kept := s.LocalQueue("team", "old") != nil; kept != c.kept {
+			t.Errorf("after %d half-lives kept = %v, want %v", c.halfLives, kept, c.kept)
+		}
+	}
+}

@@ -13,6 +13,8 @@
 //     that last changed it. A decision based on an earlier sequence is void.
 //   - An evicted workload keeps its quota until a fact shows the stop's epoch and
 //     no pods. A deleted one keeps it until its pods are gone.
+//   - A restored snapshot is the state that it was taken of. Whatever the fold
+//     remembers must be in the snapshot, or be derived from what is.
 //
 // Exported fields are for reading. Only Apply writes them, and a State is not safe
 // to read while Apply runs.
@@ -36,6 +38,10 @@ type State struct {
 	Time time.Time
 	// Synced is the sequence of ingest's latest sync mark, or zero before the first.
 	Synced uint64
+	// Vouched is the sequence of its latest sync mark or heartbeat, and VouchedAt
+	// that record's log time: the log was then known to match the cluster.
+	Vouched   uint64
+	VouchedAt time.Time
 	// Policy is that of admission's latest term, or nil before the first.
 	Policy *logv1.Policy
 	// Aging is Policy's fair sharing. Usage is kept even while that is off, with
@@ -61,8 +67,13 @@ type State struct {
 }
 
 // New returns the state of an empty log.
-func New() *State {
+func New() *State { return After(0) }
+
+// After returns the state of a log that has lost every record up to sequence, and
+// begins a new history with the next.
+func After(sequence uint64) *State {
 	return &State{
+		Sequence:    sequence,
 		Aging:       agingOf(nil),
 		objects:     map[string]*logv1.Object{},
 		named:       map[Name]*logv1.Object{},

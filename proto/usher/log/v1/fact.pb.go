@@ -93,6 +93,7 @@ type Object struct {
 	//	*Object_PodPriorityClass
 	//	*Object_Workload
 	//	*Object_WorkloadEdit
+	//	*Object_Cohort
 	Kind          isObject_Kind `protobuf_oneof:"kind"`
 	unknownFields protoimpl.UnknownFields
 	sizeCache     protoimpl.SizeCache
@@ -242,6 +243,15 @@ func (x *Object) GetWorkloadEdit() *WorkloadEdit {
 	return nil
 }
 
+func (x *Object) GetCohort() *Cohort {
+	if x != nil {
+		if x, ok := x.Kind.(*Object_Cohort); ok {
+			return x.Cohort
+		}
+	}
+	return nil
+}
+
 type isObject_Kind interface {
 	isObject_Kind()
 }
@@ -278,6 +288,10 @@ type Object_WorkloadEdit struct {
 	WorkloadEdit *WorkloadEdit `protobuf:"bytes,12,opt,name=workload_edit,json=workloadEdit,proto3,oneof"`
 }
 
+type Object_Cohort struct {
+	Cohort *Cohort `protobuf:"bytes,14,opt,name=cohort,proto3,oneof"`
+}
+
 func (*Object_CoreNamespace) isObject_Kind() {}
 
 func (*Object_Flavor) isObject_Kind() {}
@@ -293,6 +307,8 @@ func (*Object_PodPriorityClass) isObject_Kind() {}
 func (*Object_Workload) isObject_Kind() {}
 
 func (*Object_WorkloadEdit) isObject_Kind() {}
+
+func (*Object_Cohort) isObject_Kind() {}
 
 // Gone withdraws an object.
 type Gone struct {
@@ -606,6 +622,50 @@ func (x *ClusterQueue) GetDefect() string {
 	return ""
 }
 
+type Cohort struct {
+	state         protoimpl.MessageState `protogen:"open.v1"`
+	Parent        string                 `protobuf:"bytes,1,opt,name=parent,proto3" json:"parent,omitempty"`
+	unknownFields protoimpl.UnknownFields
+	sizeCache     protoimpl.SizeCache
+}
+
+func (x *Cohort) Reset() {
+	*x = Cohort{}
+	mi := &file_usher_log_v1_fact_proto_msgTypes[5]
+	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+	ms.StoreMessageInfo(mi)
+}
+
+func (x *Cohort) String() string {
+	return protoimpl.X.MessageStringOf(x)
+}
+
+func (*Cohort) ProtoMessage() {}
+
+func (x *Cohort) ProtoReflect() protoreflect.Message {
+	mi := &file_usher_log_v1_fact_proto_msgTypes[5]
+	if x != nil {
+		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+		if ms.LoadMessageInfo() == nil {
+			ms.StoreMessageInfo(mi)
+		}
+		return ms
+	}
+	return mi.MessageOf(x)
+}
+
+// Deprecated: Use Cohort.ProtoReflect.Descriptor instead.
+func (*Cohort) Descriptor() ([]byte, []int) {
+	return file_usher_log_v1_fact_proto_rawDescGZIP(), []int{5}
+}
+
+func (x *Cohort) GetParent() string {
+	if x != nil {
+		return x.Parent
+	}
+	return ""
+}
+
 type ResourceGroup struct {
 	state         protoimpl.MessageState `protogen:"open.v1"`
 	Resources     []string               `protobuf:"bytes,1,rep,name=resources,proto3" json:"resources,omitempty"`
@@ -616,7 +676,7 @@ type ResourceGroup struct {
 
 func (x *ResourceGroup) Reset() {
 	*x = ResourceGroup{}
-	mi := &file_usher_log_v1_fact_proto_msgTypes[5]
+	mi := &file_usher_log_v1_fact_proto_msgTypes[6]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -628,7 +688,7 @@ func (x *ResourceGroup) String() string {
 func (*ResourceGroup) ProtoMessage() {}
 
 func (x *ResourceGroup) ProtoReflect() protoreflect.Message {
-	mi := &file_usher_log_v1_fact_proto_msgTypes[5]
+	mi := &file_usher_log_v1_fact_proto_msgTypes[6]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -641,7 +701,7 @@ func (x *ResourceGroup) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use ResourceGroup.ProtoReflect.Descriptor instead.
 func (*ResourceGroup) Descriptor() ([]byte, []int) {
-	return file_usher_log_v1_fact_proto_rawDescGZIP(), []int{5}
+	return file_usher_log_v1_fact_proto_rawDescGZIP(), []int{6}
 }
 
 func (x *ResourceGroup) GetResources() []string {
@@ -669,7 +729,7 @@ type FlavorQuota struct {
 
 func (x *FlavorQuota) Reset() {
 	*x = FlavorQuota{}
-	mi := &file_usher_log_v1_fact_proto_msgTypes[6]
+	mi := &file_usher_log_v1_fact_proto_msgTypes[7]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -681,7 +741,7 @@ func (x *FlavorQuota) String() string {
 func (*FlavorQuota) ProtoMessage() {}
 
 func (x *FlavorQuota) ProtoReflect() protoreflect.Message {
-	mi := &file_usher_log_v1_fact_proto_msgTypes[6]
+	mi := &file_usher_log_v1_fact_proto_msgTypes[7]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -694,7 +754,7 @@ func (x *FlavorQuota) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use FlavorQuota.ProtoReflect.Descriptor instead.
 func (*FlavorQuota) Descriptor() ([]byte, []int) {
-	return file_usher_log_v1_fact_proto_rawDescGZIP(), []int{6}
+	return file_usher_log_v1_fact_proto_rawDescGZIP(), []int{7}
 }
 
 func (x *FlavorQuota) GetFlavor() string {
@@ -722,7 +782,7 @@ type LocalQueue struct {
 
 func (x *LocalQueue) Reset() {
 	*x = LocalQueue{}
-	mi := &file_usher_log_v1_fact_proto_msgTypes[7]
+	mi := &file_usher_log_v1_fact_proto_msgTypes[8]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -734,7 +794,7 @@ func (x *LocalQueue) String() string {
 func (*LocalQueue) ProtoMessage() {}
 
 func (x *LocalQueue) ProtoReflect() protoreflect.Message {
-	mi := &file_usher_log_v1_fact_proto_msgTypes[7]
+	mi := &file_usher_log_v1_fact_proto_msgTypes[8]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -747,7 +807,7 @@ func (x *LocalQueue) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use LocalQueue.ProtoReflect.Descriptor instead.
 func (*LocalQueue) Descriptor() ([]byte, []int) {
-	return file_usher_log_v1_fact_proto_rawDescGZIP(), []int{7}
+	return file_usher_log_v1_fact_proto_rawDescGZIP(), []int{8}
 }
 
 func (x *LocalQueue) GetClusterQueue() string {
@@ -781,7 +841,7 @@ type PriorityClass struct {
 
 func (x *PriorityClass) Reset() {
 	*x = PriorityClass{}
-	mi := &file_usher_log_v1_fact_proto_msgTypes[8]
+	mi := &file_usher_log_v1_fact_proto_msgTypes[9]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -793,7 +853,7 @@ func (x *PriorityClass) String() string {
 func (*PriorityClass) ProtoMessage() {}
 
 func (x *PriorityClass) ProtoReflect() protoreflect.Message {
-	mi := &file_usher_log_v1_fact_proto_msgTypes[8]
+	mi := &file_usher_log_v1_fact_proto_msgTypes[9]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -806,7 +866,7 @@ func (x *PriorityClass) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use PriorityClass.ProtoReflect.Descriptor instead.
 func (*PriorityClass) Descriptor() ([]byte, []int) {
-	return file_usher_log_v1_fact_proto_rawDescGZIP(), []int{8}
+	return file_usher_log_v1_fact_proto_rawDescGZIP(), []int{9}
 }
 
 func (x *PriorityClass) GetValue() int32 {
@@ -859,7 +919,7 @@ type Workload struct {
 
 func (x *Workload) Reset() {
 	*x = Workload{}
-	mi := &file_usher_log_v1_fact_proto_msgTypes[9]
+	mi := &file_usher_log_v1_fact_proto_msgTypes[10]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -871,7 +931,7 @@ func (x *Workload) String() string {
 func (*Workload) ProtoMessage() {}
 
 func (x *Workload) ProtoReflect() protoreflect.Message {
-	mi := &file_usher_log_v1_fact_proto_msgTypes[9]
+	mi := &file_usher_log_v1_fact_proto_msgTypes[10]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -884,7 +944,7 @@ func (x *Workload) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use Workload.ProtoReflect.Descriptor instead.
 func (*Workload) Descriptor() ([]byte, []int) {
-	return file_usher_log_v1_fact_proto_rawDescGZIP(), []int{9}
+	return file_usher_log_v1_fact_proto_rawDescGZIP(), []int{10}
 }
 
 func (x *Workload) GetFramework() string {
@@ -1038,7 +1098,7 @@ type Outcome struct {
 
 func (x *Outcome) Reset() {
 	*x = Outcome{}
-	mi := &file_usher_log_v1_fact_proto_msgTypes[10]
+	mi := &file_usher_log_v1_fact_proto_msgTypes[11]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -1050,7 +1110,7 @@ func (x *Outcome) String() string {
 func (*Outcome) ProtoMessage() {}
 
 func (x *Outcome) ProtoReflect() protoreflect.Message {
-	mi := &file_usher_log_v1_fact_proto_msgTypes[10]
+	mi := &file_usher_log_v1_fact_proto_msgTypes[11]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -1063,7 +1123,7 @@ func (x *Outcome) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use Outcome.ProtoReflect.Descriptor instead.
 func (*Outcome) Descriptor() ([]byte, []int) {
-	return file_usher_log_v1_fact_proto_rawDescGZIP(), []int{10}
+	return file_usher_log_v1_fact_proto_rawDescGZIP(), []int{11}
 }
 
 func (x *Outcome) GetReason() string {
@@ -1091,7 +1151,7 @@ type Demand struct {
 
 func (x *Demand) Reset() {
 	*x = Demand{}
-	mi := &file_usher_log_v1_fact_proto_msgTypes[11]
+	mi := &file_usher_log_v1_fact_proto_msgTypes[12]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -1103,7 +1163,7 @@ func (x *Demand) String() string {
 func (*Demand) ProtoMessage() {}
 
 func (x *Demand) ProtoReflect() protoreflect.Message {
-	mi := &file_usher_log_v1_fact_proto_msgTypes[11]
+	mi := &file_usher_log_v1_fact_proto_msgTypes[12]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -1116,7 +1176,7 @@ func (x *Demand) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use Demand.ProtoReflect.Descriptor instead.
 func (*Demand) Descriptor() ([]byte, []int) {
-	return file_usher_log_v1_fact_proto_rawDescGZIP(), []int{11}
+	return file_usher_log_v1_fact_proto_rawDescGZIP(), []int{12}
 }
 
 func (x *Demand) GetQueue() string {
@@ -1150,7 +1210,7 @@ type PodSet struct {
 
 func (x *PodSet) Reset() {
 	*x = PodSet{}
-	mi := &file_usher_log_v1_fact_proto_msgTypes[12]
+	mi := &file_usher_log_v1_fact_proto_msgTypes[13]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -1162,7 +1222,7 @@ func (x *PodSet) String() string {
 func (*PodSet) ProtoMessage() {}
 
 func (x *PodSet) ProtoReflect() protoreflect.Message {
-	mi := &file_usher_log_v1_fact_proto_msgTypes[12]
+	mi := &file_usher_log_v1_fact_proto_msgTypes[13]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -1175,7 +1235,7 @@ func (x *PodSet) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use PodSet.ProtoReflect.Descriptor instead.
 func (*PodSet) Descriptor() ([]byte, []int) {
-	return file_usher_log_v1_fact_proto_rawDescGZIP(), []int{12}
+	return file_usher_log_v1_fact_proto_rawDescGZIP(), []int{13}
 }
 
 func (x *PodSet) GetName() string {
@@ -1230,7 +1290,7 @@ type Request struct {
 
 func (x *Request) Reset() {
 	*x = Request{}
-	mi := &file_usher_log_v1_fact_proto_msgTypes[13]
+	mi := &file_usher_log_v1_fact_proto_msgTypes[14]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -1242,7 +1302,7 @@ func (x *Request) String() string {
 func (*Request) ProtoMessage() {}
 
 func (x *Request) ProtoReflect() protoreflect.Message {
-	mi := &file_usher_log_v1_fact_proto_msgTypes[13]
+	mi := &file_usher_log_v1_fact_proto_msgTypes[14]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -1255,7 +1315,7 @@ func (x *Request) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use Request.ProtoReflect.Descriptor instead.
 func (*Request) Descriptor() ([]byte, []int) {
-	return file_usher_log_v1_fact_proto_rawDescGZIP(), []int{13}
+	return file_usher_log_v1_fact_proto_rawDescGZIP(), []int{14}
 }
 
 func (x *Request) GetResource() string {
@@ -1285,7 +1345,7 @@ type WorkloadEdit struct {
 
 func (x *WorkloadEdit) Reset() {
 	*x = WorkloadEdit{}
-	mi := &file_usher_log_v1_fact_proto_msgTypes[14]
+	mi := &file_usher_log_v1_fact_proto_msgTypes[15]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -1297,7 +1357,7 @@ func (x *WorkloadEdit) String() string {
 func (*WorkloadEdit) ProtoMessage() {}
 
 func (x *WorkloadEdit) ProtoReflect() protoreflect.Message {
-	mi := &file_usher_log_v1_fact_proto_msgTypes[14]
+	mi := &file_usher_log_v1_fact_proto_msgTypes[15]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -1310,7 +1370,7 @@ func (x *WorkloadEdit) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use WorkloadEdit.ProtoReflect.Descriptor instead.
 func (*WorkloadEdit) Descriptor() ([]byte, []int) {
-	return file_usher_log_v1_fact_proto_rawDescGZIP(), []int{14}
+	return file_usher_log_v1_fact_proto_rawDescGZIP(), []int{15}
 }
 
 func (x *WorkloadEdit) GetJobUid() string {
@@ -1351,7 +1411,7 @@ type Selector struct {
 
 func (x *Selector) Reset() {
 	*x = Selector{}
-	mi := &file_usher_log_v1_fact_proto_msgTypes[15]
+	mi := &file_usher_log_v1_fact_proto_msgTypes[16]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -1363,7 +1423,7 @@ func (x *Selector) String() string {
 func (*Selector) ProtoMessage() {}
 
 func (x *Selector) ProtoReflect() protoreflect.Message {
-	mi := &file_usher_log_v1_fact_proto_msgTypes[15]
+	mi := &file_usher_log_v1_fact_proto_msgTypes[16]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -1376,7 +1436,7 @@ func (x *Selector) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use Selector.ProtoReflect.Descriptor instead.
 func (*Selector) Descriptor() ([]byte, []int) {
-	return file_usher_log_v1_fact_proto_rawDescGZIP(), []int{15}
+	return file_usher_log_v1_fact_proto_rawDescGZIP(), []int{16}
 }
 
 func (x *Selector) GetRequirements() []*Requirement {
@@ -1398,7 +1458,7 @@ type Requirement struct {
 
 func (x *Requirement) Reset() {
 	*x = Requirement{}
-	mi := &file_usher_log_v1_fact_proto_msgTypes[16]
+	mi := &file_usher_log_v1_fact_proto_msgTypes[17]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -1410,7 +1470,7 @@ func (x *Requirement) String() string {
 func (*Requirement) ProtoMessage() {}
 
 func (x *Requirement) ProtoReflect() protoreflect.Message {
-	mi := &file_usher_log_v1_fact_proto_msgTypes[16]
+	mi := &file_usher_log_v1_fact_proto_msgTypes[17]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -1423,7 +1483,7 @@ func (x *Requirement) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use Requirement.ProtoReflect.Descriptor instead.
 func (*Requirement) Descriptor() ([]byte, []int) {
-	return file_usher_log_v1_fact_proto_rawDescGZIP(), []int{16}
+	return file_usher_log_v1_fact_proto_rawDescGZIP(), []int{17}
 }
 
 func (x *Requirement) GetKey() string {
@@ -1458,7 +1518,7 @@ type Taint struct {
 
 func (x *Taint) Reset() {
 	*x = Taint{}
-	mi := &file_usher_log_v1_fact_proto_msgTypes[17]
+	mi := &file_usher_log_v1_fact_proto_msgTypes[18]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -1470,7 +1530,7 @@ func (x *Taint) String() string {
 func (*Taint) ProtoMessage() {}
 
 func (x *Taint) ProtoReflect() protoreflect.Message {
-	mi := &file_usher_log_v1_fact_proto_msgTypes[17]
+	mi := &file_usher_log_v1_fact_proto_msgTypes[18]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -1483,7 +1543,7 @@ func (x *Taint) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use Taint.ProtoReflect.Descriptor instead.
 func (*Taint) Descriptor() ([]byte, []int) {
-	return file_usher_log_v1_fact_proto_rawDescGZIP(), []int{17}
+	return file_usher_log_v1_fact_proto_rawDescGZIP(), []int{18}
 }
 
 func (x *Taint) GetKey() string {
@@ -1520,7 +1580,7 @@ type Toleration struct {
 
 func (x *Toleration) Reset() {
 	*x = Toleration{}
-	mi := &file_usher_log_v1_fact_proto_msgTypes[18]
+	mi := &file_usher_log_v1_fact_proto_msgTypes[19]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -1532,7 +1592,7 @@ func (x *Toleration) String() string {
 func (*Toleration) ProtoMessage() {}
 
 func (x *Toleration) ProtoReflect() protoreflect.Message {
-	mi := &file_usher_log_v1_fact_proto_msgTypes[18]
+	mi := &file_usher_log_v1_fact_proto_msgTypes[19]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -1545,7 +1605,7 @@ func (x *Toleration) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use Toleration.ProtoReflect.Descriptor instead.
 func (*Toleration) Descriptor() ([]byte, []int) {
-	return file_usher_log_v1_fact_proto_rawDescGZIP(), []int{18}
+	return file_usher_log_v1_fact_proto_rawDescGZIP(), []int{19}
 }
 
 func (x *Toleration) GetKey() string {
@@ -1587,7 +1647,7 @@ var File_usher_log_v1_fact_proto protoreflect.FileDescriptor
 
 const file_usher_log_v1_fact_proto_rawDesc = "" +
 	"\n" +
-	"\x17usher/log/v1/fact.proto\x12\fusher.log.v1\"\x91\x05\n" +
+	"\x17usher/log/v1/fact.proto\x12\fusher.log.v1\"\xc1\x05\n" +
 	"\x06Object\x12\x10\n" +
 	"\x03uid\x18\x01 \x01(\tR\x03uid\x12\x1c\n" +
 	"\tnamespace\x18\x02 \x01(\tR\tnamespace\x12\x12\n" +
@@ -1603,7 +1663,8 @@ const file_usher_log_v1_fact_proto_rawDesc = "" +
 	"\x12pod_priority_class\x18\n" +
 	" \x01(\v2\x1b.usher.log.v1.PriorityClassH\x00R\x10podPriorityClass\x124\n" +
 	"\bworkload\x18\v \x01(\v2\x16.usher.log.v1.WorkloadH\x00R\bworkload\x12A\n" +
-	"\rworkload_edit\x18\f \x01(\v2\x1a.usher.log.v1.WorkloadEditH\x00R\fworkloadEditB\x06\n" +
+	"\rworkload_edit\x18\f \x01(\v2\x1a.usher.log.v1.WorkloadEditH\x00R\fworkloadEdit\x12.\n" +
+	"\x06cohort\x18\x0e \x01(\v2\x14.usher.log.v1.CohortH\x00R\x06cohortB\x06\n" +
 	"\x04kind\"g\n" +
 	"\x04Gone\x12\x10\n" +
 	"\x03uid\x18\x01 \x01(\tR\x03uid\x12\x18\n" +
@@ -1640,7 +1701,9 @@ const file_usher_log_v1_fact_proto_rawDesc = "" +
 	"\bpreempts\x18\b \x01(\bR\bpreempts\x12)\n" +
 	"\x10admission_checks\x18\t \x03(\tR\x0fadmissionChecks\x12\x16\n" +
 	"\x06defect\x18\n" +
-	" \x01(\tR\x06defect\"b\n" +
+	" \x01(\tR\x06defect\" \n" +
+	"\x06Cohort\x12\x16\n" +
+	"\x06parent\x18\x01 \x01(\tR\x06parent\"b\n" +
 	"\rResourceGroup\x12\x1c\n" +
 	"\tresources\x18\x01 \x03(\tR\tresources\x123\n" +
 	"\aflavors\x18\x02 \x03(\v2\x19.usher.log.v1.FlavorQuotaR\aflavors\"?\n" +
@@ -1739,7 +1802,7 @@ func file_usher_log_v1_fact_proto_rawDescGZIP() []byte {
 }
 
 var file_usher_log_v1_fact_proto_enumTypes = make([]protoimpl.EnumInfo, 1)
-var file_usher_log_v1_fact_proto_msgTypes = make([]protoimpl.MessageInfo, 22)
+var file_usher_log_v1_fact_proto_msgTypes = make([]protoimpl.MessageInfo, 23)
 var file_usher_log_v1_fact_proto_goTypes = []any{
 	(StopPolicy)(0),       // 0: usher.log.v1.StopPolicy
 	(*Object)(nil),        // 1: usher.log.v1.Object
@@ -1747,56 +1810,58 @@ var file_usher_log_v1_fact_proto_goTypes = []any{
 	(*Namespace)(nil),     // 3: usher.log.v1.Namespace
 	(*Flavor)(nil),        // 4: usher.log.v1.Flavor
 	(*ClusterQueue)(nil),  // 5: usher.log.v1.ClusterQueue
-	(*ResourceGroup)(nil), // 6: usher.log.v1.ResourceGroup
-	(*FlavorQuota)(nil),   // 7: usher.log.v1.FlavorQuota
-	(*LocalQueue)(nil),    // 8: usher.log.v1.LocalQueue
-	(*PriorityClass)(nil), // 9: usher.log.v1.PriorityClass
-	(*Workload)(nil),      // 10: usher.log.v1.Workload
-	(*Outcome)(nil),       // 11: usher.log.v1.Outcome
-	(*Demand)(nil),        // 12: usher.log.v1.Demand
-	(*PodSet)(nil),        // 13: usher.log.v1.PodSet
-	(*Request)(nil),       // 14: usher.log.v1.Request
-	(*WorkloadEdit)(nil),  // 15: usher.log.v1.WorkloadEdit
-	(*Selector)(nil),      // 16: usher.log.v1.Selector
-	(*Requirement)(nil),   // 17: usher.log.v1.Requirement
-	(*Taint)(nil),         // 18: usher.log.v1.Taint
-	(*Toleration)(nil),    // 19: usher.log.v1.Toleration
-	nil,                   // 20: usher.log.v1.Namespace.LabelsEntry
-	nil,                   // 21: usher.log.v1.Flavor.NodeLabelsEntry
-	nil,                   // 22: usher.log.v1.PodSet.NodeSelectorEntry
+	(*Cohort)(nil),        // 6: usher.log.v1.Cohort
+	(*ResourceGroup)(nil), // 7: usher.log.v1.ResourceGroup
+	(*FlavorQuota)(nil),   // 8: usher.log.v1.FlavorQuota
+	(*LocalQueue)(nil),    // 9: usher.log.v1.LocalQueue
+	(*PriorityClass)(nil), // 10: usher.log.v1.PriorityClass
+	(*Workload)(nil),      // 11: usher.log.v1.Workload
+	(*Outcome)(nil),       // 12: usher.log.v1.Outcome
+	(*Demand)(nil),        // 13: usher.log.v1.Demand
+	(*PodSet)(nil),        // 14: usher.log.v1.PodSet
+	(*Request)(nil),       // 15: usher.log.v1.Request
+	(*WorkloadEdit)(nil),  // 16: usher.log.v1.WorkloadEdit
+	(*Selector)(nil),      // 17: usher.log.v1.Selector
+	(*Requirement)(nil),   // 18: usher.log.v1.Requirement
+	(*Taint)(nil),         // 19: usher.log.v1.Taint
+	(*Toleration)(nil),    // 20: usher.log.v1.Toleration
+	nil,                   // 21: usher.log.v1.Namespace.LabelsEntry
+	nil,                   // 22: usher.log.v1.Flavor.NodeLabelsEntry
+	nil,                   // 23: usher.log.v1.PodSet.NodeSelectorEntry
 }
 var file_usher_log_v1_fact_proto_depIdxs = []int32{
 	3,  // 0: usher.log.v1.Object.core_namespace:type_name -> usher.log.v1.Namespace
 	4,  // 1: usher.log.v1.Object.flavor:type_name -> usher.log.v1.Flavor
 	5,  // 2: usher.log.v1.Object.cluster_queue:type_name -> usher.log.v1.ClusterQueue
-	8,  // 3: usher.log.v1.Object.local_queue:type_name -> usher.log.v1.LocalQueue
-	9,  // 4: usher.log.v1.Object.workload_priority_class:type_name -> usher.log.v1.PriorityClass
-	9,  // 5: usher.log.v1.Object.pod_priority_class:type_name -> usher.log.v1.PriorityClass
-	10, // 6: usher.log.v1.Object.workload:type_name -> usher.log.v1.Workload
-	15, // 7: usher.log.v1.Object.workload_edit:type_name -> usher.log.v1.WorkloadEdit
-	20, // 8: usher.log.v1.Namespace.labels:type_name -> usher.log.v1.Namespace.LabelsEntry
-	21, // 9: usher.log.v1.Flavor.node_labels:type_name -> usher.log.v1.Flavor.NodeLabelsEntry
-	18, // 10: usher.log.v1.Flavor.taints:type_name -> usher.log.v1.Taint
-	19, // 11: usher.log.v1.Flavor.tolerations:type_name -> usher.log.v1.Toleration
-	6,  // 12: usher.log.v1.ClusterQueue.resource_groups:type_name -> usher.log.v1.ResourceGroup
-	16, // 13: usher.log.v1.ClusterQueue.namespace_selector:type_name -> usher.log.v1.Selector
-	0,  // 14: usher.log.v1.ClusterQueue.stop_policy:type_name -> usher.log.v1.StopPolicy
-	7,  // 15: usher.log.v1.ResourceGroup.flavors:type_name -> usher.log.v1.FlavorQuota
-	0,  // 16: usher.log.v1.LocalQueue.stop_policy:type_name -> usher.log.v1.StopPolicy
-	12, // 17: usher.log.v1.Workload.demand:type_name -> usher.log.v1.Demand
-	11, // 18: usher.log.v1.Workload.blocked:type_name -> usher.log.v1.Outcome
-	11, // 19: usher.log.v1.Workload.finished:type_name -> usher.log.v1.Outcome
-	13, // 20: usher.log.v1.Demand.pod_sets:type_name -> usher.log.v1.PodSet
-	14, // 21: usher.log.v1.PodSet.requests:type_name -> usher.log.v1.Request
-	22, // 22: usher.log.v1.PodSet.node_selector:type_name -> usher.log.v1.PodSet.NodeSelectorEntry
-	16, // 23: usher.log.v1.PodSet.affinity:type_name -> usher.log.v1.Selector
-	19, // 24: usher.log.v1.PodSet.tolerations:type_name -> usher.log.v1.Toleration
-	17, // 25: usher.log.v1.Selector.requirements:type_name -> usher.log.v1.Requirement
-	26, // [26:26] is the sub-list for method output_type
-	26, // [26:26] is the sub-list for method input_type
-	26, // [26:26] is the sub-list for extension type_name
-	26, // [26:26] is the sub-list for extension extendee
-	0,  // [0:26] is the sub-list for field type_name
+	9,  // 3: usher.log.v1.Object.local_queue:type_name -> usher.log.v1.LocalQueue
+	10, // 4: usher.log.v1.Object.workload_priority_class:type_name -> usher.log.v1.PriorityClass
+	10, // 5: usher.log.v1.Object.pod_priority_class:type_name -> usher.log.v1.PriorityClass
+	11, // 6: usher.log.v1.Object.workload:type_name -> usher.log.v1.Workload
+	16, // 7: usher.log.v1.Object.workload_edit:type_name -> usher.log.v1.WorkloadEdit
+	6,  // 8: usher.log.v1.Object.cohort:type_name -> usher.log.v1.Cohort
+	21, // 9: usher.log.v1.Namespace.labels:type_name -> usher.log.v1.Namespace.LabelsEntry
+	22, // 10: usher.log.v1.Flavor.node_labels:type_name -> usher.log.v1.Flavor.NodeLabelsEntry
+	19, // 11: usher.log.v1.Flavor.taints:type_name -> usher.log.v1.Taint
+	20, // 12: usher.log.v1.Flavor.tolerations:type_name -> usher.log.v1.Toleration
+	7,  // 13: usher.log.v1.ClusterQueue.resource_groups:type_name -> usher.log.v1.ResourceGroup
+	17, // 14: usher.log.v1.ClusterQueue.namespace_selector:type_name -> usher.log.v1.Selector
+	0,  // 15: usher.log.v1.ClusterQueue.stop_policy:type_name -> usher.log.v1.StopPolicy
+	8,  // 16: usher.log.v1.ResourceGroup.flavors:type_name -> usher.log.v1.FlavorQuota
+	0,  // 17: usher.log.v1.LocalQueue.stop_policy:type_name -> usher.log.v1.StopPolicy
+	13, // 18: usher.log.v1.Workload.demand:type_name -> usher.log.v1.Demand
+	12, // 19: usher.log.v1.Workload.blocked:type_name -> usher.log.v1.Outcome
+	12, // 20: usher.log.v1.Workload.finished:type_name -> usher.log.v1.Outcome
+	14, // 21: usher.log.v1.Demand.pod_sets:type_name -> usher.log.v1.PodSet
+	15, // 22: usher.log.v1.PodSet.requests:type_name -> usher.log.v1.Request
+	23, // 23: usher.log.v1.PodSet.node_selector:type_name -> usher.log.v1.PodSet.NodeSelectorEntry
+	17, // 24: usher.log.v1.PodSet.affinity:type_name -> usher.log.v1.Selector
+	20, // 25: usher.log.v1.PodSet.tolerations:type_name -> usher.log.v1.Toleration
+	18, // 26: usher.log.v1.Selector.requirements:type_name -> usher.log.v1.Requirement
+	27, // [27:27] is the sub-list for method output_type
+	27, // [27:27] is the sub-list for method input_type
+	27, // [27:27] is the sub-list for extension type_name
+	27, // [27:27] is the sub-list for extension extendee
+	0,  // [0:27] is the sub-list for field type_name
 }
 
 func init() { file_usher_log_v1_fact_proto_init() }
@@ -1813,21 +1878,22 @@ func file_usher_log_v1_fact_proto_init() {
 		(*Object_PodPriorityClass)(nil),
 		(*Object_Workload)(nil),
 		(*Object_WorkloadEdit)(nil),
+		(*Object_Cohort)(nil),
 	}
-	file_usher_log_v1_fact_proto_msgTypes[9].OneofWrappers = []any{
+	file_usher_log_v1_fact_proto_msgTypes[10].OneofWrappers = []any{
 		(*Workload_PriorityValue)(nil),
 		(*Workload_WorkloadPriorityClass)(nil),
 		(*Workload_PodPriorityClass)(nil),
 	}
-	file_usher_log_v1_fact_proto_msgTypes[14].OneofWrappers = []any{}
-	file_usher_log_v1_fact_proto_msgTypes[18].OneofWrappers = []any{}
+	file_usher_log_v1_fact_proto_msgTypes[15].OneofWrappers = []any{}
+	file_usher_log_v1_fact_proto_msgTypes[19].OneofWrappers = []any{}
 	type x struct{}
 	out := protoimpl.TypeBuilder{
 		File: protoimpl.DescBuilder{
 			GoPackagePath: reflect.TypeOf(x{}).PkgPath(),
 			RawDescriptor: unsafe.Slice(unsafe.StringData(file_usher_log_v1_fact_proto_rawDesc), len(file_usher_log_v1_fact_proto_rawDesc)),
 			NumEnums:      1,
-			NumMessages:   22,
+			NumMessages:   23,
 			NumExtensions: 0,
 			NumServices:   0,
 		},

@@ -33,7 +33,7 @@ type Record struct {
 	TimeUnixNano int64 `protobuf:"varint,2,opt,name=time_unix_nano,json=timeUnixNano,proto3" json:"time_unix_nano,omitempty"`
 	// W3C trace context of the append.
 	TraceParent string `protobuf:"bytes,3,opt,name=trace_parent,json=traceParent,proto3" json:"trace_parent,omitempty"`
-	// Set on records that hold decisions.
+	// Set on records that hold decisions, and on one that begins a history.
 	Basis         *Basis   `protobuf:"bytes,4,opt,name=basis,proto3" json:"basis,omitempty"`
 	Events        []*Event `protobuf:"bytes,5,rep,name=events,proto3" json:"events,omitempty"`
 	unknownFields protoimpl.UnknownFields
@@ -109,7 +109,8 @@ func (x *Record) GetEvents() []*Event {
 type Basis struct {
 	state    protoimpl.MessageState `protogen:"open.v1"`
 	Sequence uint64                 `protobuf:"varint,1,opt,name=sequence,proto3" json:"sequence,omitempty"`
-	// digest(n) = SHA-256(digest(n-1) + the bytes of record n); digest(0) is 32 zero bytes.
+	// digest(n) = SHA-256(digest(n-1) + the bytes of record n); before a history's
+	// first record it is 32 zero bytes.
 	Digest        []byte `protobuf:"bytes,2,opt,name=digest,proto3" json:"digest,omitempty"`
 	unknownFields protoimpl.UnknownFields
 	sizeCache     protoimpl.SizeCache
@@ -597,7 +598,8 @@ func (*Synced) Descriptor() ([]byte, []int) {
 	return file_usher_log_v1_record_proto_rawDescGZIP(), []int{6}
 }
 
-// Heartbeat says that ingest's watches were healthy at the record's time.
+// Heartbeat says that ingest's watches were healthy at the record's time. Like
+// Synced, it vouches for the log: only a term that has synced sends one.
 type Heartbeat struct {
 	state         protoimpl.MessageState `protogen:"open.v1"`
 	unknownFields protoimpl.UnknownFields

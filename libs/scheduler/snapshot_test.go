@@ -1,0 +1,69 @@
+package scheduler_test
+
+import (
+	"reflect"
+	"slices"
+
+	"github.com/google/go-cmp/cmp"
+	"github.com/google/go-cmp/cmp/cmpopts"
+	"github.com/tidwall/btree"
+	"google.golang.org/protobuf/proto"
+
+	"usher.dev/usher/libs/state"
+	logv1 "usher.dev/usher/proto/usher/log/v1"
+)
+
+// restored returns the state as it comes back from a stored snapshot.
+func restored(t failer, s *state.State) *state.State {
+	t.Helper()
+	data, err := proto.Marshal(s.Snapshot())
+	snapshot := &logv1.Snapshot{}
+	if err == nil {
+		err = proto.Unmarshal(data, snapshot)
+	}
+	if err == nil {
+		s, err = state.Restore(snapshot)
+	}
+	if err != nil {
+		t.Fatalf("restore a snapshot: %v", err)
+	}
+	return s
+}
+
+// mustBeSame compares every field, private ones too, so a field that is added to the
+// state and not to the snapshot fails here.
+func mustBeSame(t failer, what string, want, got *state.State) {
+	t.Helper()
+	if !cmp.Equal(want, got, wholeState) {
+		t.Fatalf("%s (-want +got):\n%s", what, cmp.Diff(want, got, wholeState))
+	}
+}
+
+var wholeState = cmp.Options{
+	cmp.Exporter(func(reflect.Type) bool { return true }),
+	cmp.Comparer(proto.Equal),
+	cmp.Comparer(func(a, b [256]state.Digest) bool { return a == b }),
+	cmpopts.EquateEmpty(),
+	cmpopts.IgnoreTypes(state.Effects{}),
+
+	// A tree's inner shape depends on its past, so only its items count.
+	cmp.Transformer("Workloads", func(set *btree.BTreeG[*state.Workload]) []string { return uids(set.Scan) }),
+	items[*state.ClusterQueue](), items[*state.LocalQueue](), items[*state.Shape](),
+
+	// Queues are compared where the state lists them, and elsewhere by name.
+	cmp.FilterPath(isReference, cmp.Options{
+		cmp.Comparer(func(a, b *state.ClusterQueue) bool { return a == b || a != nil && b != nil && a.Name == b.Name }),
+		cmp.Comparer(func(a, b *state.LocalQueue) bool {
+			return a == b || a != nil && b != nil && a.Namespace == b.Namespace && a.Name == b.Name
+		}),
+	}),
+}
+
+func items[V any]() cmp.Option {
+	return cmp.Transformer("Items", func(m btree.Map[string, V]) []V { return m.Values() })
+}
+
+func isReference(path cmp.Path) bool {
+	within := []reflect.Type{reflect.TypeFor[state.Workload](), reflect.TypeFor[state.ClusterQueue](), reflect.TypeFor[state.LocalQueue]()}
+	return slices.ContainsFunc(path, func(step cmp.PathStep) bool { return slices.Contains(within, step.Type()) })
+}

@@ -1,0 +1,86 @@
+package state
+
+import (
+	"bytes"
+	"cmp"
+	"maps"
+	"slices"
+	"strings"
+	"time"
+
+	logv1 "usher.dev/usher/proto/usher/log/v1"
+)
+
+// SnapshotFormat is the newest snapshot format that this code can restore, and the one it writes.
+const SnapshotFormat = 1
+
+// Snapshot returns all that Restore needs. It shares only messages that never
+// change, so it can be encoded while the fold moves on.
+func (s *State) Snapshot() *logv1.Snapshot {
+	snapshot := &logv1.Snapshot{
+		Format: SnapshotFormat, Sequence: s.Sequence, TimeUnixNano: toNanos(s.Time), Policy: s.Policy, Arrivals: s.arrivals,
+		Synced: s.Synced, Vouched: s.Vouched, VouchedUnixNano: toNanos(s.VouchedAt),
+	}
+	for _, digest := range s.recent {
+		snapshot.Digests = append(snapshot.Digests, bytes.Clone(digest[:]))
+	}
+	snapshot.Objects = slices.SortedFunc(maps.Values(s.named), func(a, b *logv1.Object) int { return strings.Compare(a.Uid, b.Uid) })
+	for _, stone := range s.tombstones.oldest {
+		snapshot.Tombstones = append(snapshot.Tombstones, &logv1.Tombstone{
+			Uid: stone.uid, Version: stone.at.version, Turn: stone.at.turn, ExpiresUnixNano: toNanos(stone.expires),
+		})
+	}
+	for cq := range values(&s.clusterQueues) {
+		snapshot.ClusterQueues = append(snapshot.ClusterQueues, &logv1.ClusterQueueState{Name: cq.Name, Revision: cq.revision, Changed: cq.Changed})
+	}
+	for lq := range s.LocalQueues() {
+		snapshot.LocalQueues = append(snapshot.LocalQueues, lq.save())
+	}
+	for _, w := range s.workloads {
+		snapshot.Workloads = append(snapshot.Workloads, w.save())
+	}
+	slices.SortFunc(snapshot.Workloads, func(a, b *logv1.WorkloadState) int { return cmp.Compare(a.Arrival, b.Arrival) })
+	return snapshot
+}
+
+func (lq *LocalQueue) save() *logv1.LocalQueueState {
+	settled, entries := lq.Account.Contents()
+	saved := &logv1.LocalQueueState{
+		Namespace: lq.Namespace, Name: lq.Name, Revision: lq.revision, Changed: lq.Changed, Inherited: lq.inherited, SettledUnixNano: toNanos(settled),
+	}
+	for _, e := range entries {
+		saved.Account = append(saved.Account, &logv1.AccountEntry{Resource: e.Resource, Reserved: e.Reserved, Consumed: e.Consumed})
+	}
+	return saved
+}
+
+func (w *Workload) save() *logv1.WorkloadState {
+	saved := &logv1.WorkloadState{
+		Object: w.Object, Arrival: w.arrival, Revision: w.revision, Epoch: w.Epoch, Gone: w.Gone,
+		ClassKind: string(w.Class.Kind), ClassName: w.Class.Name, ClassPriority: w.ClassPriority, Evictions: maps.Clone(w.Evictions),
+	}
+	if r := w.Reservation; r != nil {
+		saved.Reservation = &logv1.ReservationState{Admission: r.Admission, SinceUnixNano: toNanos(r.Since), Pods: slices.Clone(r.Pods), Outdated: r.outdated}
+	}
+	if stop := w.Stop; stop != nil {
+		saved.Stop = &logv1.StopState{Reason: stop.Reason, Message: stop.Message, TimeUnixNano: toNanos(stop.Time), Done: stop.Done}
+	}
+	if r := w.Refusal; r != nil {
+		saved.Refusal = &logv1.RefusalState{Message: r.Message, Count: int64(r.Count), RetryUnixNano: toNanos(r.RetryAt)}
+	}
+	return saved
+}
+
+func toNanos(t time.Time) int64 {
+	if t.IsZero() {
+		return 0
+	}
+	return t.UnixNano()
+}
+
+func fromNanos(nanos int64) time.Time {
+	if nanos == 0 {
+		return time.Time{}
+	}
+	return time.Unix(0, nanos).UTC()
+}
