@@ -7,6 +7,7 @@ import (
 	"log/slog"
 	"net"
 	"strings"
+	"time"
 
 	"github.com/spf13/pflag"
 	"k8s.io/apimachinery/pkg/util/validation"
@@ -34,6 +35,7 @@ type settings struct {
 	kubeconfig           string
 	postgresURL          string
 	log                  eventlog.Config
+	upkeep               eventlog.Upkeep
 	webhookListen        string
 	webhookCertDir       string
 
@@ -76,7 +78,8 @@ func runIngest(ctx context.Context, service *host.Service, s *settings) error {
 
 func runAdmission(ctx context.Context, service *host.Service, s *settings) error {
 	return admission.Run(ctx, admission.Config{
-		Service: service, Log: s.log, PostgresURL: s.postgresURL, FairSharing: s.kueue.FairSharing, TopologyOnQuotaAlone: s.topologyOnQuotaAlone,
+		Service: service, Log: s.log, PostgresURL: s.postgresURL, Upkeep: s.upkeep,
+		FairSharing: s.kueue.FairSharing, TopologyOnQuotaAlone: s.topologyOnQuotaAlone,
 	})
 }
 
@@ -100,6 +103,8 @@ func (s *settings) addSharedFlags(flags *pflag.FlagSet) {
 	flags.StringVar(&s.configFile, "config", "", "Kueue Configuration `file` (v1beta2)")
 	flags.StringVar(&s.namespace, "namespace", "", "Usher's own `namespace`, which it never manages; if unset, the Configuration's or "+defaultNamespace)
 	flags.BoolVar(&s.topologyOnQuotaAlone, "topology-on-quota-alone", false, "admit work that asks for topology-aware placement, without that placement")
+	flags.Var(newDuration(&s.upkeep.SnapshotInterval, 5*time.Minute, time.Second), "snapshot-interval", "how often admission writes a snapshot")
+	flags.Var(newDuration(&s.upkeep.Retention, 0, 0), "log-retention", "age from which admission drops records, such as 90d; 0 keeps them all")
 }
 
 // load reads the Configuration file, and says what in it has no effect.

@@ -1,6 +1,7 @@
 package eventlog
 
 import (
+	"context"
 	"errors"
 	"fmt"
 	"net/url"
@@ -18,6 +19,8 @@ import (
 type connection struct {
 	*nats.Conn
 	failure atomic.Pointer[error]
+	// onLoss, if set, is called when the connection breaks.
+	onLoss atomic.Pointer[context.CancelCauseFunc]
 }
 
 func connect(urls string, service *host.Service) (*connection, error) {
@@ -36,7 +39,7 @@ func connect(urls string, service *host.Service) (*connection, error) {
 		nats.MaxReconnects(-1),
 		nats.ReconnectWait(250*time.Millisecond),
 		nats.ReconnectBufSize(-1), // an append must fail now, not land much later
-		nats.PingInterval(5*time.Second),
+		nats.PingInterval(2*time.Second),
 		nats.ReconnectErrHandler(func(_ *nats.Conn, err error) { c.failure.Store(&err) }),
 		nats.ErrorHandler(func(_ *nats.Conn, _ *nats.Subscription, err error) {
 			// A refused password comes with every redial. Follow reports it, less often.
@@ -47,7 +50,9 @@ func connect(urls string, service *host.Service) (*connection, error) {
 		nats.DisconnectErrHandler(func(_ *nats.Conn, err error) {
 			if err != nil {
 				c.failure.Store(&err)
-				service.Logger.Warn("lost the connection to NATS", "error", err)
+			}
+			if cancel := c.onLoss.Load(); cancel != nil {
+				(*cancel)(fmt.Errorf("lost the connection to NATS: %w", *c.failure.Load()))
 			}
 		}),
 	)
@@ -63,6 +68,13 @@ func (c *connection) check() error {
 		return nil
 	}
 	return fmt.Errorf("not connected to NATS: %w", *c.failure.Load())
+}
+
+// whileUp returns a context that ends when the connection next breaks. There is one at a time.
+func (c *connection) whileUp(ctx context.Context) (context.Context, context.CancelFunc) {
+	ctx, cancel := context.WithCancelCause(ctx)
+	c.onLoss.Store(&cancel)
+	return ctx, func() { cancel(nil) }
 }
 
 // checkURL quotes nothing, unlike the client: in a malformed URL any part may be the password.

@@ -1,7 +1,6 @@
 package eventlog
 
 import (
-	"bytes"
 	"context"
 	"errors"
 	"fmt"
@@ -9,181 +8,139 @@ import (
 
 	"github.com/nats-io/nats.go"
 	"github.com/nats-io/nats.go/jetstream"
-)
 
-// ErrBroken marks a log that this process can no longer follow.
-var ErrBroken = errors.New("cannot follow the log")
+	"usher.dev/usher/libs/state"
+)
 
 const (
-	// idleCheck is how long a reader accepts silence before it checks the stream.
-	// A consumer that is ahead of a rewound log would otherwise wait for ever.
+	// idleCheck is how long a reader accepts silence before it checks the stream. A
+	// purge tells no consumer.
 	idleCheck = 10 * time.Second
+	// consumerHeartbeat finds a consumer that was lost with its server.
+	consumerHeartbeat = 2 * time.Second
+	// consumerLife is how long the consumer of a dead reader lingers, and holds back trimming.
+	consumerLife = 30 * time.Second
 
-	firstBackoff = 100 * time.Millisecond
-	lastBackoff  = 2 * time.Second
+	firstBackoff = 50 * time.Millisecond
+	lastBackoff  = time.Second
+	// lastReloadBackoff is longer, since each try at a damaged log reads a whole snapshot.
+	lastReloadBackoff = 10 * time.Second
 )
 
-// cursor proves that a stream continues the history that was read so far.
-type cursor struct {
-	identity string
-	sequence uint64
-	record   []byte
-}
-
-// Follow folds the log until ctx ends. It outlasts outages of NATS, and returns an
-// error, which wraps ErrBroken, only if it cannot go on without skipping a record.
+// Follow folds the log until ctx ends. It outlasts outages of NATS, and starts again
+// if the log is lost or rewound. It returns an error only for a record from a newer Usher.
 func (l *Log) Follow(ctx context.Context) error {
-	backoff := firstBackoff
-	for {
-		before := l.position().sequence
-		err := l.consume(ctx)
+	var h *history
+	for backoff := firstBackoff; ; {
+		var err error
+		if h == nil {
+			h, err = l.load(ctx)
+		}
+		if err == nil {
+			err = l.consume(ctx, h, func() { backoff = firstBackoff })
+		}
+		longest := lastBackoff
 		switch {
 		case ctx.Err() != nil:
 			return nil
-		case errors.Is(err, ErrBroken):
+		case errors.Is(err, state.ErrTooNew):
 			return err
-		case l.position().sequence > before:
-			backoff = firstBackoff
+		case !errors.Is(err, ErrBroken):
+			l.nats.Report(err)
+		case h == l.served():
+			l.service.Logger.Error("starting again from the log as it now is", "error", err)
+			l.metrics.reloads.Add(ctx, 1, l.metrics.labels)
+			h = nil
+		default:
+			l.nats.Report(nil)
+			l.storage.Report(fmt.Errorf("%w; restore a backup, or delete stream %s to have it rebuilt from the cluster", err, Stream))
+			h, longest = nil, lastReloadBackoff
 		}
-		l.service.Logger.Warn("cannot read the log; trying again", "error", err)
 		select {
 		case <-time.After(backoff):
 		case <-ctx.Done():
 		}
-		backoff = min(2*backoff, lastBackoff)
+		backoff = min(2*backoff, longest)
 	}
 }
 
-func (l *Log) consume(ctx context.Context) error {
-	stream, err := l.verifyNext(ctx)
-	if err != nil {
-		return err
-	}
-	end := stream.CachedInfo().State.LastSeq
-	consumer, err := stream.OrderedConsumer(ctx, jetstream.OrderedConsumerConfig{
-		DeliverPolicy:     jetstream.DeliverByStartSequencePolicy,
-		OptStartSeq:       l.position().sequence + 1,
-		InactiveThreshold: 30 * time.Second,
-		MaxResetAttempts:  1, // Follow does the retrying, and verifies first
+// consume reads through one consumer, until any interruption. The client's ordered
+// consumer would carry on by itself, and so onto whatever history it found.
+func (l *Log) consume(ctx context.Context, h *history, caughtUp func()) error {
+	ctx, unbind := h.bind(ctx)
+	defer unbind()
+	ctx, unwatch := l.conn.whileUp(ctx)
+	defer unwatch()
+
+	// A consumer ends with its stream, so what is verified after this is what it reads.
+	at, _ := h.position()
+	consumer, createErr := l.js.CreateConsumer(ctx, Stream, jetstream.ConsumerConfig{
+		Description: "usher-" + l.service.Name, DeliverPolicy: jetstream.DeliverByStartSequencePolicy, OptStartSeq: at + 1,
+		AckPolicy: jetstream.AckNonePolicy, MemoryStorage: true, Replicas: 1, InactiveThreshold: consumerLife,
 	})
+	if createErr == nil {
+		defer l.deleteConsumer(ctx, consumer.CachedInfo().Name)
+	}
+	stream, err := l.verify(ctx, h)
 	if err != nil {
 		return err
+	} else if createErr != nil {
+		return fmt.Errorf("create a consumer: %w", createErr)
 	}
-	verified := consumer.CachedInfo().Name
-	messages, err := consumer.Messages(jetstream.PullMaxBytes(16 << 20))
+	messages, err := consumer.Messages(jetstream.PullMaxBytes(16<<20), jetstream.PullHeartbeat(consumerHeartbeat))
 	if err != nil {
 		return err
 	}
 	defer messages.Stop()
 	defer context.AfterFunc(ctx, messages.Stop)()
+	l.nats.Report(nil)
 
-	for {
-		if l.position().sequence >= end {
-			l.markCaughtUp()
-		}
-		message, err := messages.Next(jetstream.NextMaxWait(idleCheck))
-		if errors.Is(err, nats.ErrTimeout) {
-			if _, err := l.verifyNext(ctx); err != nil {
-				return err
-			}
-			continue
-		} else if err != nil {
+	for end := stream.CachedInfo().State.LastSeq; at < end; at++ {
+		if err := l.applyNext(ctx, h, messages, at+1); err != nil {
 			return err
 		}
-		meta, err := message.Metadata()
-		if err != nil {
+	}
+	l.serve(h)
+	caughtUp()
+	for ; ; at++ {
+		if err := l.applyNext(ctx, h, messages, at+1); err != nil {
 			return err
 		}
-		// The client replaces its consumer by itself after any interruption.
-		if meta.Consumer != verified {
-			if _, err := l.verify(ctx); err != nil {
-				return err
-			}
-			verified = meta.Consumer
-		}
-		if err := l.apply(meta.Sequence.Stream, message.Data()); err != nil {
-			return fmt.Errorf("%w: %w", ErrBroken, err)
-		}
+		l.storage.Report(nil) // someone could write
 	}
 }
 
-// verify returns the stream if it still holds the last record that was folded.
-func (l *Log) verify(ctx context.Context) (jetstream.Stream, error) {
-	at := l.position()
-	stream, err := l.stream(ctx, at.identity == "")
-	if errors.Is(err, jetstream.ErrStreamNotFound) {
-		return nil, fmt.Errorf("%w: stream %s was deleted; restart every service to rebuild it from the cluster", ErrBroken, Stream)
+func (l *Log) applyNext(ctx context.Context, h *history, messages jetstream.MessagesContext, sequence uint64) error {
+	message, err := messages.Next(jetstream.NextMaxWait(idleCheck))
+	for errors.Is(err, nats.ErrTimeout) {
+		if _, err = l.verify(ctx, h); err == nil {
+			message, err = messages.Next(jetstream.NextMaxWait(idleCheck))
+		}
+	}
+	if ctx.Err() != nil {
+		return context.Cause(ctx)
 	} else if err != nil {
-		return nil, err
+		return fmt.Errorf("read the log: %w", err)
 	}
-	identity := stream.CachedInfo().Config.Metadata[identityKey]
-	switch {
-	case identity == "":
-		return nil, fmt.Errorf("%w: stream %s was not created by Usher", ErrBroken, Stream)
-	case at.identity == "":
-		l.mu.Lock()
-		defer l.mu.Unlock()
-		l.cursor.identity = identity
-		return stream, nil
-	case identity != at.identity:
-		return nil, fmt.Errorf("%w: stream %s was replaced by another; restart every service", ErrBroken, Stream)
-	case at.sequence == 0:
-		return stream, nil
-	}
-	stored, err := stream.GetMsg(ctx, at.sequence)
-	missing := errors.Is(err, jetstream.ErrMsgNotFound)
-	if missing && at.sequence <= stream.CachedInfo().State.LastSeq {
-		return nil, gapAt(at.sequence)
-	}
-	if missing || err == nil && !bytes.Equal(stored.Data, at.record) {
-		return nil, fmt.Errorf("%w: record %d is not the one that was read, so the log was rewound; restart every service", ErrBroken, at.sequence)
-	}
-	return stream, err
-}
-
-// verifyNext is verify, and also finds a gap that no later record would reveal.
-func (l *Log) verifyNext(ctx context.Context) (jetstream.Stream, error) {
-	stream, err := l.verify(ctx)
-	next := l.position().sequence + 1
-	if err != nil || next > stream.CachedInfo().State.LastSeq {
-		return stream, err
-	}
-	if _, err = stream.GetMsg(ctx, next); errors.Is(err, jetstream.ErrMsgNotFound) {
-		return nil, gapAt(next)
-	}
-	return stream, err
-}
-
-func gapAt(sequence uint64) error {
-	return fmt.Errorf("%w: record %d was purged or lost: the log has a gap", ErrBroken, sequence)
-}
-
-func (l *Log) apply(sequence uint64, record []byte) error {
-	l.mu.Lock()
-	defer l.mu.Unlock()
-	effects, err := l.state.Apply(sequence, record)
+	meta, err := message.Metadata()
 	if err != nil {
 		return err
 	}
-	l.cursor.sequence, l.cursor.record = sequence, record
-	for observer := range l.observers {
-		(*observer)(l.state, effects)
+	if meta.Sequence.Stream != sequence {
+		if _, err := l.verify(ctx, h); err != nil {
+			return err
+		}
+		return fmt.Errorf("record %d was not delivered", sequence)
 	}
-	close(l.advanced)
-	l.advanced = make(chan struct{})
+	if err := h.Apply(sequence, message.Data()); err != nil {
+		h.abandon(broken("%w", err))
+		return context.Cause(h.valid)
+	}
 	return nil
 }
 
-func (l *Log) position() cursor {
-	l.mu.RLock()
-	defer l.mu.RUnlock()
-	return l.cursor
-}
-
-func (l *Log) markCaughtUp() {
-	select {
-	case <-l.caughtUp:
-	default:
-		close(l.caughtUp)
-	}
+func (l *Log) deleteConsumer(ctx context.Context, name string) {
+	ctx, cancel := context.WithTimeout(context.WithoutCancel(ctx), time.Second)
+	defer cancel()
+	_ = l.js.DeleteConsumer(ctx, Stream, name) // it expires if this fails
 }

@@ -1,4 +1,5 @@
-// Package eventlog keeps the log in NATS JetStream, and this process's fold of it.
+// Package eventlog keeps the log and its snapshots in NATS JetStream, and this
+// process's fold of them.
 //
 // # Invariants
 //
@@ -8,34 +9,26 @@
 //     role, whatever the lock says, and any append of theirs still in flight.
 //   - A writer has one append in flight. After any failure its outcome is unknown
 //     and the writer is spent: the next term's claim reads the log to find out.
+//   - A fold takes every record, in sequence, from one history. JetStream skips lost
+//     records silently and reuses sequences after a rewind, so the reader checks both
+//     after every interruption. A fold that the stream does not continue is abandoned,
+//     with every term on it, and a new one is begun.
 //   - A writer checks the history again after a reconnection. The fence covers only
 //     its own subject, and a decision whose basis was lost would stop every reader.
-//   - A reader takes every record, in sequence, from one history. JetStream skips
-//     lost records silently and reuses sequences after a rewind, so the reader
-//     checks both itself, and stops for good rather than carry on in doubt.
+//   - A snapshot is used only if the stream holds the very record that it ends with. A
+//     trimmed log begins with such a record.
 package eventlog
 
 import (
+	"cmp"
 	"context"
-	"crypto/rand"
 	"errors"
 	"sync"
-	"time"
 
 	"github.com/nats-io/nats.go/jetstream"
-	"go.opentelemetry.io/otel/attribute"
-	"go.opentelemetry.io/otel/metric"
 
 	"usher.dev/usher/libs/host"
 	"usher.dev/usher/libs/state"
-)
-
-const (
-	// Stream is the name of the JetStream stream.
-	Stream = "USHER"
-
-	subjectPrefix = "usher.log."
-	identityKey   = "usher.dev/log-id"
 )
 
 // Config says where the log is.
@@ -51,14 +44,14 @@ type Log struct {
 	service *host.Service
 	conn    *connection
 	js      jetstream.JetStream
+	metrics *metrics
+	// storage is down while NATS answers, but the log is full or damaged.
+	nats, storage *host.Dependency
 
-	caughtUp chan struct{}
-
-	mu        sync.RWMutex
-	state     *state.State
-	cursor    cursor
-	advanced  chan struct{} // closed and replaced after each record
-	observers map[*Observer]struct{}
+	mu sync.Mutex
+	// current is the last history that caught up. Readers keep it until the next one has.
+	current  *history
+	replaced chan struct{} // closed and made anew when current changes
 }
 
 // Open returns at once, even if NATS is down. Nothing is read until Follow runs.
@@ -67,14 +60,15 @@ func Open(config Config, service *host.Service) (*Log, error) {
 	if err != nil {
 		return nil, err
 	}
-	l := &Log{
-		config: config, service: service, conn: conn,
-		caughtUp: make(chan struct{}), state: state.New(), advanced: make(chan struct{}), observers: map[*Observer]struct{}{},
-	}
-	if l.js, err = jetstream.New(conn.Conn); err == nil {
-		err = l.exportMetrics()
-	}
-	if err != nil {
+	l := &Log{config: config, service: service, conn: conn, current: newHistory("", state.New()), replaced: make(chan struct{})}
+	l.current.abandon(errors.New("the log has not been read yet"))
+
+	var errs [4]error
+	l.js, errs[0] = jetstream.New(conn.Conn, jetstream.WithDefaultTimeout(requestTimeout))
+	l.nats, errs[1] = service.Dependency("nats")
+	l.storage, errs[2] = service.Dependency("log-storage")
+	l.metrics, errs[3] = newMetrics(l)
+	if err := errors.Join(errs[:]...); err != nil {
 		conn.Close()
 		return nil, err
 	}
@@ -84,96 +78,64 @@ func Open(config Config, service *host.Service) (*Log, error) {
 // Close ends the connection.
 func (l *Log) Close() { l.conn.Close() }
 
-// Read calls f with the current state, which f must neither change nor keep. Only
-// the protobuf messages in it, which never change, may outlive the call.
-func (l *Log) Read(f func(*state.State)) {
-	l.mu.RLock()
-	defer l.mu.RUnlock()
-	f(l.state)
-}
+// Check says why this process could not lead now, if it could not.
+func (l *Log) Check() error { return cmp.Or(l.nats.Err(), context.Cause(l.served().valid)) }
 
-// Await returns once holds, which is called as by Read, is true of the state.
+// Read is Fold.Read on the latest state that this process has.
+func (l *Log) Read(read func(*state.State)) { l.served().Read(read) }
+
+// Await is Fold.Await on whichever history the log has.
 func (l *Log) Await(ctx context.Context, holds func(*state.State) bool) error {
 	for {
-		l.mu.RLock()
-		done, advanced := holds(l.state), l.advanced
-		l.mu.RUnlock()
-		if done {
-			return nil
+		h, err := l.awaitHistory(ctx)
+		if err != nil {
+			return err
+		}
+		bound, unbind := h.bind(ctx)
+		err = h.Await(bound, holds)
+		if unbind(); err == nil || ctx.Err() != nil {
+			return err
+		}
+	}
+}
+
+// AwaitCaughtUp returns once the fold has reached where the log ended when it began.
+func (l *Log) AwaitCaughtUp(ctx context.Context) error {
+	_, err := l.awaitHistory(ctx)
+	return err
+}
+
+func (l *Log) awaitHistory(ctx context.Context) (*history, error) {
+	for {
+		l.mu.Lock()
+		h, replaced := l.current, l.replaced
+		l.mu.Unlock()
+		if h.valid.Err() == nil {
+			return h, nil
 		}
 		select {
-		case <-advanced:
+		case <-replaced:
 		case <-ctx.Done():
-			return context.Cause(ctx)
+			return nil, context.Cause(ctx)
 		}
 	}
 }
 
-// AwaitCaughtUp returns once the fold has reached where the log ended at start-up.
-func (l *Log) AwaitCaughtUp(ctx context.Context) error {
-	select {
-	case <-l.caughtUp:
-		return nil
-	case <-ctx.Done():
-		return context.Cause(ctx)
-	}
-}
-
-// Observer is told of each record just after it is folded. It must not block.
-type Observer func(*state.State, state.Effects)
-
-// Observe calls observer for every record from now until stop is called.
-func (l *Log) Observe(observer Observer) (stop func()) {
+func (l *Log) served() *history {
 	l.mu.Lock()
 	defer l.mu.Unlock()
-	l.observers[&observer] = struct{}{}
-	return func() {
-		l.mu.Lock()
-		defer l.mu.Unlock()
-		delete(l.observers, &observer)
-	}
+	return l.current
 }
 
-// stream finds the stream. It creates one only for a process that has never seen
-// any: to any other, a missing stream means that the log was lost.
-func (l *Log) stream(ctx context.Context, create bool) (jetstream.Stream, error) {
-	if err := l.conn.check(); err != nil {
-		return nil, err
+func (l *Log) serve(h *history) {
+	l.mu.Lock()
+	defer l.mu.Unlock()
+	if l.current == h {
+		return
 	}
-	stream, err := l.js.Stream(ctx, Stream)
-	if !create || !errors.Is(err, jetstream.ErrStreamNotFound) {
-		return stream, err
-	}
-	stream, err = l.js.CreateStream(ctx, jetstream.StreamConfig{
-		Name:        Stream,
-		Description: "Usher's facts and decisions",
-		Subjects:    []string{subjectPrefix + ">"},
-		Retention:   jetstream.LimitsPolicy,
-		Discard:     jetstream.DiscardNew, // when full, refuse writes and keep history
-		Storage:     jetstream.FileStorage,
-		Compression: jetstream.S2Compression,
-		Replicas:    l.config.Replicas,
-		DenyDelete:  true,
-		Metadata:    map[string]string{identityKey: rand.Text()},
-	})
-	if errors.Is(err, jetstream.ErrStreamNameAlreadyInUse) {
-		return l.js.Stream(ctx, Stream) // another service was quicker
-	}
-	return stream, err
-}
-
-func (l *Log) exportMetrics() error {
-	meter, service := l.service.Meter, metric.WithAttributes(attribute.String("service", l.service.Name))
-	sequence, err1 := meter.Int64ObservableGauge("usher_log_sequence", metric.WithDescription("The last record that the service has folded."))
-	age, err2 := meter.Float64ObservableGauge("usher_log_age_seconds", metric.WithDescription("How long ago that record was written."))
-	_, err3 := meter.RegisterCallback(func(_ context.Context, o metric.Observer) error {
-		l.Read(func(s *state.State) {
-			o.ObserveInt64(sequence, int64(s.Sequence), service)
-			if s.Sequence > 0 {
-				o.ObserveFloat64(age, time.Since(s.Time).Seconds(), service)
-			}
-		})
-		return nil
-	}, sequence, age)
-	return errors.Join(err1, err2, err3)
+	sequence, _ := h.position()
+	l.service.Logger.Info("caught up with the log", "snapshot", h.start, "sequence", sequence)
+	l.storage.Report(nil)
+	close(l.replaced)
+	l.current, l.replaced = h, make(chan struct{})
 }

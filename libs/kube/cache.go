@@ -2,14 +2,18 @@ package kube
 
 import (
 	"context"
+	"errors"
 	"fmt"
+	"net/url"
 	"sync"
 	"sync/atomic"
 	"time"
 
+	apierrors "k8s.io/apimachinery/pkg/api/errors"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/apimachinery/pkg/runtime"
 	"k8s.io/apimachinery/pkg/util/resourceversion"
+	"k8s.io/apimachinery/pkg/util/wait"
 	"k8s.io/apimachinery/pkg/watch"
 	"k8s.io/client-go/tools/cache"
 )
@@ -42,15 +46,24 @@ type Watcher interface {
 	Run(ctx context.Context)
 	// Filled reports whether the cache has had its first complete listing.
 	Filled() bool
-	// Healthy reports whether the last attempt to list or watch succeeded.
-	Healthy() bool
+	// Err says why the last attempt to list or watch failed, if it did.
+	Err() error
+}
+
+// View is a Cache as those who read it see it.
+type View[T Object] interface {
+	Get(namespace, name string) T
+	Find(key string) T
+	List() []T
+	OnChange(ctx context.Context, f func(object T, deleted bool)) error
+	AwaitWrite(ctx context.Context, written T)
 }
 
 // Cache is an informer with types. It belongs to the process, and its handlers to
 // a term. The objects that it returns are shared: copy one before changing it.
 type Cache[T Object] struct {
 	informer cache.SharedIndexInformer
-	failing  atomic.Bool
+	failure  atomic.Pointer[error]
 
 	mu       sync.Mutex
 	version  string        // the newest resourceVersion that has reached the cache
@@ -68,14 +81,21 @@ func NewCache[T Object, L runtime.Object](client Watchable[L], options CacheOpti
 	}
 	source := &cache.ListWatch{
 		ListWithContextFunc: func(ctx context.Context, o metav1.ListOptions) (runtime.Object, error) {
-			list, err := client.List(ctx, narrow(o))
-			c.failing.Store(err != nil)
-			return list, err
+			return persist(ctx, func() (L, error) {
+				list, err := client.List(ctx, narrow(o))
+				c.failure.Store(&err)
+				return list, err
+			})
 		},
 		WatchFuncWithContext: func(ctx context.Context, o metav1.ListOptions) (watch.Interface, error) {
-			stream, err := client.Watch(ctx, narrow(o))
-			c.failing.Store(err != nil)
-			return stream, err
+			return persist(ctx, func() (watch.Interface, error) {
+				stream, err := client.Watch(ctx, narrow(o))
+				// If a streamed list is refused, the informer asks for a plain one.
+				if o.SendInitialEvents == nil || !apierrors.IsInvalid(err) {
+					c.failure.Store(&err)
+				}
+				return stream, err
+			})
 		},
 	}
 	if options.Key == nil {
@@ -96,6 +116,22 @@ func NewCache[T Object, L runtime.Object](client Watchable[L], options CacheOpti
 		return o, nil
 	})
 	return c
+}
+
+// persist tries again for as long as the API server cannot be reached. The informer
+// would too, but backs off so far that it would be up to a minute late in resuming.
+func persist[R any](ctx context.Context, try func() (R, error)) (R, error) {
+	for {
+		result, err := try()
+		if _, unreachable := errors.AsType[*url.Error](err); !unreachable {
+			return result, err
+		}
+		select {
+		case <-time.After(wait.Jitter(probePeriod/2, 1)):
+		case <-ctx.Done():
+			return result, err
+		}
+	}
 }
 
 // Run implements Watcher.
@@ -141,8 +177,13 @@ func newer(a, b string) bool {
 // Filled implements Watcher.
 func (c *Cache[T]) Filled() bool { return c.informer.HasSynced() }
 
-// Healthy implements Watcher.
-func (c *Cache[T]) Healthy() bool { return !c.failing.Load() }
+// Err implements Watcher.
+func (c *Cache[T]) Err() error {
+	if failure := c.failure.Load(); failure != nil && *failure != nil {
+		return fmt.Errorf("watch %T: %w", *new(T), *failure)
+	}
+	return nil
+}
 
 // Get returns the object of that name, or nil.
 func (c *Cache[T]) Get(namespace, name string) T {

@@ -78,6 +78,11 @@ func (c *Client) ClusterQueues() *gentype.ClientWithList[*kueue.ClusterQueue, *k
 	return typed[kueue.ClusterQueue, kueue.ClusterQueueList](c, "clusterqueues", "")
 }
 
+// Cohorts returns the client for Cohorts.
+func (c *Client) Cohorts() *gentype.ClientWithList[*kueue.Cohort, *kueue.CohortList] {
+	return typed[kueue.Cohort, kueue.CohortList](c, "cohorts", "")
+}
+
 // WorkloadPriorityClasses returns the client for WorkloadPriorityClasses.
 func (c *Client) WorkloadPriorityClasses() *gentype.ClientWithList[*kueue.WorkloadPriorityClass, *kueue.WorkloadPriorityClassList] {
 	return typed[kueue.WorkloadPriorityClass, kueue.WorkloadPriorityClassList](c, "workloadpriorityclasses", "")

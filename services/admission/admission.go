@@ -1,11 +1,11 @@
 // Package admission is the service that decides. Every replica folds the log; the
 // one that holds the lock runs the scheduler after each record and appends what it
-// decides. It never talks to Kubernetes.
+// decides. It also writes the snapshots and trims the log. It never talks to Kubernetes.
 package admission
 
 import (
 	"context"
-	"time"
+	"errors"
 
 	"golang.org/x/sync/errgroup"
 
@@ -26,19 +26,20 @@ type Config struct {
 	// FairSharing is nil if it is off.
 	FairSharing          *config.FairSharing
 	TopologyOnQuotaAlone bool
+	Upkeep               eventlog.Upkeep
 }
 
 // Run serves until ctx ends or the log cannot be followed.
 func Run(ctx context.Context, c Config) error {
-	election, err := leader.New(c.PostgresURL, string(eventlog.Admission), c.Service)
-	if err != nil {
-		return err
-	}
 	log, err := eventlog.Open(c.Log, c.Service)
 	if err != nil {
 		return err
 	}
 	defer log.Close()
+	election, err := leader.New(leader.Config{PostgresURL: c.PostgresURL, Role: string(eventlog.Admission), Shards: 1, Fit: log.Check}, c.Service)
+	if err != nil {
+		return err
+	}
 	metrics, err := newMetrics(c.Service.Meter, log)
 	if err != nil {
 		return err
@@ -46,10 +47,13 @@ func Run(ctx context.Context, c Config) error {
 
 	group, ctx := errgroup.WithContext(ctx)
 	group.Go(func() error { return log.Follow(ctx) })
+	group.Go(func() error {
+		election.Run(ctx, func(ctx context.Context, _ []int) error { return c.lead(ctx, log, metrics) })
+		return nil
+	})
 	c.Service.Waiting("for the log")
 	if log.AwaitCaughtUp(ctx) == nil {
 		c.Service.Ready()
-		election.Run(ctx, func(ctx context.Context) error { return lead(ctx, log, c.policy(), metrics) })
 	}
 	return group.Wait()
 }
@@ -64,50 +68,29 @@ func (c Config) policy() *logv1.Policy {
 	return policy
 }
 
-// lead is one term. It learns what its decisions did only by folding them, as
-// every other reader does, so it has no state of its own to lose.
-func lead(ctx context.Context, log *eventlog.Log, policy *logv1.Policy, metrics *metrics) error {
-	writer, err := log.Claim(ctx, eventlog.Admission, policy)
-	if err != nil {
-		return err
+func (c Config) lead(ctx context.Context, log *eventlog.Log, metrics *metrics) error {
+	err := log.Lead(ctx, c.policy(), []eventlog.Role{eventlog.Admission}, func(ctx context.Context, journal *eventlog.Term) error {
+		defer journal.Observe(func(s *state.State, effects state.Effects) { metrics.count(ctx, s, effects) })()
+		group, ctx := errgroup.WithContext(ctx)
+		group.Go(func() error { return decideUntilFailure(ctx, journal) })
+		group.Go(func() error { log.Keep(ctx, c.Upkeep); return nil })
+		return group.Wait()
+	})
+	if errors.Is(err, eventlog.ErrNotStored) {
+		// No term can begin on a full log, so this is the only chance to make room.
+		err = errors.Join(err, log.Trim(ctx, c.Upkeep.Retention))
 	}
-	var cause string // guarded by the log's lock
-	defer log.Observe(func(s *state.State, effects state.Effects) {
-		cause = effects.Record.TraceParent
-		metrics.count(ctx, s, effects)
-	})()
-
-	for settled := uint64(0); ; {
-		var batch eventlog.Batch
-		log.Read(func(s *state.State) {
-			batch = decide(s, settled)
-			batch.Cause = cause
-		})
-		if !batch.Full() {
-			settled = batch.Basis.Sequence
-		}
-		if len(batch.Events) > 0 {
-			err = writer.Append(ctx, batch)
-		} else {
-			err = log.Await(ctx, func(s *state.State) bool { return s.Sequence > settled })
-		}
-		if err != nil {
-			return err
-		}
-	}
+	return err
 }
 
-// decide returns as much of one pass as a record can hold.
-func decide(s *state.State, settled uint64) eventlog.Batch {
-	// Round(0) leaves the wall clock's reading, which is what the record will carry.
-	batch := eventlog.Batch{Time: time.Now().Round(0), Basis: s.Basis()}
-	if batch.Time.Before(s.Time) {
-		batch.Time = s.Time
-	}
-	for event := range scheduler.Decide(s, batch.Time, settled) {
-		if batch.Add(event); batch.Full() {
-			break
+func decideUntilFailure(ctx context.Context, journal *eventlog.Term) error {
+	term, end := NewTerm(journal)
+	defer end()
+	err := journal.AwaitVouched(ctx)
+	for err == nil {
+		if err = term.Pass(ctx); err == nil {
+			err = journal.Await(ctx, term.Due)
 		}
 	}
-	return batch
+	return err
 }

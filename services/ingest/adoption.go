@@ -14,7 +14,7 @@ import (
 )
 
 // adoption returns the start or stop that a workload shows and the log lacks.
-func (t *term) adoption(object metav1.Object, fact *logv1.Workload, was logged) *logv1.Adopted {
+func (t *Term) adoption(object metav1.Object, fact *logv1.Workload, was logged) *logv1.Adopted {
 	if fact == nil {
 		return nil
 	}
@@ -29,7 +29,7 @@ func (t *term) adoption(object metav1.Object, fact *logv1.Workload, was logged) 
 	case was.firstSync && was.epoch == 0 && fact.Finished == nil:
 		// Whoever ran before left its admissions in Workload status. Later on, one
 		// that is found there without a stamp was not made by a scheduler.
-		w := t.cluster.workloads.Get(object.GetNamespace(), fact.WorkloadName)
+		w := t.cluster.Workloads.Get(object.GetNamespace(), fact.WorkloadName)
 		if w == nil || w.Status.Admission == nil {
 			return nil
 		}
@@ -43,21 +43,34 @@ func (t *term) adoption(object metav1.Object, fact *logv1.Workload, was logged) 
 	return adopted
 }
 
-// leftover returns, for an empty log, the events that count the pods of a workload
-// that has already been deleted. Only its Workload object still says what it holds.
-func (c *cluster) leftover(ctx context.Context, w *kueue.Workload) ([]*logv1.Event, error) {
-	adopted := &logv1.Adopted{Uid: string(w.UID), Epoch: 1, Admission: frameworks.AdmissionInStatus(w)}
-	if adopted.Admission == nil || proto.Size(adopted) > maxDefinitionBytes {
+// leftover returns the events that count the pods of a workload that has been deleted,
+// and whose admission the log has lost. Only its Workload object still says what it holds.
+func (t *Term) leftover(ctx context.Context, w *kueue.Workload) ([]*logv1.Event, error) {
+	adopted := &logv1.Adopted{Uid: string(w.UID), Epoch: 1}
+	projected, mirrorsJob := frameworks.ProjectionOf(w)
+	if mirrorsJob {
+		adopted.Uid = projected.JobUID
+	}
+	var counted bool
+	t.log.Read(func(s *state.State) {
+		if known := s.Workload(adopted.Uid); known != nil {
+			counted, adopted.Epoch = known.Reservation != nil, known.Epoch+1
+		}
+	})
+	if counted {
+		return nil, nil
+	}
+	if adopted.Admission = frameworks.AdmissionInStatus(w); adopted.Admission == nil || proto.Size(adopted) > maxDefinitionBytes {
 		return nil, nil
 	}
 	fact := frameworks.DescribeWorkload(w)
 	o := &logv1.Object{Uid: adopted.Uid, Namespace: w.Namespace, Name: w.Name, Kind: &logv1.Object_Workload{Workload: fact}}
-	if projected, mirrorsJob := frameworks.ProjectionOf(w); mirrorsJob {
-		o.Uid, adopted.Uid, fact.Framework = projected.JobUID, projected.JobUID, frameworks.BatchJob
+	if mirrorsJob {
+		fact.Framework = frameworks.BatchJob
 		if owner := metav1.GetControllerOfNoCopy(w); owner != nil {
 			o.Name = owner.Name
 		}
-		if left, err := c.jobLeftPods(ctx, o); !left {
+		if left, err := t.cluster.jobLeftPods(ctx, o); !left {
 			return nil, err
 		}
 	} else if w.DeletionTimestamp == nil || !ownerRunsPods(w) {
@@ -67,7 +80,7 @@ func (c *cluster) leftover(ctx context.Context, w *kueue.Workload) ([]*logv1.Eve
 	return append(events, gone(&logv1.Gone{Uid: o.Uid, PodsRemain: true})...), nil
 }
 
-func (c *cluster) jobLeftPods(ctx context.Context, job *logv1.Object) (bool, error) {
+func (c *Cluster) jobLeftPods(ctx context.Context, job *logv1.Object) (bool, error) {
 	if !c.seesPods(job) {
 		return false, nil
 	}

@@ -48,6 +48,10 @@ func (b *backlog) add(c change) {
 		b.order = append(b.order, c.objectKey)
 	}
 	b.deleted[c.objectKey] = deleted || c.deleted
+	b.signal()
+}
+
+func (b *backlog) signal() {
 	select {
 	case b.wake <- struct{}{}:
 	default:

@@ -1,16 +1,12 @@
 package ingest
 
 import (
-	"cmp"
 	"context"
 	"slices"
 
 	batchv1 "k8s.io/api/batch/v1"
-	corev1 "k8s.io/api/core/v1"
 	apierrors "k8s.io/apimachinery/pkg/api/errors"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
-	"k8s.io/apimachinery/pkg/runtime"
-	kueue "sigs.k8s.io/kueue/apis/kueue/v1beta2"
 
 	"usher.dev/usher/libs/config"
 	"usher.dev/usher/libs/frameworks"
@@ -19,20 +15,15 @@ import (
 	logv1 "usher.dev/usher/proto/usher/log/v1"
 )
 
-// cluster is this process's view of Kubernetes. It outlives every term.
-type cluster struct {
+// Cluster is this process's view of Kubernetes. It outlives every term.
+type Cluster struct {
+	Views
 	client   *kube.Client
 	jobRules jobRules
-	watchers []kube.Watcher
 
 	// kinds is the order of a sync: whatever a job's admission depends on comes first.
 	kinds   []state.Kind
 	sources map[state.Kind]source
-
-	namespaces  *kube.Cache[*corev1.Namespace]
-	localQueues *kube.Cache[*kueue.LocalQueue]
-	workloads   *kube.Cache[*kueue.Workload]
-	pods        *kube.Cache[*corev1.Pod]
 }
 
 // source is the cache of one kind.
@@ -47,40 +38,29 @@ type source interface {
 	onChange(ctx context.Context, f func(uid string, deleted bool)) error
 }
 
-func newCluster(client *kube.Client, settings config.Config) *cluster {
-	c := &cluster{client: client, sources: map[state.Kind]source{}}
-	c.namespaces = watch(c, state.KindNamespace, unscoped(client.CoreV1().Namespaces()), describeNamespace)
-	watch(c, state.KindPodPriorityClass, unscoped(client.SchedulingV1().PriorityClasses()), describePodPriorityClass)
-	watch(c, state.KindWorkloadPriorityClass, unscoped(client.WorkloadPriorityClasses()), describeWorkloadPriorityClass)
-	watch(c, state.KindFlavor, unscoped(client.Flavors()), describeFlavor)
-	watch(c, state.KindClusterQueue, unscoped(client.ClusterQueues()), describeClusterQueue)
-	c.localQueues = watch(c, state.KindLocalQueue, client.LocalQueues, describeLocalQueue)
-	c.workloads = watch(c, state.KindWorkload, client.Workloads, describeWorkload)
-	watch(c, state.KindJob, client.BatchV1().Jobs, c.describeJob)
+// NewCluster returns the cluster as views show it. The client confirms what they lack.
+func NewCluster(client *kube.Client, views Views, settings config.Config) *Cluster {
+	c := &Cluster{Views: views, client: client, sources: map[state.Kind]source{}}
+	addSource(c, state.KindNamespace, c.Namespaces, unscoped(client.CoreV1().Namespaces()), describeNamespace)
+	addSource(c, state.KindPodPriorityClass, c.PodPriorityClasses, unscoped(client.SchedulingV1().PriorityClasses()), describePodPriorityClass)
+	addSource(c, state.KindWorkloadPriorityClass, c.WorkloadPriorityClasses, unscoped(client.WorkloadPriorityClasses()), describeWorkloadPriorityClass)
+	addSource(c, state.KindFlavor, c.Flavors, unscoped(client.Flavors()), describeFlavor)
+	addSource(c, state.KindCohort, c.Cohorts, unscoped(client.Cohorts()), describeCohort)
+	addSource(c, state.KindClusterQueue, c.ClusterQueues, unscoped(client.ClusterQueues()), describeClusterQueue)
+	addSource(c, state.KindLocalQueue, c.LocalQueues, client.LocalQueues, describeLocalQueue)
+	addSource(c, state.KindWorkload, c.Workloads, client.Workloads, describeWorkload)
+	addSource(c, state.KindJob, c.Jobs, client.BatchV1().Jobs, c.describeJob)
 
-	c.pods = kube.NewCache(client.CoreV1().Pods(""), kube.CacheOptions[*corev1.Pod]{
-		LabelSelector: frameworks.PodSetLabel,
-		FieldSelector: unfinishedPods,
-		Key:           func(pod *corev1.Pod) string { return pod.Namespace + "/" + jobOf(pod) },
-		Trim: func(pod *corev1.Pod) {
-			pod.Annotations, pod.Spec, pod.Status = nil, corev1.PodSpec{}, corev1.PodStatus{}
-		},
-	})
-	c.watchers = append(c.watchers, c.pods)
 	c.jobRules = jobRules{settings: settings, namespaceLabels: c.namespaceLabels, hasDefaultQueue: func(namespace string) bool {
-		return c.localQueues.Get(namespace, frameworks.DefaultQueue) != nil
+		return c.LocalQueues.Get(namespace, frameworks.DefaultQueue) != nil
 	}}
 	return c
 }
 
-func (c *cluster) healthy() bool {
-	return !slices.ContainsFunc(c.watchers, func(w kube.Watcher) bool { return !w.Healthy() })
-}
-
 // namespaceLabels falls back on the API server, since a script often creates a
 // namespace and a Job in it in the same moment.
-func (c *cluster) namespaceLabels(ctx context.Context, name string) (map[string]string, error) {
-	if namespace := c.namespaces.Get("", name); namespace != nil {
+func (c *Cluster) namespaceLabels(ctx context.Context, name string) (map[string]string, error) {
+	if namespace := c.Namespaces.Get("", name); namespace != nil {
 		return namespace.Labels, nil
 	}
 	namespace, err := c.client.CoreV1().Namespaces().Get(ctx, name, metav1.GetOptions{})
@@ -90,9 +70,9 @@ func (c *cluster) namespaceLabels(ctx context.Context, name string) (map[string]
 	return namespace.Labels, nil
 }
 
-func (c *cluster) describeJob(job *batchv1.Job) *logv1.Object {
+func (c *Cluster) describeJob(job *batchv1.Job) *logv1.Object {
 	var labels map[string]string
-	if namespace := c.namespaces.Get("", job.Namespace); namespace != nil {
+	if namespace := c.Namespaces.Get("", job.Namespace); namespace != nil {
 		labels = namespace.Labels
 	} else if !c.jobRules.settings.ManagedJobsNamespaceSelector.Empty() && !frameworks.StampOf(job).HasAdmission() {
 		return nil // the namespace's arrival brings us back
@@ -103,20 +83,13 @@ func (c *cluster) describeJob(job *batchv1.Job) *logv1.Object {
 	return &logv1.Object{Kind: &logv1.Object_Workload{Workload: frameworks.DescribeJob(job)}}
 }
 
-const unfinishedPods = "status.phase!=Succeeded,status.phase!=Failed"
-
-// jobOf falls back on the Job controller's label, for a Job that Kueue started.
-func jobOf(pod *corev1.Pod) string {
-	return cmp.Or(pod.Labels[frameworks.PodOwnerLabel], pod.Labels[batchv1.ControllerUidLabel])
-}
-
-func (c *cluster) seesPods(job *logv1.Object) bool {
-	return c.pods.Find(job.Namespace+"/"+job.Uid) != nil
+func (c *Cluster) seesPods(job *logv1.Object) bool {
+	return c.Pods.Find(job.Namespace+"/"+job.Uid) != nil
 }
 
 // hasPods reports whether any pod of a deleted Job has yet to end. The cache may
 // not have its newest pods, so the API server has the last word on "no".
-func (c *cluster) hasPods(ctx context.Context, job *logv1.Object) (bool, error) {
+func (c *Cluster) hasPods(ctx context.Context, job *logv1.Object) (bool, error) {
 	if c.seesPods(job) {
 		return true, nil
 	}
@@ -126,27 +99,23 @@ func (c *cluster) hasPods(ctx context.Context, job *logv1.Object) (bool, error) 
 	return err == nil && len(pods.Items) > 0, err
 }
 
-type typedClient[T kube.Object, L runtime.Object] interface {
-	kube.Watchable[L]
+type getter[T kube.Object] interface {
 	Get(context.Context, string, metav1.GetOptions) (T, error)
 }
 
 type typedSource[T kube.Object] struct {
-	cache    *kube.Cache[T]
+	cache    kube.View[T]
 	get      func(ctx context.Context, namespace, name string) (T, error)
 	describe func(T) *logv1.Object
 }
 
 func unscoped[C any](client C) func(string) C { return func(string) C { return client } }
 
-func watch[T kube.Object, L runtime.Object, C typedClient[T, L]](c *cluster, kind state.Kind, in func(namespace string) C, describe func(T) *logv1.Object) *kube.Cache[T] {
-	cache := kube.NewCache(kube.Watchable[L](in("")), kube.CacheOptions[T]{})
+func addSource[T kube.Object, C getter[T]](c *Cluster, kind state.Kind, cache kube.View[T], in func(namespace string) C, describe func(T) *logv1.Object) {
 	get := func(ctx context.Context, namespace, name string) (T, error) {
 		return in(namespace).Get(ctx, name, metav1.GetOptions{})
 	}
-	c.kinds, c.watchers = append(c.kinds, kind), append(c.watchers, cache)
-	c.sources[kind] = typedSource[T]{cache, get, describe}
-	return cache
+	c.kinds, c.sources[kind] = append(c.kinds, kind), typedSource[T]{cache, get, describe}
 }
 
 func (s typedSource[T]) uids() []string {

@@ -56,6 +56,10 @@ func describeFlavor(flavor *kueue.ResourceFlavor) *logv1.Object {
 	return &logv1.Object{Kind: &logv1.Object_Flavor{Flavor: fact}}
 }
 
+func describeCohort(cohort *kueue.Cohort) *logv1.Object {
+	return &logv1.Object{Kind: &logv1.Object_Cohort{Cohort: &logv1.Cohort{Parent: string(cohort.Spec.ParentName)}}}
+}
+
 func describeClusterQueue(cq *kueue.ClusterQueue) *logv1.Object {
 	spec := &cq.Spec
 	fact := &logv1.ClusterQueue{

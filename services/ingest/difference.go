@@ -28,7 +28,7 @@ type logged struct {
 }
 
 // difference returns the events that bring the log up to date about one object.
-func (t *term) difference(ctx context.Context, c change) ([]*logv1.Event, error) {
+func (t *Term) difference(ctx context.Context, c change) ([]*logv1.Event, error) {
 	object, fact := t.cluster.sources[c.kind].look(c.uid)
 	var was logged
 	t.log.Read(func(s *state.State) {
@@ -98,7 +98,7 @@ func withdrawal(object metav1.Object, was logged) []*logv1.Event {
 }
 
 // deletion withdraws an object that is being deleted, or is not cached at all.
-func (t *term) deletion(ctx context.Context, c change, object metav1.Object, was logged) (_ []*logv1.Event, err error) {
+func (t *Term) deletion(ctx context.Context, c change, object metav1.Object, was logged) (_ []*logv1.Event, err error) {
 	if was.fact == nil {
 		return nil, nil
 	}

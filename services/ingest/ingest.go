@@ -13,12 +13,11 @@
 package ingest
 
 import (
+	"cmp"
 	"context"
 	"crypto/tls"
 	"fmt"
-	"net"
-	"path/filepath"
-	"slices"
+	"log/slog"
 	"time"
 
 	"golang.org/x/sync/errgroup"
@@ -30,7 +29,6 @@ import (
 	"usher.dev/usher/libs/kube"
 	"usher.dev/usher/libs/leader"
 	"usher.dev/usher/libs/state"
-	logv1 "usher.dev/usher/proto/usher/log/v1"
 	"usher.dev/usher/services/ingest/webhook"
 )
 
@@ -54,86 +52,83 @@ type Config struct {
 
 // Run serves until ctx ends or the log cannot be followed.
 func Run(ctx context.Context, c Config) error {
-	client, err := kube.NewClient(c.Cluster)
+	watches, err := kube.NewWatches(c.Cluster, c.Service)
 	if err != nil {
 		return err
 	}
-	election, err := leader.New(c.PostgresURL, string(eventlog.Ingest), c.Service)
-	if err != nil {
-		return err
-	}
+	cluster := NewCluster(watches.Client, watchViews(watches), c.Kueue)
 	log, err := eventlog.Open(c.Log, c.Service)
 	if err != nil {
 		return err
 	}
 	defer log.Close()
-	listener, err := listenForWebhooks(ctx, c)
+	election, err := leader.New(leader.Config{
+		PostgresURL: c.PostgresURL, Role: string(eventlog.Ingest), Shards: 1, Fit: func() error { return cmp.Or(log.Check(), watches.Check()) },
+	}, c.Service)
 	if err != nil {
 		return err
 	}
-	cluster := newCluster(client, c.Kueue)
+	webhooks, err := webhookTLS(c)
+	if err != nil {
+		return err
+	}
 
+	began := time.Now()
 	group, ctx := errgroup.WithContext(ctx)
-	current := whenCurrent(ctx, log)
 	group.Go(func() error { return log.Follow(ctx) })
-	for _, watcher := range cluster.watchers {
-		group.Go(func() error { watcher.Run(ctx); return nil })
-	}
-	if listener != nil {
-		defer listener.Close()
-	}
-	c.Service.Waiting("to list the cluster's objects; are Kueue's CRDs installed?")
-	if kube.AwaitFilled(ctx, cluster.watchers...) != nil {
-		return group.Wait()
-	}
-	if listener != nil {
-		group.Go(func() error {
-			return host.ServeHTTP(ctx, listener, webhook.Handler(cluster.jobRules.review), c.Service.Logger)
-		})
-	}
+	group.Go(func() error { watches.Run(ctx); return nil })
 	group.Go(func() error {
-		if log.AwaitCaughtUp(ctx) == nil {
-			election.Run(ctx, func(ctx context.Context) error { return lead(ctx, log, cluster, c.Service.Logger) })
-		}
+		election.Run(ctx, func(ctx context.Context, _ []int) error {
+			return log.Lead(ctx, nil, []eventlog.Role{eventlog.Ingest}, func(ctx context.Context, journal *eventlog.Term) error {
+				return lead(ctx, journal, cluster, c.Service.Logger)
+			})
+		})
 		return nil
 	})
-	if c.AwaitSync {
-		c.Service.Waiting("for the log to catch up with the cluster")
-		if <-current; ctx.Err() != nil {
-			return group.Wait()
+	group.Go(func() error {
+		c.Service.Waiting("to list the cluster's objects; are Kueue's CRDs installed?")
+		if watches.AwaitFilled(ctx) != nil {
+			return nil
 		}
-	}
-	c.Service.Ready()
+		if webhooks != nil {
+			listener, err := listenShared(ctx, c.WebhookAddress)
+			if err != nil {
+				return fmt.Errorf("open --webhook-listen: %w", err)
+			}
+			group.Go(func() error {
+				return host.ServeHTTP(ctx, tls.NewListener(listener, webhooks), webhook.Handler(cluster.jobRules.review), c.Service.Logger)
+			})
+		}
+		if c.AwaitSync {
+			// The leader may be another process, and an old sync mark will not do.
+			c.Service.Waiting("for the log to catch up with the cluster")
+			if log.Await(ctx, func(s *state.State) bool { return s.VouchedAt.After(began) }) != nil {
+				return nil
+			}
+		}
+		c.Service.Ready()
+		return nil
+	})
 	return group.Wait()
 }
 
-// whenCurrent returns a channel that is closed when ctx ends, or once the leader, who
-// may be another process, has vouched for the log since now. An old sync mark will not do.
-func whenCurrent(ctx context.Context, log *eventlog.Log) <-chan struct{} {
-	began := time.Now()
-	ctx, vouched := context.WithCancel(ctx)
-	context.AfterFunc(ctx, log.Observe(func(s *state.State, effects state.Effects) {
-		if s.Time.After(began) && slices.ContainsFunc(effects.Record.Events, vouches) {
-			vouched()
+func lead(ctx context.Context, journal eventlog.Journal, cluster *Cluster, logger *slog.Logger) error {
+	term, err := NewTerm(ctx, journal, cluster, logger)
+	if err != nil {
+		return err
+	}
+	if err := term.Sync(ctx); err != nil {
+		return fmt.Errorf("compare the cluster with the log: %w", err)
+	}
+	for ticks := time.Tick(TickPeriod); err == nil; {
+		select {
+		case <-term.Changed():
+			err = term.Drain(ctx)
+		case <-ticks:
+			err = term.Tick(ctx)
+		case <-ctx.Done():
+			err = context.Cause(ctx)
 		}
-	}))
-	return ctx.Done()
-}
-
-func vouches(e *logv1.Event) bool { return e.GetSynced() != nil || e.GetHeartbeat() != nil }
-
-func listenForWebhooks(ctx context.Context, c Config) (net.Listener, error) {
-	if c.WebhookCertDir == "" {
-		c.Service.Logger.Warn("this replica serves no webhooks, because --webhook-cert-dir is not set")
-		return nil, nil
 	}
-	certificate, err := tls.LoadX509KeyPair(filepath.Join(c.WebhookCertDir, "tls.crt"), filepath.Join(c.WebhookCertDir, "tls.key"))
-	if err != nil {
-		return nil, fmt.Errorf("read --webhook-cert-dir: %w", err)
-	}
-	listener, err := new(net.ListenConfig).Listen(ctx, "tcp", c.WebhookAddress)
-	if err != nil {
-		return nil, fmt.Errorf("open --webhook-listen: %w", err)
-	}
-	return tls.NewListener(listener, &tls.Config{Certificates: []tls.Certificate{certificate}, NextProtos: []string{"h2", "http/1.1"}}), nil
+	return err
 }

@@ -28,25 +28,24 @@ type lane[K comparable] struct {
 	service *service
 	name    string
 	workers int
-	sync    func(context.Context, K) error
-	ahead   []backlog
+	ahead   []sized
 }
 
-type backlog interface{ Len() int }
+type sized interface{ Len() int }
 
-func newLane[K comparable](s *service, name string, workers int, sync func(context.Context, K) error, ahead ...backlog) *lane[K] {
+func newLane[K comparable](s *service, name string, workers int, ahead ...sized) *lane[K] {
 	retries := workqueue.NewTypedItemExponentialFailureRateLimiter[K](10*time.Millisecond, 10*time.Second)
-	return &lane[K]{workqueue.NewTypedRateLimitingQueue(retries), s, name, workers, sync, ahead}
+	return &lane[K]{workqueue.NewTypedRateLimitingQueue(retries), s, name, workers, ahead}
 }
 
-func (l *lane[K]) run(ctx context.Context) {
+func (l *lane[K]) run(ctx context.Context, do func(context.Context, K) error) {
 	var workers sync.WaitGroup
 	for range l.workers {
 		workers.Go(func() {
 			for key, closed := l.Get(); !closed; key, closed = l.Get() {
 				l.yield(ctx)
 				if ctx.Err() == nil {
-					l.work(ctx, key)
+					l.work(ctx, key, do)
 				}
 				l.Done(key)
 			}
@@ -58,16 +57,16 @@ func (l *lane[K]) run(ctx context.Context) {
 }
 
 func (l *lane[K]) yield(ctx context.Context) {
-	busy := func(b backlog) bool { return b.Len() > 0 }
+	busy := func(b sized) bool { return b.Len() > 0 }
 	for began := time.Now(); slices.ContainsFunc(l.ahead, busy) && time.Since(began) < longestYield && ctx.Err() == nil; {
 		time.Sleep(yieldPeriod)
 	}
 }
 
-func (l *lane[K]) work(ctx context.Context, key K) {
+func (l *lane[K]) work(ctx context.Context, key K, do func(context.Context, K) error) {
 	attempt, cancel := context.WithTimeout(ctx, writeTimeout)
 	defer cancel()
-	err := l.sync(attempt, key)
+	err := do(attempt, key)
 	if err == nil || ctx.Err() != nil {
 		l.Forget(key)
 		return
@@ -76,7 +75,7 @@ func (l *lane[K]) work(ctx context.Context, key K) {
 	raced := apierrors.IsConflict(err) || apierrors.IsAlreadyExists(err) || apierrors.IsNotFound(err)
 	if !raced || l.NumRequeues(key) >= 8 {
 		l.service.failures.Add(ctx, 1, metric.WithAttributes(attribute.String("lane", l.name)))
-		l.service.logger.Warn("cannot write to Kubernetes; trying again", "lane", l.name, "object", key, "error", err)
+		l.service.Logger.Warn("cannot write to Kubernetes; trying again", "lane", l.name, "object", key, "error", err)
 	}
 	l.AddRateLimited(key)
 }

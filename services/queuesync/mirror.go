@@ -19,8 +19,8 @@ import (
 )
 
 // syncMirror keeps the Workload object of a job. Either of object and p may be nil.
-func (t *term) syncMirror(ctx context.Context, key workloadKey, object *kueue.Workload, p *plan) error {
-	job := t.jobs.Find(key.UID)
+func (t *Term) syncMirror(ctx context.Context, key WorkloadKey, object *kueue.Workload, p *plan) (err error) {
+	job := t.Jobs.Find(key.UID)
 	if job != nil && job.DeletionTimestamp != nil {
 		job = nil
 	}
@@ -31,50 +31,52 @@ func (t *term) syncMirror(ctx context.Context, key workloadKey, object *kueue.Wo
 	case p == nil && object != nil:
 		return t.retireMirror(ctx, object, job)
 	case object != nil && object.DeletionTimestamp != nil:
-		_, err := setFinalizer(ctx, t.client.Workloads(key.Namespace), object, p.admission != nil)
+		_, err := setFinalizer(ctx, t.Client.Workloads(key.Namespace), object, p.admission != nil)
 		return err
 	case p == nil || p.gone || job == nil || frameworks.StampOf(job).Epoch > p.epoch:
 		return nil
 	case object != nil:
-		return t.updateMirror(ctx, object, job, p)
+		err = t.updateMirror(ctx, object, job, p)
+	default:
+		if _, owed := t.started.Load(key.UID); p.fact.Finished == nil || owed {
+			err = t.createMirror(ctx, job, p)
+		}
 	}
-	if _, owed := t.started.Load(key.UID); p.fact.Finished != nil && !owed {
-		return nil
+	if isRefusal(err, p) {
+		t.warn(job, "ErrWorkloadCompose", err) // the job is queued and started all the same
 	}
-	return t.createMirror(ctx, job, p)
+	if object == nil && apierrors.IsInvalid(err) {
+		return nil // only a change to the job can help, and that brings us back
+	}
+	return err
 }
 
-func (t *term) createMirror(ctx context.Context, job *batchv1.Job, p *plan) error {
+func (t *Term) createMirror(ctx context.Context, job *batchv1.Job, p *plan) error {
 	object := &kueue.Workload{ObjectMeta: metav1.ObjectMeta{
 		Namespace:       job.Namespace,
 		Name:            p.fact.WorkloadName,
 		Finalizers:      []string{kueue.ResourceInUseFinalizerName},
 		OwnerReferences: []metav1.OwnerReference{*metav1.NewControllerRef(job, batchv1.SchemeGroupVersion.WithKind("Job"))},
 	}}
-	for _, label := range t.labelKeysToCopy {
+	for _, label := range t.LabelKeysToCopy {
 		if value, found := job.Labels[label]; found {
 			metav1.SetMetaDataLabel(&object.ObjectMeta, label, value)
 		}
 	}
 	setSpec(object, job, p)
-	object, err := t.client.Workloads(job.Namespace).Create(ctx, object, metav1.CreateOptions{})
-	switch {
-	case apierrors.HasStatusCause(err, corev1.NamespaceTerminatingCause):
+	object, err := t.Client.Workloads(job.Namespace).Create(ctx, object, metav1.CreateOptions{})
+	if apierrors.HasStatusCause(err, corev1.NamespaceTerminatingCause) {
 		return nil
-	case apierrors.IsInvalid(err):
-		// The job is queued and started all the same, and any change to it brings us back.
-		t.emit(job, corev1.EventTypeWarning, "ErrWorkloadCompose", err.Error())
-		return nil
-	case err != nil:
+	} else if err != nil {
 		return err
 	}
 	t.emit(job, corev1.EventTypeNormal, "CreatedWorkload", "Created Workload: "+object.Namespace+"/"+object.Name)
-	t.workloads.AwaitWrite(ctx, object)
+	t.Workloads.AwaitWrite(ctx, object)
 	return t.updateMirror(ctx, object, job, p)
 }
 
-func (t *term) updateMirror(ctx context.Context, object *kueue.Workload, job *batchv1.Job, p *plan) (err error) {
-	client := t.client.Workloads(object.Namespace)
+func (t *Term) updateMirror(ctx context.Context, object *kueue.Workload, job *batchv1.Job, p *plan) (err error) {
+	client := t.Client.Workloads(object.Namespace)
 	if p.fact.Finished != nil {
 		return t.finishMirror(ctx, object, job, p)
 	}
@@ -97,7 +99,7 @@ func (t *term) updateMirror(ctx context.Context, object *kueue.Workload, job *ba
 		if object.Generation != generation {
 			t.emit(job, corev1.EventTypeNormal, "UpdatedWorkload", "Updated Workload: "+object.Namespace+"/"+object.Name)
 		}
-		t.workloads.AwaitWrite(ctx, object)
+		t.Workloads.AwaitWrite(ctx, object)
 	}
 	if object, err = setFinalizer(ctx, client, object, true); err != nil {
 		return err
@@ -109,7 +111,7 @@ func (t *term) updateMirror(ctx context.Context, object *kueue.Workload, job *ba
 }
 
 // finishMirror leaves the last admission in the status, as Kueue does.
-func (t *term) finishMirror(ctx context.Context, object *kueue.Workload, job *batchv1.Job, p *plan) (err error) {
+func (t *Term) finishMirror(ctx context.Context, object *kueue.Workload, job *batchv1.Job, p *plan) (err error) {
 	if !meta.IsStatusConditionTrue(object.Status.Conditions, kueue.WorkloadFinished) {
 		next := object.DeepCopy()
 		if stamp := frameworks.StampOf(job); stamp.Started() && object.Status.Admission == nil {
@@ -121,14 +123,14 @@ func (t *term) finishMirror(ctx context.Context, object *kueue.Workload, job *ba
 		}
 		t.emit(job, corev1.EventTypeNormal, "FinishedWorkload", "Workload '"+object.Namespace+"/"+object.Name+"' is declared finished")
 	}
-	if object, err = setFinalizer(ctx, t.client.Workloads(object.Namespace), object, false); err == nil {
-		t.workloads.AwaitWrite(ctx, object)
+	if object, err = setFinalizer(ctx, t.Client.Workloads(object.Namespace), object, false); err == nil {
+		t.Workloads.AwaitWrite(ctx, object)
 	}
 	return err
 }
 
 // retireMirror lets go of a Workload whose job the log no longer has.
-func (t *term) retireMirror(ctx context.Context, object *kueue.Workload, job *batchv1.Job) (err error) {
+func (t *Term) retireMirror(ctx context.Context, object *kueue.Workload, job *batchv1.Job) (err error) {
 	_, ours := object.Annotations[frameworks.ProjectedAnnotation]
 	if job != nil && !ours && object.DeletionTimestamp == nil {
 		return nil // Kueue's, for a Job that is outside Usher's scope or not yet logged
@@ -141,7 +143,7 @@ func (t *term) retireMirror(ctx context.Context, object *kueue.Workload, job *ba
 			return err
 		}
 	}
-	client := t.client.Workloads(object.Namespace)
+	client := t.Client.Workloads(object.Namespace)
 	if object, err = setFinalizer(ctx, client, object, false); err != nil || job == nil || orphaned || object.DeletionTimestamp != nil {
 		return err // the garbage collector deletes it with its job
 	}

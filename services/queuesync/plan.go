@@ -34,8 +34,8 @@ type plan struct {
 }
 
 // planFor returns nil if the log has no such workload.
-func (s *service) planFor(uid string, explained bool) (p *plan) {
-	s.log.Read(func(s *state.State) {
+func (t *Term) planFor(uid string, explained bool) (p *plan) {
+	t.log.Read(func(s *state.State) {
 		w := s.Workload(uid)
 		if w == nil {
 			return

@@ -22,7 +22,8 @@ import (
 // false, only while some of the spec has no effect.
 const specHonoured = "usher.dev/SpecHonoured"
 
-func (t *term) syncQueue(ctx context.Context, name state.Name) error {
+// SyncQueue brings a queue's or a flavor's status and finalizer in line with the log.
+func (t *Term) SyncQueue(ctx context.Context, name state.Name) error {
 	switch name.Kind {
 	case state.KindClusterQueue:
 		return t.syncClusterQueue(ctx, name.Name)
@@ -33,8 +34,8 @@ func (t *term) syncQueue(ctx context.Context, name state.Name) error {
 	}
 }
 
-func (t *term) syncFlavor(ctx context.Context, name string) error {
-	object := t.flavors.Get("", name)
+func (t *Term) syncFlavor(ctx context.Context, name string) error {
+	object := t.Flavors.Get("", name)
 	if object == nil {
 		return nil
 	}
@@ -46,12 +47,12 @@ func (t *term) syncFlavor(ctx context.Context, name string) error {
 			needed = needed || cq.Uses(name)
 		}
 	})
-	_, err := setFinalizer(ctx, t.client.Flavors(), object, needed)
+	_, err := setFinalizer(ctx, t.Client.Flavors(), object, needed)
 	return err
 }
 
-func (t *term) syncClusterQueue(ctx context.Context, name string) (err error) {
-	object := t.clusterQueues.Get("", name)
+func (t *Term) syncClusterQueue(ctx context.Context, name string) (err error) {
+	object := t.ClusterQueues.Get("", name)
 	if object == nil {
 		return nil
 	}
@@ -68,11 +69,11 @@ func (t *term) syncClusterQueue(ctx context.Context, name string) (err error) {
 		return nil
 	}
 	if !drained && !equality.Semantic.DeepEqual(object.Status, next.Status) {
-		if object, err = t.client.ClusterQueues().UpdateStatus(ctx, next, metav1.UpdateOptions{}); err != nil {
+		if object, err = t.Client.ClusterQueues().UpdateStatus(ctx, next, metav1.UpdateOptions{}); err != nil {
 			return err
 		}
 	}
-	_, err = setFinalizer(ctx, t.client.ClusterQueues(), object, !drained)
+	_, err = setFinalizer(ctx, t.Client.ClusterQueues(), object, !drained)
 	return err
 }
 
@@ -103,8 +104,8 @@ func setClusterQueueStatus(object *kueue.ClusterQueue, cq *state.ClusterQueue) {
 	}
 }
 
-func (t *term) syncLocalQueue(ctx context.Context, namespace, name string) error {
-	object := t.localQueues.Get(namespace, name)
+func (t *Term) syncLocalQueue(ctx context.Context, namespace, name string) error {
+	object := t.LocalQueues.Get(namespace, name)
 	if object == nil {
 		return nil
 	}
@@ -123,9 +124,9 @@ func (t *term) syncLocalQueue(ctx context.Context, namespace, name string) error
 	if equality.Semantic.DeepEqual(object.Status, next.Status) {
 		return nil
 	}
-	written, err := t.client.LocalQueues(namespace).UpdateStatus(ctx, next, metav1.UpdateOptions{})
+	written, err := t.Client.LocalQueues(namespace).UpdateStatus(ctx, next, metav1.UpdateOptions{})
 	if err == nil {
-		t.localQueues.AwaitWrite(ctx, written)
+		t.LocalQueues.AwaitWrite(ctx, written)
 	}
 	return err
 }

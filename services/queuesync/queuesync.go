@@ -2,7 +2,9 @@
 //
 // # Invariants
 //
-//   - Only what the log says is written, and nothing before the first sync mark.
+//   - Only what the log says is written, and only once ingest has vouched for it.
+//   - Each object belongs to one shard, and each shard to one replica. Two replicas may
+//     both believe that they have it, and that is safe.
 //   - Writes are level-triggered: each is the next step from a cached object toward
 //     the log's state. Repeating or missing a notification changes nothing.
 //   - Every write tests what it was based on, and an object that shows a later epoch
@@ -12,9 +14,10 @@
 package queuesync
 
 import (
+	"cmp"
 	"context"
-	"log/slog"
 	"sync"
+	"time"
 
 	"go.opentelemetry.io/otel/metric"
 	"golang.org/x/sync/errgroup"
@@ -40,28 +43,9 @@ type Config struct {
 	LabelKeysToCopy []string
 }
 
-// service is what belongs to the process.
-type service struct {
-	log             *eventlog.Log
-	client          *kube.Client
-	logger          *slog.Logger
-	failures        metric.Int64Counter
-	labelKeysToCopy []string
-
-	jobs          *kube.Cache[*batchv1.Job]
-	workloads     *kube.Cache[*kueue.Workload]
-	clusterQueues *kube.Cache[*kueue.ClusterQueue]
-	localQueues   *kube.Cache[*kueue.LocalQueue]
-	flavors       *kube.Cache[*kueue.ResourceFlavor]
-}
-
 // Run serves until ctx ends or the log cannot be followed.
 func Run(ctx context.Context, c Config) error {
-	client, err := kube.NewClient(c.Cluster)
-	if err != nil {
-		return err
-	}
-	election, err := leader.New(c.PostgresURL, string(eventlog.QueueSync), c.Service)
+	watches, err := kube.NewWatches(c.Cluster, c.Service)
 	if err != nil {
 		return err
 	}
@@ -74,76 +58,76 @@ func Run(ctx context.Context, c Config) error {
 		return err
 	}
 	defer log.Close()
-	s := &service{
-		log: log, client: client, logger: c.Service.Logger, failures: failures, labelKeysToCopy: c.LabelKeysToCopy,
-		jobs:          kube.NewCache(client.BatchV1().Jobs(""), kube.CacheOptions[*batchv1.Job]{}),
-		workloads:     kube.NewCache(client.Workloads(""), kube.CacheOptions[*kueue.Workload]{}),
-		clusterQueues: kube.NewCache(client.ClusterQueues(), kube.CacheOptions[*kueue.ClusterQueue]{}),
-		localQueues:   kube.NewCache(client.LocalQueues(""), kube.CacheOptions[*kueue.LocalQueue]{}),
-		flavors:       kube.NewCache(client.Flavors(), kube.CacheOptions[*kueue.ResourceFlavor]{}),
+	election, err := leader.New(leader.Config{
+		PostgresURL: c.PostgresURL, Role: "queue-sync", Shards: Shards, Fit: func() error { return cmp.Or(log.Check(), watches.Check()) },
+	}, c.Service)
+	if err != nil {
+		return err
 	}
+	client := watches.Client
+	s := &service{failures: failures, Cluster: &Cluster{
+		Client: client, Logger: c.Service.Logger, LabelKeysToCopy: c.LabelKeysToCopy,
+		Jobs:          kube.Watch[*batchv1.Job](watches, client.BatchV1().Jobs("")),
+		Workloads:     kube.Watch[*kueue.Workload](watches, client.Workloads("")),
+		ClusterQueues: kube.Watch[*kueue.ClusterQueue](watches, client.ClusterQueues()),
+		LocalQueues:   kube.Watch[*kueue.LocalQueue](watches, client.LocalQueues("")),
+		Flavors:       kube.Watch[*kueue.ResourceFlavor](watches, client.Flavors()),
+	}}
 
 	group, ctx := errgroup.WithContext(ctx)
 	group.Go(func() error { return log.Follow(ctx) })
-	watchers := []kube.Watcher{s.jobs, s.workloads, s.clusterQueues, s.localQueues, s.flavors}
-	for _, watcher := range watchers {
-		group.Go(func() error { watcher.Run(ctx); return nil })
-	}
+	group.Go(func() error { watches.Run(ctx); return nil })
+	group.Go(func() error {
+		election.Run(ctx, func(ctx context.Context, shards []int) error {
+			return log.Lead(ctx, nil, Roles(shards), func(ctx context.Context, journal *eventlog.Term) error { return s.lead(ctx, journal, shards) })
+		})
+		return nil
+	})
 	c.Service.Waiting("to list the cluster's objects; are Kueue's CRDs installed?")
-	if kube.AwaitFilled(ctx, watchers...) != nil {
+	if watches.AwaitFilled(ctx) != nil {
 		return group.Wait()
 	}
 	c.Service.Waiting("for the log")
 	if log.AwaitCaughtUp(ctx) == nil {
 		c.Service.Ready()
-		election.Run(ctx, s.lead)
 	}
 	return group.Wait()
 }
 
-// term is what belongs to one spell as leader.
-type term struct {
-	*service
-	writer *eventlog.Writer
-	// end ends the term, when the log has refused one of its appends.
-	end context.CancelCauseFunc
-
-	runs     *lane[string] // starts and stops, by UID
-	statuses *lane[workloadKey]
-	queues   *lane[state.Name]
-	events   *lane[*corev1.Event]
-
-	// started holds the UIDs of jobs that were started and have no Workload yet.
-	// They are owed one even if they finish first.
-	started sync.Map
+// service is what belongs to the process.
+type service struct {
+	*Cluster
+	failures metric.Int64Counter
 }
 
-func (s *service) lead(ctx context.Context) error {
-	writer, err := s.log.Claim(ctx, eventlog.QueueSync, nil)
-	if err != nil {
+func (s *service) lead(ctx context.Context, journal *eventlog.Term, shards []int) error {
+	if err := journal.AwaitVouched(ctx); err != nil {
 		return err
 	}
-	if err := s.log.Await(ctx, func(s *state.State) bool { return s.Synced > 0 }); err != nil {
-		return err
-	}
-	ctx, end := context.WithCancelCause(ctx) // takes the handlers with it
+	ctx, end := context.WithCancelCause(ctx)
 	defer end(nil)
 
-	t := &term{service: s, writer: writer, end: end}
-	t.runs = newLane(s, "starts and stops", 32, t.syncRun)
-	t.statuses = newLane(s, "workloads", 8, t.syncWorkload, t.runs)
-	t.queues = newLane(s, "queues", 2, t.syncQueue, t.runs)
-	t.events = newLane(s, "events", 2, t.sendEvent, t.runs, t.statuses)
+	runs := newLane[string](s, "starts and stops", 32)
+	statuses := newLane[WorkloadKey](s, "workloads", 8, runs)
+	queues := newLane[state.Name](s, "queues", 2, runs)
+	events := newLane[*corev1.Event](s, "events", 2, runs, statuses)
+	term, err := NewTerm(ctx, end, journal, s.Cluster, shards, Work{runs, statuses, queues, events})
+	if err != nil {
+		end(err) // the lanes still run, to shut down
+	}
 
 	var running sync.WaitGroup
 	defer running.Wait()
-	for _, run := range []func(context.Context){t.runs.run, t.statuses.run, t.queues.run, t.events.run, t.sweep} {
-		running.Go(func() { run(ctx) })
+	running.Go(func() { runs.run(ctx, term.SyncRun) })
+	running.Go(func() { statuses.run(ctx, term.SyncWorkload) })
+	running.Go(func() { queues.run(ctx, term.SyncQueue) })
+	running.Go(func() { events.run(ctx, term.SendEvent) })
+	for ticks := time.Tick(SweepPeriod); ; {
+		term.Sweep()
+		select {
+		case <-ticks:
+		case <-ctx.Done():
+			return context.Cause(ctx)
+		}
 	}
-	defer s.log.Observe(t.noteRecord)()
-	if err := t.watch(ctx); err != nil {
-		end(err)
-	}
-	<-ctx.Done()
-	return context.Cause(ctx)
 }

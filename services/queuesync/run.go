@@ -2,12 +2,9 @@ package queuesync
 
 import (
 	"context"
-	"errors"
-	"net/http"
 	"reflect"
 
 	corev1 "k8s.io/api/core/v1"
-	apierrors "k8s.io/apimachinery/pkg/api/errors"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/apimachinery/pkg/types"
 
@@ -23,26 +20,26 @@ type patcher[T kube.Object] interface {
 	Patch(context.Context, string, types.PatchType, []byte, metav1.PatchOptions, ...string) (T, error)
 }
 
-// syncRun takes one step toward the start or stop that the log holds for a
+// SyncRun takes one step toward the start or stop that the log holds for a
 // workload. The change that it makes brings the workload back for the next.
-func (t *term) syncRun(ctx context.Context, uid string) error {
+func (t *Term) SyncRun(ctx context.Context, uid string) error {
 	p := t.planFor(uid, false)
 	if p == nil || p.gone || p.epoch == 0 {
 		return nil
 	}
-	if job := t.jobs.Find(uid); job != nil {
+	if job := t.Jobs.Find(uid); job != nil {
 		if p.starting() && p.fact.StampEpoch < p.epoch {
 			t.started.Store(uid, true)
 		}
-		return takeStep(ctx, t, p, job, jobStep, t.client.BatchV1().Jobs(job.Namespace), t.jobs)
+		return takeStep(ctx, t, p, job, jobStep, t.Client.BatchV1().Jobs(job.Namespace), t.Jobs)
 	}
-	if w := t.workloads.Find(uid); w != nil {
-		return takeStep(ctx, t, p, w, standaloneStep, t.client.Workloads(w.Namespace), t.workloads)
+	if w := t.Workloads.Find(uid); w != nil {
+		return takeStep(ctx, t, p, w, standaloneStep, t.Client.Workloads(w.Namespace), t.Workloads)
 	}
 	return nil
 }
 
-func takeStep[T kube.Object](ctx context.Context, t *term, p *plan, object T, next func(T, *plan) *step, client patcher[T], cache *kube.Cache[T]) error {
+func takeStep[T kube.Object](ctx context.Context, t *Term, p *plan, object T, next func(T, *plan) *step, client patcher[T], cache kube.View[T]) error {
 	step := next(object, p)
 	if step == nil {
 		return nil
@@ -59,7 +56,7 @@ func takeStep[T kube.Object](ctx context.Context, t *term, p *plan, object T, ne
 		cache.AwaitWrite(ctx, written)
 		return nil
 	}
-	if !isRefusal(err) {
+	if !isRefusal(err, p) {
 		return err
 	}
 	// A failed test looks just like a refusal. It was one if the same step is still due.
@@ -71,32 +68,21 @@ func takeStep[T kube.Object](ctx context.Context, t *term, p *plan, object T, ne
 		return nil // the change that made it fail brings us back
 	case p.starting() && !p.fact.Running:
 		return t.refuseStart(ctx, object, p, err)
+	case p.stop != nil:
+		t.warn(object, "FailedToStop", err)
 	}
 	return err
 }
 
-// isRefusal tells an answer that will be the same next time from a passing fault.
-func isRefusal(err error) bool {
-	status, ok := errors.AsType[*apierrors.StatusError](err)
-	if !ok {
-		return false
-	}
-	switch status.ErrStatus.Code {
-	case http.StatusBadRequest, http.StatusForbidden, http.StatusRequestEntityTooLarge, http.StatusUnprocessableEntity:
-		return true
-	}
-	return false
-}
-
 // refuseStart tells the log, which gives the quota to the next in line.
-func (t *term) refuseStart(ctx context.Context, object metav1.Object, p *plan, refusal error) error {
+func (t *Term) refuseStart(ctx context.Context, object metav1.Object, p *plan, refusal error) error {
 	refused := &logv1.StartRefused{Uid: string(object.GetUID()), Epoch: p.epoch, Message: frameworks.Shorten(refusal.Error())}
-	err := t.writer.Append(ctx, eventlog.Batch{Events: []*logv1.Event{{Kind: &logv1.Event_StartRefused{StartRefused: refused}}}})
+	err := t.log.Append(ctx, eventlog.QueueSync(shardOf(refused.Uid)), eventlog.Batch{Events: []*logv1.Event{{Kind: &logv1.Event_StartRefused{StartRefused: refused}}}})
 	if err != nil {
 		t.end(err)
 		return err
 	}
-	t.logger.Warn("the API server refused a start", "namespace", object.GetNamespace(), "name", object.GetName(), "error", refusal)
+	t.Logger.Warn("the API server refused a start", "namespace", object.GetNamespace(), "name", object.GetName(), "error", refusal)
 	t.emit(object, corev1.EventTypeWarning, "FailedToStart", refused.Message)
 	return nil
 }

@@ -13,9 +13,9 @@ import (
 	"usher.dev/usher/libs/frameworks"
 )
 
-// syncWorkload brings one Workload object in line with the log.
-func (t *term) syncWorkload(ctx context.Context, key workloadKey) error {
-	object, p := t.workloads.Get(key.Namespace, key.Name), t.planFor(key.UID, true)
+// SyncWorkload brings one Workload object in line with the log.
+func (t *Term) SyncWorkload(ctx context.Context, key WorkloadKey) error {
+	object, p := t.Workloads.Get(key.Namespace, key.Name), t.planFor(key.UID, true)
 	if p != nil && p.fact.WorkloadName != key.Name {
 		p = nil // the object claims to mirror a job, and is not that job's Workload
 	}
@@ -34,12 +34,12 @@ func (t *term) syncWorkload(ctx context.Context, key workloadKey) error {
 
 // syncStandalone writes the status of a Workload that has no job. For that, the
 // status is the start, so it waits for the stamp and is as careful as a start.
-func (t *term) syncStandalone(ctx context.Context, object *kueue.Workload, p *plan) error {
+func (t *Term) syncStandalone(ctx context.Context, object *kueue.Workload, p *plan) error {
 	fact, owned := frameworks.DescribeWorkload(object), metav1.GetControllerOfNoCopy(object) != nil
 	if fact.Finished != nil || object.DeletionTimestamp != nil {
 		// Usher adds no finalizer here, but with no owner nobody else would remove one.
 		if !owned {
-			_, err := setFinalizer(ctx, t.client.Workloads(object.Namespace), object, false)
+			_, err := setFinalizer(ctx, t.Client.Workloads(object.Namespace), object, false)
 			return err
 		}
 		return nil
@@ -62,18 +62,18 @@ func (t *term) syncStandalone(ctx context.Context, object *kueue.Workload, p *pl
 		setStatus(next, p)
 	}
 	_, err := t.writeStatus(ctx, object, next)
-	if isRefusal(err) && p.starting() && !fact.Running {
+	if isRefusal(err, p) && p.starting() && !fact.Running {
 		return t.refuseStart(ctx, object, p, err)
 	}
 	return err
 }
 
 // writeStatus writes next's status if it differs, and returns the object as it then is.
-func (t *term) writeStatus(ctx context.Context, old, next *kueue.Workload) (*kueue.Workload, error) {
+func (t *Term) writeStatus(ctx context.Context, old, next *kueue.Workload) (*kueue.Workload, error) {
 	if equality.Semantic.DeepEqual(old.Status, next.Status) {
 		return old, nil
 	}
-	written, err := t.client.Workloads(next.Namespace).UpdateStatus(ctx, next, metav1.UpdateOptions{})
+	written, err := t.Client.Workloads(next.Namespace).UpdateStatus(ctx, next, metav1.UpdateOptions{})
 	if err != nil {
 		return nil, err
 	}
@@ -91,6 +91,6 @@ func (t *term) writeStatus(ctx context.Context, old, next *kueue.Workload) (*kue
 			t.emit(written, corev1.EventTypeWarning, "Pending", c.Message)
 		}
 	}
-	t.workloads.AwaitWrite(ctx, written)
+	t.Workloads.AwaitWrite(ctx, written)
 	return written, nil
 }

@@ -31,7 +31,7 @@ type fixture struct {
 	*replica
 	config  eventlog.Config
 	log     *eventlog.Log
-	writer  *eventlog.Writer
+	writer  *eventlog.Term
 	now     time.Time // ahead of the clock, so that log time moves only when a test moves it
 	version int
 }
@@ -44,11 +44,11 @@ func newFixture(t *testing.T) *fixture {
 	check(t, err)
 	t.Cleanup(f.log.Close)
 	background(t, f.log.Follow)
-	f.writer, err = f.log.Claim(t.Context(), eventlog.Admission, &logv1.Policy{FairSharing: &logv1.FairSharing{
+	f.writer, err = f.log.Claim(t.Context(), &logv1.Policy{FairSharing: &logv1.FairSharing{
 		HalfLifeNanos:         int64(time.Hour),
 		SamplingIntervalNanos: int64(5 * time.Minute),
 		ResourceWeights:       map[string]float64{"cpu": 1, "memory": 0},
-	}})
+	}}, eventlog.Admission)
 	check(t, err)
 	f.replica = startReplica(t, f.config)
 	f.append(&logv1.Event{Kind: &logv1.Event_Synced{Synced: &logv1.Synced{}}})
@@ -61,7 +61,7 @@ func (f *fixture) append(events ...*logv1.Event) {
 	f.t.Helper()
 	batch := eventlog.Batch{Time: f.now, Events: events}
 	f.log.Read(func(s *state.State) { batch.Basis = s.Basis() })
-	check(f.t, f.writer.Append(f.t.Context(), batch))
+	check(f.t, f.writer.Append(f.t.Context(), eventlog.Admission, batch))
 	f.awaitSequence(batch.Basis.Sequence + 1)
 }
 

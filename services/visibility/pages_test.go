@@ -10,6 +10,7 @@ import (
 	"time"
 
 	"github.com/nats-io/nats.go"
+	"github.com/nats-io/nats.go/jetstream"
 	"google.golang.org/protobuf/proto"
 
 	"usher.dev/usher/libs/eventlog"
@@ -98,7 +99,11 @@ func publish(t *testing.T, config eventlog.Config, record *logv1.Record) {
 	defer conn.Close()
 	data, err := proto.Marshal(record)
 	check(t, err)
-	_, err = conn.RequestWithContext(t.Context(), "usher.log."+string(eventlog.Ingest), data)
+	js, err := jetstream.New(conn)
+	check(t, err)
+	stream, err := js.Stream(t.Context(), eventlog.Stream)
+	check(t, err)
+	_, err = js.Publish(t.Context(), strings.Replace(stream.CachedInfo().Config.Subjects[0], ">", string(eventlog.Ingest), 1), data)
 	check(t, err)
 }
 

@@ -51,7 +51,7 @@ func holdLock(t *testing.T, postgresURL, role string) (release func()) {
 	t.Helper()
 	self, err := host.New(slog.New(slog.DiscardHandler))
 	check(t, err)
-	election, err := leader.New(postgresURL, role, self.Service("test"))
+	election, err := leader.New(leader.Config{PostgresURL: postgresURL, Role: role, Shards: 1, Fit: func() error { return nil }}, self.Service("test"))
 	check(t, err)
 
 	ctx, release := context.WithCancel(t.Context())
@@ -59,7 +59,7 @@ func holdLock(t *testing.T, postgresURL, role string) (release func()) {
 	var running sync.WaitGroup
 	t.Cleanup(running.Wait)
 	running.Go(func() {
-		election.Run(ctx, func(ctx context.Context) error {
+		election.Run(ctx, func(ctx context.Context, _ []int) error {
 			held()
 			<-ctx.Done()
 			return nil

@@ -1,6 +1,7 @@
 package stores_test
 
 import (
+	"context"
 	"errors"
 	"testing"
 
@@ -13,40 +14,79 @@ import (
 	"usher.dev/usher/tests/rig"
 )
 
-func TestADeletedStreamStopsTheReader(t *testing.T) {
+func TestALostLogEndsEveryTermAndBeginsAgain(t *testing.T) {
 	t.Parallel()
-	url := rig.NATS(t)
-	r := open(t, url).follow()
-	write(t, r.claim(eventlog.Ingest), "a")
-	js := operator(t, url)
-	must(t, js.DeleteStream(t.Context(), eventlog.Stream))
+	for cause, lose := range map[string]func(context.Context, jetstream.JetStream, jetstream.Stream) error{
+		"stream USHER was": func(ctx context.Context, js jetstream.JetStream, _ jetstream.Stream) error {
+			return js.DeleteStream(ctx, eventlog.Stream)
+		},
+		"purged": func(ctx context.Context, _ jetstream.JetStream, stream jetstream.Stream) error {
+			return stream.Purge(ctx)
+		},
+	} {
+		t.Run(cause, func(t *testing.T) {
+			t.Parallel()
+			url := rig.NATS(t)
+			leader, reader := join(t, url), join(t, url)
+			err := leader.Lead(patiently(t), nil, []eventlog.Role{eventlog.Ingest}, func(ctx context.Context, term *eventlog.Term) error {
+				must(t, term.Append(ctx, eventlog.Ingest, fact("old")))
+				leader.snapshot()
+				reader.catchUpWith(leader)
+				must(t, lose(ctx, operator(t, url), streamOf(t, url)))
+				<-ctx.Done()
+				return context.Cause(ctx)
+			})
+			if !errors.Is(err, eventlog.ErrBroken) {
+				t.Errorf("the term ended with %v, want ErrBroken", err)
+			}
+			leader.wantReload(cause)
+			reader.wantReload(cause)
 
-	r.wantBroken("was deleted", "restart every service")
-	if _, err := r.Claim(t.Context(), eventlog.Ingest, nil); !errors.Is(err, eventlog.ErrBroken) {
-		t.Errorf("a claim got %v, want ErrBroken", err)
-	}
-	if _, err := js.Stream(t.Context(), eventlog.Stream); !errors.Is(err, jetstream.ErrStreamNotFound) {
-		t.Errorf("got %v, want the stream not to have been created again", err)
+			write(t, leader.claimOnceBack(eventlog.Ingest), "new")
+			reader.catchUpWith(leader)
+			join(t, url).catchUpWith(leader)
+			if reader.knows("old") || !reader.knows("new") {
+				t.Error("the reader has not left the old history for the new")
+			}
+		})
 	}
 }
 
-func TestAStreamThatWasCreatedAgainStopsTheReader(t *testing.T) {
+// Its last record has the same sequence in both logs, so the fence alone would let it through.
+func TestAFrozenWriterCannotAppendToTheNextLog(t *testing.T) {
+	t.Parallel()
+	url := rig.NATS(t)
+	frozen := open(t, url)
+	following, freeze := context.WithCancel(t.Context())
+	go func() { frozen.stopped <- frozen.Follow(following) }()
+	stale := frozen.claim(eventlog.Admission)
+	freeze()
+	must(t, receive(t, "the reader to stop", frozen.stopped))
+
+	must(t, operator(t, url).DeleteStream(t.Context(), eventlog.Stream))
+	join(t, url).claim(eventlog.Admission)
+	if stale.append(fact("stale")) == nil || streamOf(t, url).CachedInfo().State.LastSeq != 1 {
+		t.Error("the append was stored")
+	}
+}
+
+func TestAReaderFindsThatTheStreamWasCreatedAgain(t *testing.T) {
 	t.Parallel()
 	server := startNATS(t)
-	r := open(t, server.url).follow()
+	r := join(t, server.url)
 	write(t, r.claim(eventlog.Ingest), "a")
 	server.stop()
 	elsewhere(t, server, func(url string) {
 		must(t, operator(t, url).DeleteStream(t.Context(), eventlog.Stream))
-		write(t, open(t, url).follow().claim(eventlog.Ingest), "b", "c")
+		write(t, join(t, url).claim(eventlog.Ingest), "b", "c")
 	})
 	server.start()
 
-	r.wantBroken("was replaced", "restart every service")
-	r.wantSequence(2)
+	r.wantReload("was replaced")
+	r.catchUpWith(join(t, server.url))
 }
 
-func TestARewoundStreamStopsTheReader(t *testing.T) {
+func TestAReaderFindsThatTheStreamWasRewound(t *testing.T) {
 	t.Parallel()
 	// The reader has read three records, and the backup has one.
 	for name, rewritten := range map[string][]string{"shorter": nil, "as long": {"x"}, "longer": {"x", "y", "z"}} {
@@ -55,12 +95,15 @@ func TestARewoundStreamStopsTheReader(t *testing.T) {
 			server := startNATS(t)
 			r, _ := rewind(t, server)
 			if rewritten != nil {
-				elsewhere(t, server, func(url string) { write(t, open(t, url).follow().claim(eventlog.Ingest), rewritten...) })
+				elsewhere(t, server, func(url string) { write(t, join(t, url).claim(eventlog.Ingest), rewritten...) })
 			}
 			server.start()
 
-			r.wantBroken("record 3", "rewound", "restart every service")
-			r.wantSequence(3)
+			r.wantReload("record 3", "rewound")
+			r.catchUpWith(join(t, server.url))
+			if r.knows("lost") {
+				t.Error("the reader still has a fact that the log has lost")
+			}
 		})
 	}
 }
@@ -74,88 +117,97 @@ func TestAWriterDoesNotAppendToARewoundStream(t *testing.T) {
 	var decision eventlog.Batch
 	r.Read(func(s *state.State) { decision.Basis = s.Basis() })
 	server.start()
-	rig.Eventually(t, "the connection to return", func() error {
-		if _, err := r.Claim(t.Context(), eventlog.QueueSync, nil); !errors.Is(err, eventlog.ErrBroken) {
-			return errors.Join(errors.New("a claim did not find the rewind"), err)
-		}
-		return nil
-	})
+	r.wantReload("rewound")
 
-	if err := admission.Append(t.Context(), decision); !errors.Is(err, eventlog.ErrBroken) {
+	if err := admission.append(decision); !errors.Is(err, eventlog.ErrBroken) {
 		t.Fatalf("got %v, want ErrBroken", err)
 	}
-	restarted := open(t, server.url).follow()
-	restarted.claim(eventlog.Admission)
-	restarted.wantSequence(2)
+	r.claimOnceBack(eventlog.Admission)
+	r.wantSequence(2)
 }
 
-func TestAGapStopsTheReader(t *testing.T) {
+// No process can tell a restored backup from the log that it left, so none acts on its word alone.
+func TestATermWaitsForIngestToVouchAfterIt(t *testing.T) {
 	t.Parallel()
-	for name, c := range map[string]struct {
-		purge jetstream.StreamPurgeOpt
-		read  uint64
-	}{
-		"at the start":  {jetstream.WithPurgeSequence(2), 0},
-		"in the middle": {jetstream.WithPurgeSubject("usher.log.admission"), 1},
-		"at the end":    {jetstream.WithPurgeSubject("usher.log.queue-sync.0"), 2},
-		"throughout":    {jetstream.WithPurgeSubject("usher.log.>"), 0},
-	} {
-		t.Run(name, func(t *testing.T) {
+	r := join(t, rig.NATS(t))
+	var heartbeat eventlog.Batch
+	heartbeat.Add(&logv1.Event{Kind: &logv1.Event_Heartbeat{Heartbeat: &logv1.Heartbeat{}}})
+	ingest := r.claim(eventlog.Ingest)
+	must(t, ingest.append(heartbeat))
+	admission := r.claim(eventlog.Admission)
+	write(t, ingest, "a")
+
+	impatient, cancel := context.WithCancel(t.Context())
+	cancel()
+	if admission.AwaitVouched(impatient) == nil {
+		t.Error("a heartbeat from before the term counted")
+	}
+	must(t, ingest.append(heartbeat))
+	must(t, admission.AwaitVouched(impatient))
+}
+
+func TestAGapIsNeverSkipped(t *testing.T) {
+	t.Parallel()
+	roles := []eventlog.Role{eventlog.Ingest, eventlog.Admission, eventlog.QueueSync(0)}
+	for i, want := range []string{"the records before 2 are gone", "record 2 was purged or lost", "record 3 was purged or lost"} {
+		t.Run(want, func(t *testing.T) {
 			t.Parallel()
 			url := rig.NATS(t)
-			writer := open(t, url).follow()
-			for _, role := range []eventlog.Role{eventlog.Ingest, eventlog.Admission, eventlog.QueueSync} {
-				writer.claim(role)
+			first := join(t, url)
+			for _, role := range roles {
+				first.claim(role)
 			}
-			must(t, streamOf(t, url).Purge(t.Context(), c.purge))
+			must(t, streamOf(t, url).Purge(t.Context(), jetstream.WithPurgeSubject(subjectOf(t, url, roles[i]))))
 
 			r := open(t, url).follow()
-			r.wantBroken("the log has a gap")
-			r.wantSequence(c.read)
+			r.wantStuck(want)
+			r.wantSequence(0)
+
+			// It needs no restart once the operator has done as it says.
+			must(t, operator(t, url).DeleteStream(t.Context(), eventlog.Stream))
+			r.claimOnceBack(eventlog.Ingest)
 		})
 	}
 }
 
-func TestAPurgeIsNotTakenForARewind(t *testing.T) {
+func TestAnUnreadableRecordIsNeverSkipped(t *testing.T) {
 	t.Parallel()
 	url := rig.NATS(t)
-	r := open(t, url).follow()
+	r := join(t, url)
 	r.claim(eventlog.Ingest)
-	must(t, streamOf(t, url).Purge(t.Context()))
-	_, err := r.Claim(t.Context(), eventlog.Ingest, nil)
-	wantError(t, err, "record 1 was purged or lost")
+	_, err := operator(t, url).Publish(t.Context(), subjectOf(t, url, eventlog.Admission), []byte("hello"))
+	must(t, err)
+
+	r.wantStuck("record 2", "not an Usher record")
+	r.wantSequence(1)
+	open(t, url).follow().wantStuck("record 2", "not an Usher record")
 }
 
-func TestAnUnreadableRecordStopsTheReader(t *testing.T) {
+func TestARecordFromANewerUsherStopsTheReader(t *testing.T) {
 	t.Parallel()
 	newer, err := proto.Marshal(&logv1.Record{Format: state.Format + 1})
 	must(t, err)
-	for want, record := range map[string][]byte{"upgrade this service": newer, "not an Usher record": []byte("hello")} {
-		url := rig.NATS(t)
-		r := open(t, url).follow()
-		r.claim(eventlog.Ingest)
-		_, err := operator(t, url).Publish(t.Context(), "usher.log.admission", record)
-		must(t, err)
+	url := rig.NATS(t)
+	r := join(t, url)
+	_, err = operator(t, url).Publish(t.Context(), subjectOf(t, url, eventlog.Admission), newer)
+	must(t, err)
 
-		// Starting again must not get a reader past it.
-		for _, r := range []*replica{r, open(t, url).follow()} {
-			r.wantBroken("record 2", want)
-			r.wantSequence(1)
-		}
+	for _, r := range []*replica{r, open(t, url).follow()} {
+		wantError(t, receive(t, "the reader to stop", r.stopped), "record 1", "upgrade this service")
 	}
 }
 
-func TestSomeoneElsesStreamStopsTheReader(t *testing.T) {
+func TestSomeoneElsesStreamIsNotRead(t *testing.T) {
 	t.Parallel()
 	url := rig.NATS(t)
 	_, err := operator(t, url).CreateStream(t.Context(), jetstream.StreamConfig{Name: eventlog.Stream})
 	must(t, err)
-	open(t, url).follow().wantBroken("not created by Usher")
+	open(t, url).follow().wantStuck("not created by Usher")
 }
 
 // rewind returns a replica that has read three records, and the writer of the first. It leaves the
 // server stopped, and restored from a backup that has only that one.
-func rewind(t *testing.T, server *natsServer) (*replica, *eventlog.Writer) {
+func rewind(t *testing.T, server *natsServer) (*replica, *writer) {
 	t.Helper()
 	r := open(t, server.url).follow()
 	first := r.claim(eventlog.Admission)

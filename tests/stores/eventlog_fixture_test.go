@@ -1,14 +1,15 @@
 package stores_test
 
 import (
-	"errors"
 	"os"
 	"path/filepath"
+	"strings"
 	"sync"
 	"testing"
 
 	"github.com/nats-io/nats.go"
 	"github.com/nats-io/nats.go/jetstream"
+	"google.golang.org/protobuf/proto"
 
 	"usher.dev/usher/libs/eventlog"
 	"usher.dev/usher/libs/localnats"
@@ -21,6 +22,7 @@ import (
 type replica struct {
 	*eventlog.Log
 	t       *testing.T
+	url     string
 	logged  *output
 	stopped chan error // what Follow returned
 }
@@ -29,10 +31,18 @@ type replica struct {
 func open(t *testing.T, url string) *replica {
 	t.Helper()
 	service, logged := newService(t)
-	log, err := eventlog.Open(eventlog.Config{URL: url, Replicas: 1}, service)
+	log, err := eventlog.Open(eventlog.Config{URL: url, Replicas: strings.Count(url, ",") + 1}, service)
 	must(t, err)
 	t.Cleanup(log.Close)
-	return &replica{Log: log, t: t, logged: logged, stopped: make(chan error, 1)}
+	return &replica{Log: log, t: t, url: url, logged: logged, stopped: make(chan error, 1)}
+}
+
+// join returns a replica that has caught up.
+func join(t *testing.T, url string) *replica {
+	t.Helper()
+	r := open(t, url).follow()
+	must(t, r.AwaitCaughtUp(patiently(t)))
+	return r
 }
 
 func (r *replica) follow() *replica {
@@ -42,21 +52,35 @@ func (r *replica) follow() *replica {
 	return r
 }
 
-func (r *replica) claim(role eventlog.Role) *eventlog.Writer {
+// writer is a term with one role.
+type writer struct {
+	*eventlog.Term
+	t    *testing.T
+	role eventlog.Role
+}
+
+func (w *writer) append(batch eventlog.Batch) error { return w.Append(w.t.Context(), w.role, batch) }
+
+func (r *replica) tryClaim(role eventlog.Role) (*writer, error) {
+	term, err := r.Claim(patiently(r.t), nil, role)
+	return &writer{term, r.t, role}, err
+}
+
+func (r *replica) claim(role eventlog.Role) *writer {
 	r.t.Helper()
-	writer, err := r.Claim(patiently(r.t), role, nil)
+	w, err := r.tryClaim(role)
 	must(r.t, err)
-	return writer
+	return w
 }
 
 // claimOnceBack tries again after each failure, as an election does.
-func (r *replica) claimOnceBack(role eventlog.Role) (writer *eventlog.Writer) {
+func (r *replica) claimOnceBack(role eventlog.Role) (w *writer) {
 	r.t.Helper()
 	rig.Eventually(r.t, "a claim", func() (err error) {
-		writer, err = r.Claim(patiently(r.t), role, nil)
+		w, err = r.tryClaim(role)
 		return err
 	})
-	return writer
+	return w
 }
 
 func (r *replica) position() (sequence uint64, digest state.Digest) {
@@ -76,24 +100,31 @@ func (r *replica) wantSequence(want uint64) {
 	}
 }
 
-// catchUpWith waits until r has read as far as other, and checks that it read the same.
+// catchUpWith waits until r has read what other has, and checks that their states are the same.
 func (r *replica) catchUpWith(other *replica) {
 	r.t.Helper()
-	sequence, digest := other.position()
-	must(r.t, r.Await(patiently(r.t), func(s *state.State) bool { return s.Sequence >= sequence }))
-	if gotSequence, got := r.position(); got != digest {
-		r.t.Errorf("got digest %x at record %d, want %x at %d", got, gotSequence, digest, sequence)
+	var want, got *logv1.Snapshot
+	other.Read(func(s *state.State) { want = s.Snapshot() })
+	_, digest := other.position()
+	must(r.t, r.Await(patiently(r.t), func(s *state.State) bool { got = s.Snapshot(); return s.Digest == digest }))
+	if !proto.Equal(got, want) {
+		r.t.Errorf("the states at record %d differ", want.Sequence)
 	}
 }
 
-// wantBroken waits for the reader to give up, with a message that holds the phrases.
-func (r *replica) wantBroken(phrases ...string) {
+// wantReload waits for the reader to find that the log does not continue what it has read.
+func (r *replica) wantReload(phrases ...string) {
 	r.t.Helper()
-	err := receive(r.t, "the reader to stop", r.stopped)
-	if !errors.Is(err, eventlog.ErrBroken) {
-		r.t.Errorf("got %v, want ErrBroken", err)
+	r.logged.await(r.t, append(phrases, "starting again from the log")...)
+}
+
+// wantStuck waits for the reader to say that the log is damaged, and checks that it would not lead.
+func (r *replica) wantStuck(phrases ...string) {
+	r.t.Helper()
+	r.logged.await(r.t, append(phrases, "dependency=log-storage", "delete stream USHER")...)
+	if r.Check() == nil {
+		r.t.Error("the replica is fit to lead")
 	}
-	wantError(r.t, err, phrases...)
 }
 
 // fact is a batch that makes one object known.
@@ -108,10 +139,10 @@ func observed(uid string, labels map[string]string) *logv1.Event {
 	}}}
 }
 
-func write(t *testing.T, writer *eventlog.Writer, uids ...string) {
+func write(t *testing.T, w *writer, uids ...string) {
 	t.Helper()
 	for _, uid := range uids {
-		must(t, writer.Append(t.Context(), fact(uid)))
+		must(t, w.append(fact(uid)))
 	}
 }
 
@@ -131,6 +162,12 @@ func streamOf(t *testing.T, url string) jetstream.Stream {
 	stream, err := operator(t, url).Stream(t.Context(), eventlog.Stream)
 	must(t, err)
 	return stream
+}
+
+// subjectOf returns the subject that a role appends to.
+func subjectOf(t *testing.T, url string, role eventlog.Role) string {
+	t.Helper()
+	return strings.TrimSuffix(streamOf(t, url).CachedInfo().Config.Subjects[0], ">") + string(role)
 }
 
 // natsServer can be stopped and started again under the same URL.

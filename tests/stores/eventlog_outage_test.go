@@ -18,17 +18,19 @@ func TestTheLogCarriesOnAfterNATSRestarts(t *testing.T) {
 	reader.catchUpWith(leader)
 
 	server.stop()
-	leader.logged.await(t, "lost the connection")
-	failure := interrupted.Append(t.Context(), fact("during"))
+	leader.logged.await(t, "dependency=nats", "lost the connection")
+	wantError(t, leader.Check(), "NATS")
+	failure := interrupted.append(fact("during"))
 	wantError(t, failure, "not connected to NATS")
 	server.start()
 
 	// Wait with another role, so that only its own failure can have spent the writer.
-	leader.claimOnceBack(eventlog.QueueSync)
-	wantError(t, interrupted.Append(t.Context(), fact("spent")), fmt.Sprint(failure))
+	leader.claimOnceBack(eventlog.QueueSync(0))
+	wantError(t, interrupted.append(fact("spent")), fmt.Sprint(failure))
 	write(t, leader.claim(eventlog.Ingest), "new term")
 	write(t, idle, "old term")
 	reader.catchUpWith(leader)
+	reader.logged.await(t, "a dependency is back", "dependency=nats")
 	if reader.knows("during") || reader.knows("spent") {
 		t.Error("an append that failed reached the log later")
 	}
@@ -41,10 +43,10 @@ func TestTheLogOpensBeforeNATSIsUp(t *testing.T) {
 	leader, reader := open(t, server.url).follow(), open(t, server.url).follow()
 	claimed := make(chan error, 1)
 	go func() {
-		_, err := leader.Claim(t.Context(), eventlog.Ingest, nil)
+		_, err := leader.tryClaim(eventlog.Ingest)
 		claimed <- err
 	}()
-	leader.logged.await(t, "cannot read the log")
+	leader.logged.await(t, "a dependency is down")
 
 	server.start()
 	must(t, receive(t, "the claim", claimed))
@@ -81,10 +83,10 @@ func TestAReaderSaysWhyItCannotConnect(t *testing.T) {
 		withWrongPassword(t, rig.NATS(t)):        "Authorization Violation",
 	} {
 		r := open(t, url).follow()
-		r.logged.await(t, "cannot read the log", want)
+		r.logged.await(t, "a dependency is down", want)
 		wantNoSecret(t, r.logged.String())
 		for line := range strings.Lines(r.logged.String()) {
-			if !strings.Contains(line, "cannot read the log") {
+			if !strings.Contains(line, "a dependency is down") {
 				t.Errorf("got a line that does not back off: %s", line)
 			}
 		}

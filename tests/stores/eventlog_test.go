@@ -20,7 +20,7 @@ func TestRolesWriteAtOnceAndReadersAgree(t *testing.T) {
 	t.Parallel()
 	url := rig.NATS(t)
 	const each = 20
-	roles := []eventlog.Role{eventlog.Ingest, eventlog.Admission, eventlog.QueueSync}
+	roles := []eventlog.Role{eventlog.Ingest, eventlog.Admission, eventlog.QueueSync(0)}
 
 	// They also race to create the stream.
 	var replicas []*replica
@@ -29,9 +29,9 @@ func TestRolesWriteAtOnceAndReadersAgree(t *testing.T) {
 		r := open(t, url).follow()
 		replicas = append(replicas, r)
 		writers.Go(func() {
-			writer, err := r.Claim(patiently(t), role, nil)
+			writer, err := r.tryClaim(role)
 			for i := 0; i < each && err == nil; i++ {
-				err = writer.Append(t.Context(), fact(fmt.Sprint(role, i)))
+				err = writer.append(fact(fmt.Sprint(role, i)))
 			}
 			if err != nil {
 				t.Errorf("%s: %v", role, err)
@@ -48,16 +48,23 @@ func TestRolesWriteAtOnceAndReadersAgree(t *testing.T) {
 	}
 }
 
-func TestADeposedWriterIsRefusedAndStaysSpent(t *testing.T) {
+// onEachTopology runs a test on one server and on a cluster, whose checks of an append differ.
+func onEachTopology(t *testing.T, test func(t *testing.T, url string)) {
 	t.Parallel()
-	url := rig.NATS(t)
-	first, second := open(t, url).follow(), open(t, url).follow()
+	t.Run("one server", func(t *testing.T) { t.Parallel(); test(t, rig.NATS(t)) })
+	t.Run("three replicas", func(t *testing.T) { t.Parallel(); test(t, strings.Join(startCluster(t).urls, ",")) })
+}
+
+func TestADeposedWriterIsRefusedAndStaysSpent(t *testing.T) { onEachTopology(t, deposeAWriter) }
+
+func deposeAWriter(t *testing.T, url string) {
+	first, second := join(t, url), join(t, url)
 	deposed := first.claim(eventlog.Ingest)
 	write(t, deposed, "before")
 	successor := second.claim(eventlog.Ingest)
 
 	for range 2 {
-		if err := deposed.Append(t.Context(), fact("stale")); !errors.Is(err, eventlog.ErrFenced) {
+		if err := deposed.append(fact("stale")); !errors.Is(err, eventlog.ErrFenced) {
 			t.Errorf("got %v, want ErrFenced", err)
 		}
 	}
@@ -65,8 +72,8 @@ func TestADeposedWriterIsRefusedAndStaysSpent(t *testing.T) {
 
 	// Its process can lead again, but that does not revive the old term.
 	write(t, first.claim(eventlog.Ingest), "again")
-	for _, writer := range []*eventlog.Writer{deposed, successor} {
-		if err := writer.Append(t.Context(), fact("stale")); !errors.Is(err, eventlog.ErrFenced) {
+	for _, w := range []*writer{deposed, successor} {
+		if err := w.append(fact("stale")); !errors.Is(err, eventlog.ErrFenced) {
 			t.Errorf("got %v, want ErrFenced", err)
 		}
 	}
@@ -82,40 +89,39 @@ func TestClaimSeesAllThatItsPredecessorWrote(t *testing.T) {
 
 	// The successor's fold is held back and then slow, so it is well behind when it claims.
 	const written = 50
-	successor := open(t, url).follow()
-	must(t, successor.AwaitCaughtUp(patiently(t)))
+	successor := join(t, url)
 	release := make(chan struct{})
-	defer successor.Observe(func(*state.State, state.Effects) {
+	defer successor.claim(eventlog.Admission).Observe(func(*state.State, state.Effects) {
 		<-release
 		time.Sleep(5 * time.Millisecond)
 	})()
 	for i := range written {
-		if err := predecessor.Append(t.Context(), fact(fmt.Sprint(i))); err != nil {
+		if err := predecessor.append(fact(fmt.Sprint(i))); err != nil {
 			t.Error(err)
 		}
 	}
 	close(release)
 
 	successor.claim(eventlog.Ingest)
-	successor.wantSequence(1 + written + 1)
+	successor.wantSequence(2 + written + 1)
 }
 
-func TestOneOfTwoRivalsKeepsTheRole(t *testing.T) {
-	t.Parallel()
-	url := rig.NATS(t)
+func TestOneOfTwoRivalsKeepsTheRole(t *testing.T) { onEachTopology(t, raceTwoRivals) }
+
+func raceTwoRivals(t *testing.T, url string) {
 	rivals := []*replica{open(t, url).follow(), open(t, url).follow()}
 	for round := range 20 {
 		var claims sync.WaitGroup
-		writers, failures := make([]*eventlog.Writer, len(rivals)), make([]error, len(rivals))
+		writers, failures := make([]*writer, len(rivals)), make([]error, len(rivals))
 		for i, r := range rivals {
-			claims.Go(func() { writers[i], failures[i] = r.Claim(patiently(t), eventlog.Admission, nil) })
+			claims.Go(func() { writers[i], failures[i] = r.tryClaim(eventlog.Admission) })
 		}
 		claims.Wait()
 
 		appended := 0
 		for i, err := range failures {
 			if err == nil {
-				err = writers[i].Append(t.Context(), fact(fmt.Sprint(round)))
+				err = writers[i].append(fact(fmt.Sprint(round)))
 			}
 			if err == nil {
 				appended++
@@ -135,7 +141,7 @@ func TestRecordsCarryTimeAndTraceContext(t *testing.T) {
 	r := open(t, url).follow()
 	writer, stream := r.claim(eventlog.Ingest), streamOf(t, url)
 	store := func(batch eventlog.Batch) *logv1.Record {
-		must(t, writer.Append(t.Context(), batch))
+		must(t, writer.append(batch))
 		sequence, _ := r.position()
 		message, err := stream.GetMsg(t.Context(), sequence)
 		must(t, err)
@@ -195,7 +201,7 @@ func TestAFullBatchOfLargeEventsFits(t *testing.T) {
 	if batch.Add(padded("last", 700<<10)); !batch.Full() {
 		t.Fatal("the batch is not full")
 	}
-	must(t, writer.Append(t.Context(), batch))
+	must(t, writer.append(batch))
 	open(t, url).follow().catchUpWith(r)
 	if !r.knows("last") {
 		t.Error("the last event was not folded")
@@ -203,5 +209,5 @@ func TestAFullBatchOfLargeEventsFits(t *testing.T) {
 
 	batch = eventlog.Batch{}
 	batch.Add(padded("oversized", 1<<20))
-	wantError(t, writer.Append(t.Context(), batch), "maximum payload")
+	wantError(t, writer.append(batch), "maximum payload")
 }

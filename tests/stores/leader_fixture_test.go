@@ -24,14 +24,24 @@ type candidate struct {
 // term lasts until its context ends, or until it is sent what to return.
 type term struct {
 	ctx    context.Context
+	shards []int
 	result chan error
+}
+
+func singleton(url, role string) leader.Config {
+	return leader.Config{PostgresURL: url, Role: role, Shards: 1, Fit: func() error { return nil }}
 }
 
 func nominate(t *testing.T, url, role string) *candidate {
 	t.Helper()
+	return nominateFor(t, singleton(url, role))
+}
+
+func nominateFor(t *testing.T, config leader.Config) *candidate {
+	t.Helper()
 	c := &candidate{t: t, terms: make(chan term, 1)}
-	c.logged, c.stop = run(t, url, role, func(ctx context.Context) error {
-		current := term{ctx, make(chan error, 1)}
+	c.logged, c.stop = run(t, config, func(ctx context.Context, shards []int) error {
+		current := term{ctx, shards, make(chan error, 1)}
 		select {
 		case c.terms <- current:
 		case <-ctx.Done():
@@ -46,10 +56,10 @@ func nominate(t *testing.T, url, role string) *candidate {
 	return c
 }
 
-func run(t *testing.T, url, role string, lead func(context.Context) error) (logged *output, stop func()) {
+func run(t *testing.T, config leader.Config, lead leader.Term) (logged *output, stop func()) {
 	t.Helper()
 	service, logged := newService(t)
-	election, err := leader.New(url, role, service)
+	election, err := leader.New(config, service)
 	must(t, err)
 	ctx, cancel := context.WithCancel(t.Context())
 	var running sync.WaitGroup
@@ -86,14 +96,15 @@ func query[T any](t *testing.T, url, sql string) (value T) {
 	return value
 }
 
-// awaitLocks waits until Postgres has that many sessions that hold a lock, and that wait for one.
-func awaitLocks(t *testing.T, url string, holding, waiting int) {
+// awaitSessions waits until Postgres has that many candidates that hold a lock, and that hold none.
+func awaitSessions(t *testing.T, url string, holding, standingBy int) {
 	t.Helper()
-	rig.Eventually(t, "the locks", func() error {
-		got := query[[2]int](t, url, `SELECT ARRAY[count(*) FILTER (WHERE granted), count(*) FILTER (WHERE NOT granted)]
-			FROM pg_locks WHERE locktype = 'advisory'`)
-		if got != [2]int{holding, waiting} {
-			return fmt.Errorf("%d hold one and %d wait, want %d and %d", got[0], got[1], holding, waiting)
+	rig.Eventually(t, "the sessions", func() error {
+		got := query[[2]int](t, url, `SELECT ARRAY[count(*) FILTER (WHERE holds), count(*) FILTER (WHERE NOT holds)] FROM (
+			SELECT pid IN (SELECT pid FROM pg_locks WHERE locktype = 'advisory') AS holds
+			FROM pg_stat_activity WHERE application_name LIKE 'usher-%') AS sessions`)
+		if got != [2]int{holding, standingBy} {
+			return fmt.Errorf("%d hold a lock and %d stand by, want %d and %d", got[0], got[1], holding, standingBy)
 		}
 		return nil
 	})

@@ -23,7 +23,7 @@ func TestOneCandidateLeadsAtATime(t *testing.T) {
 	var leading atomic.Int32
 	var terms [3]atomic.Int32
 	for i := range terms {
-		run(t, url, role, func(context.Context) error {
+		run(t, singleton(url, role), func(context.Context, []int) error {
 			defer leading.Add(-1)
 			if leading.Add(1) > 1 {
 				t.Error("two candidates lead at once")
@@ -49,11 +49,11 @@ func TestTheHolderKeepsTheLockUntilItStops(t *testing.T) {
 	holder := nominate(t, url, role)
 	held := holder.awaitTerm()
 	standby := nominate(t, url, role)
-	awaitLocks(t, url, 1, 1)
+	awaitSessions(t, url, 1, 1)
 
 	// Both the hold and the wait must outlast the lease.
 	rig.Eventually(t, "the standby to have waited for more than a lease", func() error {
-		if query[int](t, url, `SELECT count(*) FROM pg_locks WHERE locktype = 'advisory' AND waitstart < now() - interval '6s'`) == 0 {
+		if query[int](t, url, `SELECT count(*) FROM pg_stat_activity WHERE application_name LIKE 'usher-%' AND backend_start < now() - interval '6s'`) < 2 {
 			return errors.New("it has not")
 		}
 		return nil
@@ -64,7 +64,7 @@ func TestTheHolderKeepsTheLockUntilItStops(t *testing.T) {
 
 	holder.stop()
 	standby.awaitTerm()
-	awaitLocks(t, url, 1, 0)
+	awaitSessions(t, url, 1, 0)
 }
 
 func TestEachRoleHasItsOwnLock(t *testing.T) {
@@ -72,12 +72,12 @@ func TestEachRoleHasItsOwnLock(t *testing.T) {
 	url := rig.Postgres(t)
 	nominate(t, url, role).awaitTerm()
 	// Old and new versions contend during an upgrade, so the key is a stored format.
-	const want int64 = 1031456366917320190
+	const want int64 = 358187919 << 32
 	if got := query[int64](t, url, `SELECT classid::bigint << 32 | objid::bigint FROM pg_locks WHERE locktype = 'advisory'`); got != want {
 		t.Errorf("got key %d, want %d", got, want)
 	}
 	nominate(t, url, "ingest").awaitTerm()
-	awaitLocks(t, url, 2, 0)
+	awaitSessions(t, url, 2, 0)
 }
 
 func TestAProcessLeadsAgainAfterItsSessionIsTerminated(t *testing.T) {
@@ -88,8 +88,8 @@ func TestAProcessLeadsAgainAfterItsSessionIsTerminated(t *testing.T) {
 	terminateHolder(t, url)
 	first.awaitEnd(t)
 	must(t, context.Cause(c.awaitTerm().ctx))
-	c.logged.await(t, "lost the lock")
-	awaitLocks(t, url, 1, 0)
+	c.logged.await(t, "lost the session")
+	awaitSessions(t, url, 1, 0)
 }
 
 func TestAProcessLeadsAgainAfterPostgresRestarts(t *testing.T) {
@@ -119,7 +119,7 @@ func TestATermThatEndsGivesTheLockBack(t *testing.T) {
 	standby := nominate(t, url, role)
 
 	for _, result := range []error{errors.New("out of ideas"), nil} {
-		awaitLocks(t, url, 1, 1)
+		awaitSessions(t, url, 1, 1)
 		held.result <- result
 		held.awaitEnd(t)
 		held = standby.awaitTerm()
@@ -135,18 +135,57 @@ func TestAHolderThatStopsRenewingLosesTheLock(t *testing.T) {
 	holder := nominate(t, link.url, role)
 	held := holder.awaitTerm()
 	standby := nominate(t, url, role)
-	awaitLocks(t, url, 1, 1)
+	awaitSessions(t, url, 1, 1)
 
 	resume := link.stall()
 	standby.awaitTerm()
 	held.awaitEnd(t)
-	holder.logged.await(t, "lost the lock")
+	holder.logged.await(t, "lost the session")
 
 	resume()
-	awaitLocks(t, url, 1, 1)
+	awaitSessions(t, url, 1, 1)
 	holder.wantNoTerm()
 	standby.stop()
 	holder.awaitTerm()
+}
+
+// Were it queued for the lock, Postgres would hand it over, and nobody would lead for a lease.
+func TestAFrozenStandbyIsPassedOver(t *testing.T) {
+	t.Parallel()
+	url := rig.Postgres(t)
+	holder := nominate(t, url, role)
+	holder.awaitTerm()
+	link := startProxy(t, url)
+	nominate(t, link.url, role).logged.await(t, "standing by")
+	if waiting := query[int](t, url, `SELECT count(*) FROM pg_locks WHERE NOT granted`); waiting > 0 {
+		t.Error("the standby is queued for the lock")
+	}
+	defer link.stall()()
+	standby := nominate(t, url, role)
+	holder.stop()
+	standby.awaitTerm()
+}
+
+func TestAnUnfitProcessStepsDownAndStaysAway(t *testing.T) {
+	t.Parallel()
+	url := rig.Postgres(t)
+	var cutOff atomic.Bool
+	config := singleton(url, role)
+	config.Fit = func() error {
+		if cutOff.Load() {
+			return errors.New("cut off from NATS")
+		}
+		return nil
+	}
+	c := nominateFor(t, config)
+	first := c.awaitTerm()
+	cutOff.Store(true)
+	first.awaitEnd(t)
+	c.logged.await(t, "stepping down", "cut off from NATS")
+	awaitSessions(t, url, 0, 1)
+	c.wantNoTerm()
+	cutOff.Store(false)
+	c.awaitTerm()
 }
 
 // A hot standby is read-only, and would grant a lock that the primary has given to someone else.
@@ -168,11 +207,11 @@ func TestAnElectionLeavesNothingBehind(t *testing.T) {
 	terminateHolder(t, url)
 	holder.awaitTerm()
 	standby := nominate(t, url, role)
-	awaitLocks(t, url, 1, 1)
+	awaitSessions(t, url, 1, 1)
 	standby.stop()
 	holder.stop()
 
-	awaitLocks(t, url, 0, 0)
+	awaitSessions(t, url, 0, 0)
 	rig.Eventually(t, "the goroutines to end", func() error { return goleak.Find(before) })
 }
 
@@ -190,7 +229,7 @@ func TestAMalformedPostgresURLIsRefused(t *testing.T) {
 		"port=none password = " + secret:                                     "must begin with postgres://",
 	} {
 		service, _ := newService(t)
-		_, err := leader.New(url, role, service) // it does not connect
+		_, err := leader.New(singleton(url, role), service) // it does not connect
 		wantError(t, err, "Postgres URL", want)
 		wantNoSecret(t, fmt.Sprint(err))
 	}

@@ -1,0 +1,36 @@
+package ingest
+
+import (
+	"cmp"
+	"context"
+	"crypto/tls"
+	"fmt"
+	"net"
+	"path/filepath"
+	"syscall"
+
+	"golang.org/x/sys/unix"
+)
+
+// webhookTLS returns nil if this replica is to serve no webhooks.
+func webhookTLS(c Config) (*tls.Config, error) {
+	if c.WebhookCertDir == "" {
+		c.Service.Logger.Warn("this replica serves no webhooks, because --webhook-cert-dir is not set")
+		return nil, nil
+	}
+	certificate, err := tls.LoadX509KeyPair(filepath.Join(c.WebhookCertDir, "tls.crt"), filepath.Join(c.WebhookCertDir, "tls.key"))
+	if err != nil {
+		return nil, fmt.Errorf("read --webhook-cert-dir: %w", err)
+	}
+	return &tls.Config{Certificates: []tls.Certificate{certificate}, NextProtos: []string{"h2", "http/1.1"}}, nil
+}
+
+// listenShared lets the replicas on one machine share the port, as pods share a Service.
+// The kernel sends each of them connections from now on, so call it only when ready to answer.
+func listenShared(ctx context.Context, address string) (net.Listener, error) {
+	config := net.ListenConfig{Control: func(_, _ string, socket syscall.RawConn) (err error) {
+		controlErr := socket.Control(func(fd uintptr) { err = unix.SetsockoptInt(int(fd), unix.SOL_SOCKET, unix.SO_REUSEPORT, 1) })
+		return cmp.Or(controlErr, err)
+	}}
+	return config.Listen(ctx, "tcp", address)
+}

@@ -1,0 +1,61 @@
+package ingest
+
+import (
+	"context"
+	"slices"
+	"strings"
+	"time"
+
+	"usher.dev/usher/libs/state"
+	logv1 "usher.dev/usher/proto/usher/log/v1"
+)
+
+// Sync appends all that the log lacks, then what it has too much, then the mark.
+// In that order no record on the way shows more free quota than there is.
+func (t *Term) Sync(ctx context.Context) error {
+	// These come first, since nothing can be adopted once its deletion is logged.
+	for _, w := range t.cluster.Workloads.List() {
+		events, err := t.leftover(ctx, w)
+		if err == nil {
+			err = t.add(ctx, events...)
+		}
+		if err != nil {
+			return err
+		}
+	}
+	if err := t.flush(ctx); err != nil {
+		return err
+	}
+	for _, key := range t.everything() {
+		events, err := t.difference(ctx, change{objectKey: key})
+		if err == nil {
+			err = t.add(ctx, events...)
+		}
+		if err != nil {
+			return err
+		}
+	}
+	t.batch.Add(&logv1.Event{Kind: &logv1.Event_Synced{Synced: &logv1.Synced{}}})
+	t.vouched = time.Now()
+	return t.flush(ctx)
+}
+
+// everything lists the cached objects, and then those that only the log has.
+func (t *Term) everything() []objectKey {
+	var keys, surplus []objectKey
+	cached := map[string]bool{}
+	for _, kind := range t.cluster.kinds {
+		for _, uid := range t.cluster.sources[kind].uids() {
+			keys, cached[uid] = append(keys, objectKey{kind, uid}), true
+		}
+	}
+	t.log.Read(func(s *state.State) {
+		for o := range s.Objects() {
+			if !cached[o.Uid] {
+				surplus = append(surplus, objectKey{state.KindOf(o), o.Uid})
+			}
+		}
+	})
+	slices.SortFunc(surplus, func(a, b objectKey) int { return strings.Compare(a.uid, b.uid) })
+	return append(keys, surplus...)
+}

@@ -1,0 +1,64 @@
+package ingest
+
+import (
+	"cmp"
+
+	batchv1 "k8s.io/api/batch/v1"
+	corev1 "k8s.io/api/core/v1"
+	schedulingv1 "k8s.io/api/scheduling/v1"
+	kueue "sigs.k8s.io/kueue/apis/kueue/v1beta2"
+
+	"usher.dev/usher/libs/frameworks"
+	"usher.dev/usher/libs/kube"
+)
+
+// Views are the caches that ingest reads.
+type Views struct {
+	Namespaces              kube.View[*corev1.Namespace]
+	PodPriorityClasses      kube.View[*schedulingv1.PriorityClass]
+	WorkloadPriorityClasses kube.View[*kueue.WorkloadPriorityClass]
+	Flavors                 kube.View[*kueue.ResourceFlavor]
+	Cohorts                 kube.View[*kueue.Cohort]
+	ClusterQueues           kube.View[*kueue.ClusterQueue]
+	LocalQueues             kube.View[*kueue.LocalQueue]
+	Workloads               kube.View[*kueue.Workload]
+	Jobs                    kube.View[*batchv1.Job]
+	// Pods has the unfinished pods of started jobs, and finds them by PodKey.
+	Pods kube.View[*corev1.Pod]
+	// Check says why the caches may be out of date, or returns nil.
+	Check func() error
+}
+
+func watchViews(w *kube.Watches) Views {
+	client := w.Client
+	return Views{
+		Namespaces:              kube.Watch[*corev1.Namespace](w, client.CoreV1().Namespaces()),
+		PodPriorityClasses:      kube.Watch[*schedulingv1.PriorityClass](w, client.SchedulingV1().PriorityClasses()),
+		WorkloadPriorityClasses: kube.Watch[*kueue.WorkloadPriorityClass](w, client.WorkloadPriorityClasses()),
+		Flavors:                 kube.Watch[*kueue.ResourceFlavor](w, client.Flavors()),
+		Cohorts:                 kube.Watch[*kueue.Cohort](w, client.Cohorts()),
+		ClusterQueues:           kube.Watch[*kueue.ClusterQueue](w, client.ClusterQueues()),
+		LocalQueues:             kube.Watch[*kueue.LocalQueue](w, client.LocalQueues("")),
+		Workloads:               kube.Watch[*kueue.Workload](w, client.Workloads("")),
+		Jobs:                    kube.Watch[*batchv1.Job](w, client.BatchV1().Jobs("")),
+		Pods: kube.WatchSome(w, client.CoreV1().Pods(""), kube.CacheOptions[*corev1.Pod]{
+			LabelSelector: frameworks.PodSetLabel,
+			FieldSelector: unfinishedPods,
+			Key:           PodKey,
+			Trim: func(pod *corev1.Pod) {
+				pod.Annotations, pod.Spec, pod.Status = nil, corev1.PodSpec{}, corev1.PodStatus{}
+			},
+		}),
+		Check: w.Check,
+	}
+}
+
+const unfinishedPods = "status.phase!=Succeeded,status.phase!=Failed"
+
+// PodKey is the pod's namespace and its job's UID.
+func PodKey(pod *corev1.Pod) string { return pod.Namespace + "/" + jobOf(pod) }
+
+// jobOf falls back on the Job controller's label, for a Job that Kueue started.
+func jobOf(pod *corev1.Pod) string {
+	return cmp.Or(pod.Labels[frameworks.PodOwnerLabel], pod.Labels[batchv1.ControllerUidLabel])
+}
