@@ -25,15 +25,15 @@ type Injection struct {
 // Inject makes the pods of one of a job's pod sets run on their assigned flavors,
 // and labels them as Kueue does. It replaces the template's maps and slices
 // rather than write to them, so a shallow copy of a cached template will do.
-func Inject(template *corev1.PodTemplateSpec, job metav1.Object, workloadName string, admission *logv1.Admission, podSet int) Injection {
+func Inject(template *corev1.PodTemplateSpec, job metav1.Object, workloadName string, epoch uint64, admission *logv1.Admission, podSet int) Injection {
 	assignment := admission.PodSets[podSet]
 	labels := map[string]string{PodSetLabel: assignment.Name, PodOwnerLabel: string(job.GetUID()), LocalQueueLabel: admission.LocalQueue}
 	if len(validation.IsDNS1123Label(admission.ClusterQueue)) == 0 {
 		labels[ClusterQueueLabel] = admission.ClusterQueue
 	}
-	injection := Injection{Labels: slices.Sorted(maps.Keys(labels)), Annotations: []string{WorkloadAnnotation}}
-	template.Labels = with(template.Labels, labels)
-	template.Annotations = with(template.Annotations, map[string]string{WorkloadAnnotation: workloadName})
+	annotations := map[string]string{WorkloadAnnotation: workloadName, PodStampAnnotation: NewStartStamp(epoch, admission).String()}
+	injection := Injection{Labels: slices.Sorted(maps.Keys(labels)), Annotations: slices.Sorted(maps.Keys(annotations))}
+	template.Labels, template.Annotations = with(template.Labels, labels), with(template.Annotations, annotations)
 
 	injection.NodeSelector = without(assignment.NodeSelector, slices.Collect(maps.Keys(template.Spec.NodeSelector)))
 	template.Spec.NodeSelector = with(template.Spec.NodeSelector, injection.NodeSelector)

@@ -123,14 +123,14 @@ var admission = &logv1.Admission{ClusterQueue: "gpus", LocalQueue: "main", PodSe
 const storedStamp = `{"epoch":3,"clusterQueue":"gpus","localQueue":"main","podSets":[{"name":"main","count":2,` +
 	`"grants":{"cpu":{"flavor":"spot","perPod":1500}},"injected":{"nodeSelector":{"pool":"spot"},"tolerations":[{"key":"spot","operator":"Exists"}],` +
 	`"labels":["kueue.x-k8s.io/cluster-queue-name","kueue.x-k8s.io/local-queue-name","kueue.x-k8s.io/podset","usher.dev/job-uid"],` +
-	`"annotations":["kueue.x-k8s.io/workload"]}}]}`
+	`"annotations":["kueue.x-k8s.io/workload","usher.dev/job-stamp"]}}]}`
 
 func TestAStartCanBeUndoneFromItsStamp(t *testing.T) {
 	submitted := jobWithPod(t, `nodeSelector: {zone: east}, tolerations: [{key: own, operator: Exists}]`)
 	untouched, started := submitted.DeepCopy(), *submitted // shares its maps, as with a cached Job
 
 	stamp := NewStartStamp(3, admission)
-	stamp.PodSets[0].Injected = Inject(&started.Spec.Template, &started, "job-train-abcde", admission, 0)
+	stamp.PodSets[0].Injected = Inject(&started.Spec.Template, &started, "job-train-abcde", stamp.Epoch, admission, 0)
 	started.Annotations = map[string]string{StampAnnotation: storedStamp}
 
 	if spec := started.Spec.Template.Spec; spec.NodeSelector["pool"] != "spot" || len(spec.Tolerations) != 2 {

@@ -17,12 +17,15 @@ const (
 	ElasticAnnotation        = "kueue.x-k8s.io/elastic-job"
 )
 
-// Usher's own. The webhooks let nobody else write the annotations.
+// Usher's own. The webhooks let nobody else write the first two.
 const (
 	// StampAnnotation holds the last start or stop; see Stamp.
 	StampAnnotation = "usher.dev/stamp"
 	// ProjectedAnnotation marks a Workload object that mirrors a job; see Projected.
 	ProjectedAnnotation = "usher.dev/projected"
+	// PodStampAnnotation holds the start that made a pod, so that the pod can be counted
+	// when both its job and the log are gone.
+	PodStampAnnotation = "usher.dev/job-stamp"
 	// PodOwnerLabel ties pods to their job even after the job is deleted.
 	PodOwnerLabel = "usher.dev/job-uid"
 )

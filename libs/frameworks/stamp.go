@@ -44,8 +44,13 @@ type StampedGrant struct {
 
 // StampOf returns the object's stamp. One that is missing or unreadable is the
 // zero Stamp, which grants nothing.
-func StampOf(object metav1.Object) Stamp {
-	text, found := object.GetAnnotations()[StampAnnotation]
+func StampOf(object metav1.Object) Stamp { return stampIn(object, StampAnnotation) }
+
+// StartOf returns the start that made a pod, as the pod itself claims.
+func StartOf(pod *corev1.Pod) Stamp { return stampIn(pod, PodStampAnnotation) }
+
+func stampIn(object metav1.Object, annotation string) Stamp {
+	text, found := object.GetAnnotations()[annotation]
 	var stamp Stamp
 	if !found || json.Unmarshal([]byte(text), &stamp) != nil || !stamp.plausible() {
 		return Stamp{}

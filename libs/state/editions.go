@@ -41,11 +41,15 @@ func (s *State) IsNews(o *logv1.Object) bool {
 	return known == nil || editionOf(o).follows(editionOf(known))
 }
 
-// TurnToReturn returns the turn that a fact needs to bring back an object that was
-// withdrawn at that very version, and 0 for any other.
-func (s *State) TurnToReturn(uid, version string) uint32 {
-	if t, buried := s.tombstones.byUID[uid]; buried && s.objects[uid] == nil && t.at.version == version {
-		return t.at.turn + 1
+// NextTurn returns the turn that a fact needs if the log has already spoken of that
+// very version of the object, or withdrawn it there, and 0 otherwise.
+func (s *State) NextTurn(uid, version string) uint32 {
+	last := s.tombstones.byUID[uid].at
+	if o := s.objects[uid]; o != nil {
+		last = editionOf(o)
+	}
+	if last.version == version {
+		return last.turn + 1
 	}
 	return 0
 }

@@ -1,6 +1,7 @@
 package state
 
 import (
+	"slices"
 	"time"
 
 	logv1 "usher.dev/usher/proto/usher/log/v1"
@@ -109,7 +110,7 @@ func (s *State) reserve(w *Workload, admission *logv1.Admission) {
 		LocalQueue:   s.ensureLocalQueue(w.Object.Namespace, admission.LocalQueue),
 		Since:        s.Time,
 		Pods:         make([]int32, len(admission.PodSets)),
-		outdated:     admission.LocalQueue != w.Fact.Demand.GetQueue() || len(admission.PodSets) != len(w.Fact.Demand.GetPodSets()),
+		outdated:     !answers(admission, w.Fact.Demand),
 	}
 	w.Reservation = r
 	r.ClusterQueue.holders.Set(w)
@@ -119,6 +120,13 @@ func (s *State) reserve(w *Workload, admission *logv1.Admission) {
 	for i, podSet := range admission.PodSets {
 		s.hold(r, i, podSet.Count)
 	}
+}
+
+// answers reports whether an admission can have been made for that demand. An adopted
+// one may be older than an edit. One for too few pods is left for shrink to find.
+func answers(admission *logv1.Admission, demand *logv1.Demand) bool {
+	return admission.LocalQueue == demand.GetQueue() &&
+		slices.EqualFunc(admission.PodSets, demand.GetPodSets(), func(given *logv1.PodSetAssignment, asked *logv1.PodSet) bool { return given.Count <= asked.Count })
 }
 
 // shrink gives back the quota of pods that have run to completion.

@@ -83,22 +83,6 @@ func (c *Cluster) describeJob(job *batchv1.Job) *logv1.Object {
 	return &logv1.Object{Kind: &logv1.Object_Workload{Workload: frameworks.DescribeJob(job)}}
 }
 
-func (c *Cluster) seesPods(job *logv1.Object) bool {
-	return c.Pods.Find(job.Namespace+"/"+job.Uid) != nil
-}
-
-// hasPods reports whether any pod of a deleted Job has yet to end. The cache may
-// not have its newest pods, so the API server has the last word on "no".
-func (c *Cluster) hasPods(ctx context.Context, job *logv1.Object) (bool, error) {
-	if c.seesPods(job) {
-		return true, nil
-	}
-	pods, err := c.client.CoreV1().Pods(job.Namespace).List(ctx, metav1.ListOptions{
-		LabelSelector: frameworks.PodSetLabel + "," + frameworks.PodOwnerLabel + "=" + job.Uid, FieldSelector: unfinishedPods,
-	})
-	return err == nil && len(pods.Items) > 0, err
-}
-
 type getter[T kube.Object] interface {
 	Get(context.Context, string, metav1.GetOptions) (T, error)
 }

@@ -20,26 +20,26 @@ const confirmTimeout = 5 * time.Second
 // logged is what the log says of one object.
 type logged struct {
 	fact       *logv1.Object // nil if nothing
-	news       bool          // the fold would accept the cached version
 	firstSync  bool          // the log has never been synced
 	epoch      uint64
 	holdsQuota bool
 	gone       bool // known to be deleted, and kept for its pods
 }
 
-// difference returns the events that bring the log up to date about one object.
-func (t *Term) difference(ctx context.Context, c change) ([]*logv1.Event, error) {
-	object, fact := t.cluster.sources[c.kind].look(c.uid)
-	var was logged
+func (t *Term) logged(uid string) (was logged) {
 	t.log.Read(func(s *state.State) {
-		if fact != nil {
-			fact.Turn = s.TurnToReturn(fact.Uid, fact.Version)
-		}
-		was = logged{fact: s.Object(c.uid), news: fact != nil && s.IsNews(fact), firstSync: s.Synced == 0}
-		if w := s.Workload(c.uid); w != nil {
+		was = logged{fact: s.Object(uid), firstSync: s.Synced == 0}
+		if w := s.Workload(uid); w != nil {
 			was.epoch, was.holdsQuota, was.gone = w.Epoch, w.Reservation != nil, w.Gone
 		}
 	})
+	return was
+}
+
+// difference returns the events that bring the log up to date about one object.
+func (t *Term) difference(ctx context.Context, c change) ([]*logv1.Event, error) {
+	object, fact := t.cluster.sources[c.kind].look(c.uid)
+	was := t.logged(c.uid)
 	switch {
 	case was.fact != nil && state.KindOf(was.fact) != c.kind:
 		return nil, nil // a pod's label names something that is no Job
@@ -48,18 +48,20 @@ func (t *Term) difference(ctx context.Context, c change) ([]*logv1.Event, error)
 		return t.deletion(ctx, c, object, was)
 	case fact == nil:
 		return withdrawal(object, was), nil
-	case was.holdsQuota && looksStopped(fact.GetWorkload()) && t.cluster.seesPods(fact):
-		// A Job's status trails its newest pods. This fact would free their quota, so
-		// it waits for the last of them to end, which brings us back.
-		return nil, nil
+	case freesQuota(object, fact.GetWorkload(), was):
+		pod, err := t.livePod(ctx, fact)
+		if err != nil {
+			return nil, err
+		}
+		fact.GetWorkload().Draining = pod != nil
 	}
 
 	var events []*logv1.Event
-	if was.news && !sameState(was.fact, fact) {
-		events = append(events, &logv1.Event{Kind: &logv1.Event_Observed{Observed: fact}})
+	if t.isNews(fact, was) {
+		events = append(events, observed(fact))
 	}
 	if adopted := t.adoption(object, fact.GetWorkload(), was); adopted != nil {
-		events = append(events, &logv1.Event{Kind: &logv1.Event_Adopted{Adopted: adopted}})
+		events = append(events, adoptionEvent(adopted))
 	}
 	if lq, ok := object.(*kueue.LocalQueue); ok && was.firstSync {
 		if usage := usageInStatus(lq); usage != nil {
@@ -69,8 +71,29 @@ func (t *Term) difference(ctx context.Context, c change) ([]*logv1.Event, error)
 	return events, nil
 }
 
-func looksStopped(w *logv1.Workload) bool {
-	return w.GetFramework() != "" && !w.Running && !w.Draining
+// freesQuota reports whether a fact about a Job would complete its stop.
+func freesQuota(object metav1.Object, fact *logv1.Workload, was logged) bool {
+	if fact.GetFramework() == "" || fact.Running || fact.Draining || fact.StampEpoch < was.epoch {
+		return false
+	}
+	stamp := frameworks.StampOf(object)
+	return stamp.Stopped != "" && stamp.HasAdmission() && (was.holdsQuota || stamp.Epoch > was.epoch)
+}
+
+// isNews gives the fact its turn, and reports whether it would change the fold.
+func (t *Term) isNews(fact *logv1.Object, was logged) (news bool) {
+	if sameState(was.fact, fact) {
+		return false
+	}
+	t.log.Read(func(s *state.State) {
+		fact.Turn = s.NextTurn(fact.Uid, fact.Version)
+		news = s.IsNews(fact)
+	})
+	return news
+}
+
+func observed(fact *logv1.Object) *logv1.Event {
+	return &logv1.Event{Kind: &logv1.Event_Observed{Observed: fact}}
 }
 
 func sameState(old, fact *logv1.Object) bool {
@@ -98,31 +121,54 @@ func withdrawal(object metav1.Object, was logged) []*logv1.Event {
 }
 
 // deletion withdraws an object that is being deleted, or is not cached at all.
-func (t *Term) deletion(ctx context.Context, c change, object metav1.Object, was logged) (_ []*logv1.Event, err error) {
+func (t *Term) deletion(ctx context.Context, c change, object metav1.Object, was logged) ([]*logv1.Event, error) {
 	if was.fact == nil {
 		return nil, nil
 	}
-	ctx, cancel := context.WithTimeout(ctx, confirmTimeout)
-	defer cancel()
 	if object == nil && !c.deleted && !was.gone {
 		// The last leader's cache may have been ahead of ours.
-		if exists, err := t.cluster.sources[c.kind].exists(ctx, was.fact); exists || err != nil {
+		if exists, err := t.exists(ctx, was.fact); exists || err != nil {
 			return nil, err
 		}
 	}
 	var podsRemain bool
+	var start frameworks.Stamp
 	if w, ok := object.(*kueue.Workload); ok {
-		podsRemain = was.holdsQuota && ownerRunsPods(w)
-	} else if was.holdsQuota && c.kind == state.KindJob {
-		if podsRemain, err = t.cluster.hasPods(ctx, was.fact); err != nil {
-			return nil, err
+		podsRemain, start = ownerRunsPods(w), frameworks.StampOf(w)
+	} else if c.kind == state.KindJob {
+		pod := t.cluster.cachedPod(was.fact)
+		if was.holdsQuota {
+			var err error
+			if pod, err = t.livePod(ctx, was.fact); err != nil {
+				return nil, err
+			}
 		}
+		podsRemain, start = pod != nil, t.cluster.startOf(pod)
+	}
+	if adopted := adoptionOf(c.uid, start); podsRemain && !was.gone && start.Epoch > was.epoch {
+		return append([]*logv1.Event{adoptionEvent(adopted)}, gone(&logv1.Gone{Uid: c.uid, PodsRemain: true})...), nil
 	}
 	if podsRemain && was.gone {
 		return nil, nil
 	}
-	return gone(&logv1.Gone{Uid: c.uid, PodsRemain: podsRemain}), nil
+	return gone(&logv1.Gone{Uid: c.uid, PodsRemain: podsRemain && was.holdsQuota}), nil
 }
+
+// exists asks the API server about an object that is not cached.
+func (t *Term) exists(ctx context.Context, o *logv1.Object) (bool, error) {
+	ctx, cancel := context.WithTimeout(ctx, confirmTimeout)
+	defer cancel()
+	kind := state.KindOf(o)
+	exists, err := t.cluster.sources[kind].exists(ctx, o)
+	if exists {
+		t.lookAgain(objectKey{kind, o.Uid})
+	}
+	return exists, err
+}
+
+// lookAgain is for an answer that came from the API server, and that the cache lacks. No
+// event may tell of its end: a cache that lists afresh never shows what came and went.
+func (t *Term) lookAgain(key objectKey) { t.postponed.add(change{objectKey: key}) }
 
 // ownerRunsPods reports whether a standalone Workload that is being deleted still needs
 // its quota. Its owner's controller gives up the admission once the pods have ended.

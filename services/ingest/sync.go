@@ -11,11 +11,9 @@ import (
 )
 
 // Sync appends all that the log lacks, then what it has too much, then the mark.
-// In that order no record on the way shows more free quota than there is.
 func (t *Term) Sync(ctx context.Context) error {
-	// These come first, since nothing can be adopted once its deletion is logged.
-	for _, w := range t.cluster.Workloads.List() {
-		events, err := t.leftover(ctx, w)
+	for _, key := range t.everything() {
+		events, err := t.difference(ctx, change{objectKey: key})
 		if err == nil {
 			err = t.add(ctx, events...)
 		}
@@ -26,14 +24,8 @@ func (t *Term) Sync(ctx context.Context) error {
 	if err := t.flush(ctx); err != nil {
 		return err
 	}
-	for _, key := range t.everything() {
-		events, err := t.difference(ctx, change{objectKey: key})
-		if err == nil {
-			err = t.add(ctx, events...)
-		}
-		if err != nil {
-			return err
-		}
+	if err := t.addLeftovers(ctx); err != nil {
+		return err
 	}
 	t.batch.Add(&logv1.Event{Kind: &logv1.Event_Synced{Synced: &logv1.Synced{}}})
 	t.vouched = time.Now()

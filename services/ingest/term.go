@@ -86,7 +86,7 @@ func (t *Term) Drain(ctx context.Context) error {
 		events, err := t.difference(ctx, c)
 		switch {
 		case err != nil:
-			t.logger.Warn("cannot confirm a deletion; trying again", "kind", c.kind, "uid", c.uid, "error", err)
+			t.logger.Warn("cannot confirm a deletion or a stop; trying again", "kind", c.kind, "uid", c.uid, "error", err)
 			t.postponed.add(c)
 		case len(events) == 0:
 		case !c.deleted && !t.throttle.allow(c.objectKey, time.Now()):

@@ -2,6 +2,7 @@ package ingest
 
 import (
 	"cmp"
+	"maps"
 
 	batchv1 "k8s.io/api/batch/v1"
 	corev1 "k8s.io/api/core/v1"
@@ -46,7 +47,10 @@ func watchViews(w *kube.Watches) Views {
 			FieldSelector: unfinishedPods,
 			Key:           PodKey,
 			Trim: func(pod *corev1.Pod) {
-				pod.Annotations, pod.Spec, pod.Status = nil, corev1.PodSpec{}, corev1.PodStatus{}
+				pod.Spec, pod.Status = corev1.PodSpec{}, corev1.PodStatus{}
+				maps.DeleteFunc(pod.Annotations, func(key, _ string) bool {
+					return key != frameworks.PodStampAnnotation && key != frameworks.WorkloadAnnotation
+				})
 			},
 		}),
 		Check: w.Check,

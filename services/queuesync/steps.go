@@ -30,7 +30,7 @@ func jobStep(job *batchv1.Job, p *plan) *step {
 		return nil
 	}
 	start := p.starting() && stamp.Epoch < p.epoch && proto.Equal(fact.Demand, p.fact.Demand) && !fact.Draining
-	restore := p.stop != nil && stamp.Epoch == p.epoch && stamp.HasAdmission() && !fact.Running && !fact.Draining
+	restore := p.stop != nil && p.stop.Done && stamp.Epoch == p.epoch && stamp.HasAdmission() && !fact.Running && !fact.Draining
 
 	switch {
 	case p.stopping() && (stamp.Epoch < p.epoch || fact.Running):
@@ -53,7 +53,7 @@ func jobStep(job *batchv1.Job, p *plan) *step {
 
 	case start:
 		next, template := frameworks.NewStartStamp(p.epoch, p.admission), frameworks.OwnTemplate(job)
-		next.PodSets[0].Injected = frameworks.Inject(template, job, fact.WorkloadName, p.admission, 0)
+		next.PodSets[0].Injected = frameworks.Inject(template, job, fact.WorkloadName, p.epoch, p.admission, 0)
 		patch := starting(job, next)
 		setPlacement(&patch, template)
 		patch.Set("/spec/suspend", false)

@@ -93,7 +93,10 @@ func TestAStartIsOneWriteAndAStopRestoresTheTemplate(t *testing.T) {
 	if restarted := converge(t, job, startPlan(3), 2); frameworks.Suspended(restarted) {
 		t.Error("it was not started again")
 	}
-	job = converge(t, job, stopPlan(), 2)
+	// Its status may trail its pods, so the stamp keeps the admission until the log has seen them end.
+	done := stopPlan()
+	done.stop.Done = true
+	job = converge(t, converge(t, job, stopPlan(), 0), done, 2)
 	if diff := cmp.Diff(submitted().Spec, job.Spec); diff != "" || frameworks.StampOf(job).HasAdmission() {
 		t.Errorf("the stamp is %s, and the spec differs:\n%s", frameworks.StampOf(job), diff)
 	}

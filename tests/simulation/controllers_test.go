@@ -6,6 +6,7 @@ import (
 	batchv1 "k8s.io/api/batch/v1"
 	corev1 "k8s.io/api/core/v1"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+	"k8s.io/apimachinery/pkg/labels"
 	"k8s.io/apimachinery/pkg/types"
 	kueue "sigs.k8s.io/kueue/apis/kueue/v1beta2"
 )
@@ -52,8 +53,10 @@ const generationOfPod = "example.com/generation"
 func (w *world) createPod(job *batchv1.Job) {
 	w.api.storeOf(pods).create(&corev1.Pod{
 		ObjectMeta: metav1.ObjectMeta{
-			Namespace: job.Namespace, Name: fmt.Sprint(job.Name, "-", w.api.version), Labels: job.Spec.Template.Labels,
-			Annotations: map[string]string{generationOfPod: fmt.Sprint(job.Generation)}, OwnerReferences: []metav1.OwnerReference{{UID: job.UID}},
+			Namespace: job.Namespace, Name: fmt.Sprint(job.Name, "-", w.api.version),
+			Labels:          labels.Merge(job.Spec.Template.Labels, labels.Set{batchv1.JobNameLabel: job.Name}),
+			Annotations:     labels.Merge(job.Spec.Template.Annotations, labels.Set{generationOfPod: fmt.Sprint(job.Generation)}),
+			OwnerReferences: []metav1.OwnerReference{{UID: job.UID}},
 		},
 		Spec: job.Spec.Template.Spec,
 	})

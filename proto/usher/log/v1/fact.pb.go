@@ -80,8 +80,8 @@ type Object struct {
 	Namespace string                 `protobuf:"bytes,2,opt,name=namespace,proto3" json:"namespace,omitempty"`
 	Name      string                 `protobuf:"bytes,3,opt,name=name,proto3" json:"name,omitempty"`
 	Version   string                 `protobuf:"bytes,4,opt,name=version,proto3" json:"version,omitempty"`
-	// Orders what is said of one version. A job can leave Usher's scope and return
-	// without being written to, as when its namespace is relabelled.
+	// Orders what is said of one version. A job's last pod can end, or the job can
+	// leave Usher's scope and return, without its being written to.
 	Turn uint32 `protobuf:"varint,13,opt,name=turn,proto3" json:"turn,omitempty"`
 	// Types that are valid to be assigned to Kind:
 	//
