@@ -2,13 +2,10 @@ package eventlog
 
 import (
 	"context"
-	"errors"
 	"fmt"
 	"os"
 	"strconv"
 	"time"
-
-	"github.com/nats-io/nats.go/jetstream"
 
 	"usher.dev/usher/libs/state"
 	logv1 "usher.dev/usher/proto/usher/log/v1"
@@ -74,11 +71,8 @@ func (l *Log) Claim(ctx context.Context, policy *logv1.Policy, roles ...Role) (*
 	term := &Term{Fold: h.Fold, history: h, writers: map[Role]*writer{}}
 	for _, role := range roles {
 		w := &writer{log: l, history: h, subject: subject(h.identity, role), checked: answered, verified: reconnects}
-		switch last, err := stream.GetLastMsgForSubject(ctx, w.subject); {
-		case err == nil:
-			w.last = last.Sequence
-		case !errors.Is(err, jetstream.ErrMsgNotFound):
-			return nil, fmt.Errorf("read the last record of %s: %w", role, err)
+		if w.last, err = lastOn(ctx, stream, w.subject); err != nil {
+			return nil, err
 		}
 		var claim Batch
 		claim.Add(&logv1.Event{Kind: &logv1.Event_TermStarted{TermStarted: &logv1.TermStarted{

@@ -18,7 +18,7 @@ import (
 var (
 	// ErrFenced means that the role's last record is not this term's.
 	ErrFenced = errors.New("another leader has written to the log, or this one's last record was trimmed")
-	// ErrNotStored means that NATS answered, and would not store a record.
+	// ErrNotStored means that NATS is there, and does not store records.
 	ErrNotStored = errors.New("NATS cannot store records; is its disk full?")
 )
 
@@ -27,7 +27,8 @@ const (
 	// backwards, so one record from the future would stop it for everyone.
 	maxSkew = 10 * time.Second
 
-	appendTimeout = 10 * time.Second
+	ackTimeout    = 5 * time.Second
+	appendTimeout = 3 * ackTimeout
 )
 
 // writer appends for one term of one role.
@@ -80,12 +81,12 @@ func (w *writer) publish(ctx context.Context, batch Batch) error {
 	if err != nil {
 		return err
 	}
-	ack, err := w.log.js.PublishMsg(ctx, &nats.Msg{Subject: w.subject, Data: data},
+	acked, cancel := context.WithTimeout(ctx, ackTimeout)
+	defer cancel()
+	ack, err := w.log.js.PublishMsg(acked, &nats.Msg{Subject: w.subject, Data: data},
 		jetstream.WithExpectStream(Stream), jetstream.WithExpectLastSequencePerSubject(w.last))
-	if refusal, refused := errors.AsType[*jetstream.APIError](err); refused {
-		return w.explain(refusal)
-	} else if err != nil {
-		return err
+	if err != nil {
+		return w.explain(ctx, err)
 	}
 	w.last = ack.Sequence
 	return w.history.Await(ctx, func(s *state.State) bool { return s.Sequence >= ack.Sequence })
@@ -105,15 +106,43 @@ func (w *writer) checkHistory(ctx context.Context) error {
 	return err
 }
 
-func (w *writer) explain(refusal *jetstream.APIError) error {
+func (w *writer) explain(ctx context.Context, err error) error {
 	// A replicated stream has a code of its own for a rival's append that is still in flight.
 	const inFlight jetstream.ErrorCode = 10164
-	if refusal.ErrorCode == jetstream.JSErrCodeStreamWrongLastSequence || refusal.ErrorCode == inFlight {
+	switch refusal, refused := errors.AsType[*jetstream.APIError](err); {
+	case refused && (refusal.ErrorCode == jetstream.JSErrCodeStreamWrongLastSequence || refusal.ErrorCode == inFlight):
 		return ErrFenced
+	case refused:
+		err = fmt.Errorf("%w (%s)", ErrNotStored, refusal.Description)
+	case errors.Is(err, context.DeadlineExceeded) && w.answersReads(ctx):
+		// That is all that a client sees of a write error, and it lasts until NATS restarts.
+		err = fmt.Errorf("%w (it answers reads but not appends: see its own log, and restart it once there is room)", ErrNotStored)
+	default:
+		return err
 	}
-	err := fmt.Errorf("%w (%s)", ErrNotStored, refusal.Description)
 	w.log.storage.Report(err)
 	return err
+}
+
+// answersReads reports whether NATS can be asked for this writer's last record, and has no newer one.
+func (w *writer) answersReads(ctx context.Context) bool {
+	stream, err := w.log.verify(ctx, w.history)
+	if err != nil {
+		return false
+	}
+	last, err := lastOn(ctx, stream, w.subject)
+	return err == nil && last == w.last
+}
+
+// lastOn returns the sequence of a subject's newest record, or zero.
+func lastOn(ctx context.Context, stream jetstream.Stream, subject string) (uint64, error) {
+	last, err := stream.GetLastMsgForSubject(ctx, subject)
+	if errors.Is(err, jetstream.ErrMsgNotFound) {
+		return 0, nil
+	} else if err != nil {
+		return 0, fmt.Errorf("read the last record of %s: %w", subject, err)
+	}
+	return last.Sequence, nil
 }
 
 // checkSkew compares NATS's clock with ours just before and after it was read.

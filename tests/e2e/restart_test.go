@@ -2,11 +2,13 @@ package e2e
 
 import (
 	"fmt"
+	"net/http"
 	"os"
 	"path/filepath"
 	"testing"
 
 	batchv1 "k8s.io/api/batch/v1"
+	corev1 "k8s.io/api/core/v1"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/apimachinery/pkg/types"
 	kueue "sigs.k8s.io/kueue/apis/kueue/v1beta2"
@@ -63,17 +65,32 @@ func TestAnEmptyLogCountsThePodsOfDeletedWorkloads(t *testing.T) {
 	t.Parallel()
 	c := newCluster(t)
 	dev := rig.StartDev(t, c.Kubeconfig, t.TempDir())
-	m := c.newTeam(t, 2)
-	m.submit("holder")
+	m := c.newTeam(t, 3)
+	m.addWebhook("workloads", "object.metadata.name.startsWith('job-unmirrored')", http.StatusForbidden)
+	m.submit("unmirrored")
+	m.submit("unstamped")
 	m.createWorkload("owned", m.withOwner, func(w *kueue.Workload) { w.Finalizers = []string{"example.com/pods"} })
-	m.awaitRunning("holder")
 	m.awaitAdmitted("owned")
-	m.awaitAdmitted(m.workloadOf("holder"))
-	m.deleteJob("holder", metav1.DeletePropagationOrphan)
+	m.awaitAdmitted(m.workloadOf("unstamped"))
+	for _, name := range []string{"unmirrored", "unstamped"} {
+		m.awaitRunning(name)
+		m.deleteJob(name, metav1.DeletePropagationOrphan)
+		m.eventually("the Job to go", func() error { return isGone(c.client.BatchV1().Jobs(m.name).Get(t.Context(), name, metav1.GetOptions{})) })
+	}
 	check(t, c.client.Workloads(m.name).Delete(t.Context(), "owned", metav1.DeleteOptions{}))
-	m.eventually("the Job to go", func() error {
-		return isGone(c.client.BatchV1().Jobs(m.name).Get(t.Context(), "holder", metav1.GetOptions{}))
-	})
+
+	// One pod is made to look like Kueue's, and a stranger copies its stamp to block the queue.
+	pods, err := c.client.CoreV1().Pods(m.name).List(t.Context(), metav1.ListOptions{LabelSelector: "job-name=unstamped"})
+	check(t, err)
+	original, stranger := pods.Items[0], c.newTeam(t, 1)
+	forged := &corev1.Pod{ObjectMeta: metav1.ObjectMeta{Name: "forged", Annotations: original.Annotations, Labels: map[string]string{
+		"kueue.x-k8s.io/podset": "main", "usher.dev/job-uid": "forged", batchv1.JobNameLabel: "forged",
+	}}, Spec: stranger.pod().Spec}
+	_, err = c.client.CoreV1().Pods(stranger.name).Create(t.Context(), forged, metav1.CreateOptions{})
+	check(t, err)
+	_, err = c.client.CoreV1().Pods(m.name).Patch(t.Context(), original.Name, types.MergePatchType,
+		[]byte(`{"metadata": {"annotations": {"usher.dev/job-stamp": null}}}`), metav1.PatchOptions{})
+	check(t, err)
 
 	check(t, dev.Stop())
 	rig.StartDev(t, c.Kubeconfig, t.TempDir())
@@ -81,6 +98,8 @@ func TestAnEmptyLogCountsThePodsOfDeletedWorkloads(t *testing.T) {
 	m.awaitWaiting("first", noRoom)
 	check(t, c.client.CoreV1().Pods(m.name).DeleteCollection(t.Context(), metav1.DeleteOptions{}, metav1.ListOptions{}))
 	m.awaitRunning("first")
+	m.submit("filler")
+	m.awaitRunning("filler")
 
 	m.submit("second")
 	m.awaitWaiting("second", noRoom)

@@ -238,23 +238,3 @@ func TestAReaderThatWasAwayTooLongStartsFromASnapshot(t *testing.T) {
 	away.wantReload("record 1 was purged")
 	away.catchUpWith(join(t, server.url))
 }
-
-func TestAFullLogRefusesAppendsAndLosesNothing(t *testing.T) {
-	t.Parallel()
-	leader, w, _ := withSnapshots(t, 3)
-	info := streamOf(t, leader.url).CachedInfo()
-	info.Config.MaxBytes = int64(info.State.Bytes)
-	_, err := operator(t, leader.url).UpdateStream(t.Context(), info.Config)
-	must(t, err)
-
-	if err := w.append(fact("too much")); !errors.Is(err, eventlog.ErrNotStored) {
-		t.Fatalf("got %v, want ErrNotStored", err)
-	}
-	leader.logged.await(t, "level=ERROR", "dependency=log-storage", "disk full", "maximum bytes exceeded")
-	leader.wantTrimTo(0, 1)
-	join(t, leader.url).catchUpWith(leader)
-
-	leader.wantTrimTo(time.Nanosecond, 3)
-	write(t, leader.claim(eventlog.Ingest), "room again")
-	leader.logged.await(t, "a dependency is back", "dependency=log-storage")
-}

@@ -1,0 +1,168 @@
+package e2e
+
+import (
+	"encoding/json"
+	"encoding/pem"
+	"errors"
+	"fmt"
+	"net/http"
+	"net/http/httptest"
+	"strings"
+	"testing"
+
+	admissionv1 "k8s.io/api/admission/v1"
+	registrationv1 "k8s.io/api/admissionregistration/v1"
+	batchv1 "k8s.io/api/batch/v1"
+	corev1 "k8s.io/api/core/v1"
+	"k8s.io/apimachinery/pkg/api/resource"
+	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+	kueue "sigs.k8s.io/kueue/apis/kueue/v1beta2"
+)
+
+// In each case a plain Job comes after the bad object, and must run.
+func TestOneBadObjectDelaysNobodyElse(t *testing.T) {
+	t.Parallel()
+	c := newClusterWithUsher(t, "")
+
+	c.run(t, "a Job of a mebibyte runs", 2, func(m *team) {
+		m.submit("large", func(job *batchv1.Job) {
+			job.Spec.Template.Spec.Containers[0].Args = []string{strings.Repeat("x", 1<<20)}
+		})
+		m.submit("plain")
+		m.awaitRunning("plain")
+		m.awaitRunning("large")
+		m.awaitAdmitted(m.workloadOf("large"))
+	})
+
+	c.run(t, "a Job with a mebibyte of affinity", 1, func(m *team) {
+		m.submit("picky", func(job *batchv1.Job) {
+			hosts := corev1.NodeSelectorRequirement{Key: "host", Operator: corev1.NodeSelectorOpNotIn}
+			for i := range 1 << 14 {
+				hosts.Values = append(hosts.Values, fmt.Sprintf("%061d", i))
+			}
+			job.Spec.Template.Spec.Affinity = &corev1.Affinity{NodeAffinity: &corev1.NodeAffinity{
+				RequiredDuringSchedulingIgnoredDuringExecution: &corev1.NodeSelector{NodeSelectorTerms: []corev1.NodeSelectorTerm{{
+					MatchExpressions: []corev1.NodeSelectorRequirement{hosts},
+				}}},
+			}}
+		})
+		m.submit("plain")
+		m.awaitRunning("plain")
+		m.awaitWaiting("picky", "at most 128 KiB")
+	})
+
+	c.run(t, "quantities near overflow", 1, func(m *team) {
+		m.patchClusterQueue(`{"spec": {"queueingStrategy": "StrictFIFO"}}`)
+		// The second fits in 64 bits as millicores, until it is multiplied by its pods.
+		for name, cpus := range map[string]string{"huge": "9223372036854775807", "product": "9000000000000"} {
+			m.submit(name, func(job *batchv1.Job) {
+				job.Spec.Parallelism = new(int32(2048))
+				job.Spec.Template.Spec.Containers[0].Resources.Limits["cpu"] = resource.MustParse(cpus)
+			})
+		}
+		m.submit("plain")
+		m.awaitRunning("plain")
+		m.awaitWaiting("huge", "the total must lie between")
+		m.awaitWaiting("product", "the total must lie between")
+	})
+
+	c.run(t, "18 pod sets are admitted", 19, func(m *team) {
+		m.createWorkload("wide", func(w *kueue.Workload) {
+			for i := len(w.Spec.PodSets); i < 18; i++ {
+				w.Spec.PodSets = append(w.Spec.PodSets, kueue.PodSet{Name: kueue.PodSetReference(fmt.Sprint("set-", i)), Count: 1, Template: m.pod()})
+			}
+		})
+		m.submit("plain")
+		m.awaitRunning("plain")
+		check(m.t, is(len(m.awaitAdmitted("wide").Status.Admission.PodSetAssignments), 18))
+	})
+
+	c.run(t, "a cycle of cohorts", 1, func(m *team) {
+		for name, parent := range map[string]kueue.CohortReference{"hen": "egg", "egg": "hen"} {
+			_, err := c.client.Cohorts().Create(m.t.Context(), &kueue.Cohort{ObjectMeta: named(name), Spec: kueue.CohortSpec{ParentName: parent}}, metav1.CreateOptions{})
+			check(m.t, err)
+		}
+		m.patchClusterQueue(`{"spec": {"cohortName": "hen"}}`)
+		m.eventually("the queue to name the cycle", func() error {
+			cq, err := c.client.ClusterQueues().Get(m.t.Context(), m.pool, metav1.GetOptions{})
+			return errors.Join(err, hasCondition(cq.Status.Conditions, kueue.ClusterQueueActive, "False", "hen → egg → hen"))
+		})
+		m.submit("caught")
+		other := c.newTeam(m.t, 1)
+		other.submit("plain")
+		other.awaitRunning("plain")
+		m.awaitWaiting("caught", "form a cycle")
+
+		check(m.t, c.client.Cohorts().Delete(m.t.Context(), "egg", metav1.DeleteOptions{}))
+		m.awaitRunning("caught")
+	})
+
+	for cause, code := range map[string]int32{"against policy": http.StatusInternalServerError, "failed calling webhook": 0} {
+		c.run(t, "a start that gets "+cause, 1, func(m *team) {
+			m.addWebhook("jobs", "object.metadata.name == 'barred' && !object.spec.suspend", code)
+			m.submit("barred")
+			m.submit("plain")
+			m.awaitRunning("plain")
+			m.awaitEvents("barred", "FailedToStart")
+			m.awaitWaiting("barred", cause)
+		})
+	}
+
+	c.run(t, "a stop that a webhook refuses", 2, func(m *team) {
+		m.submit("stubborn")
+		m.awaitRunning("stubborn")
+		remove := m.addWebhook("jobs", "object.metadata.name == 'stubborn' && object.spec.suspend", http.StatusForbidden)
+		m.patchWorkload(m.workloadOf("stubborn"), `{"spec": {"active": false}}`)
+		m.submit("plain")
+		m.awaitRunning("plain")
+		m.awaitEvents("stubborn", "FailedToStop")
+		m.submit("next")
+		m.awaitWaiting("next", noRoom)
+
+		remove()
+		m.awaitRunning("next")
+	})
+
+	c.run(t, "a Workload that a webhook refuses", 1, func(m *team) {
+		m.addWebhook("workloads", "true", http.StatusForbidden)
+		m.submit("plain")
+		m.awaitRunning("plain")
+		m.awaitEvents("plain", "ErrWorkloadCompose")
+	})
+}
+
+// addWebhook has someone else's webhook refuse, with that code, the team's writes that meet
+// a condition. With code 0 it breaks instead. It returns once the API server calls it.
+func (m *team) addWebhook(resource, condition string, code int32) (remove func()) {
+	m.t.Helper()
+	server := httptest.NewTLSServer(http.HandlerFunc(func(w http.ResponseWriter, r *http.Request) {
+		var review admissionv1.AdmissionReview
+		if json.NewDecoder(r.Body).Decode(&review) != nil || code == 0 {
+			http.Error(w, "broken", http.StatusBadGateway)
+			return
+		}
+		review.Response = &admissionv1.AdmissionResponse{UID: review.Request.UID, Result: &metav1.Status{Code: code, Message: "against policy"}}
+		_ = json.NewEncoder(w).Encode(review) // the test fails by the API server's answer
+	}))
+	m.t.Cleanup(server.Close)
+
+	webhooks := m.client.AdmissionregistrationV1().ValidatingWebhookConfigurations()
+	_, err := webhooks.Create(m.t.Context(), &registrationv1.ValidatingWebhookConfiguration{ObjectMeta: named(m.name), Webhooks: []registrationv1.ValidatingWebhook{{
+		Name: "policy.example.com", AdmissionReviewVersions: []string{"v1"}, SideEffects: new(registrationv1.SideEffectClassNone),
+		ClientConfig: registrationv1.WebhookClientConfig{
+			URL: &server.URL, CABundle: pem.EncodeToMemory(&pem.Block{Type: "CERTIFICATE", Bytes: server.Certificate().Raw}),
+		},
+		NamespaceSelector: &metav1.LabelSelector{MatchLabels: map[string]string{corev1.LabelMetadataName: m.name}},
+		Rules: []registrationv1.RuleWithOperations{{
+			Operations: []registrationv1.OperationType{registrationv1.Create, registrationv1.Update},
+			Rule:       registrationv1.Rule{APIGroups: []string{"*"}, APIVersions: []string{"*"}, Resources: []string{resource, "configmaps"}},
+		}},
+		MatchConditions: []registrationv1.MatchCondition{{Name: "it", Expression: "object.metadata.name == 'probe' || " + condition}},
+	}}}, metav1.CreateOptions{})
+	check(m.t, err)
+	m.eventually("the webhook to be called", func() error {
+		_, err := m.client.CoreV1().ConfigMaps(m.name).Create(m.t.Context(), &corev1.ConfigMap{ObjectMeta: named("probe")}, metav1.CreateOptions{DryRun: []string{"All"}})
+		return is(strings.Contains(fmt.Sprint(err), "policy.example.com"), true)
+	})
+	return func() { check(m.t, webhooks.Delete(m.t.Context(), m.name, metav1.DeleteOptions{})) }
+}
