@@ -144,8 +144,10 @@ func (s *shelf) write(ctx context.Context, f *Fold) (err error) {
 	if written.ObjectInfo, err = s.store.Put(ctx, meta, bytes.NewReader(data)); err != nil {
 		return err
 	}
-	if _, err := s.read(ctx, written); err != nil {
+	if _, err := s.read(ctx, written); errors.Is(err, errDamaged) {
 		return errors.Join(err, s.store.Delete(ctx, meta.Name))
+	} else if err != nil {
+		return err
 	}
 	s.snapshots = slices.Insert(s.snapshots, 0, written)
 	return nil

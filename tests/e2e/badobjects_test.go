@@ -25,13 +25,23 @@ func TestOneBadObjectDelaysNobodyElse(t *testing.T) {
 	c := newClusterWithUsher(t, "")
 
 	c.run(t, "a Job of a mebibyte runs", 2, func(m *team) {
-		m.submit("large", func(job *batchv1.Job) {
-			job.Spec.Template.Spec.Containers[0].Args = []string{strings.Repeat("x", 1<<20)}
-		})
+		m.submit("large", withArgument(1<<20))
 		m.submit("plain")
 		m.awaitRunning("plain")
 		m.awaitRunning("large")
 		m.awaitAdmitted(m.workloadOf("large"))
+	})
+
+	c.run(t, "a Job with no room left for its stamp", 1, func(m *team) {
+		size := 3 << 19 // etcd's limit
+		m.eventually("the largest Job that can be stored", func() error {
+			size -= 256
+			_, err := c.client.BatchV1().Jobs(m.name).Create(m.t.Context(), m.manifest("brimful", withArgument(size)), metav1.CreateOptions{})
+			return err
+		})
+		m.submit("plain")
+		m.awaitRunning("plain")
+		m.awaitEvents("brimful", "FailedToStart")
 	})
 
 	c.run(t, "a Job with a mebibyte of affinity", 1, func(m *team) {
@@ -129,6 +139,12 @@ func TestOneBadObjectDelaysNobodyElse(t *testing.T) {
 		m.awaitRunning("plain")
 		m.awaitEvents("plain", "ErrWorkloadCompose")
 	})
+}
+
+func withArgument(bytes int) func(*batchv1.Job) {
+	return func(job *batchv1.Job) {
+		job.Spec.Template.Spec.Containers[0].Args = []string{strings.Repeat("x", bytes)}
+	}
 }
 
 // addWebhook has someone else's webhook refuse, with that code, the team's writes that meet

@@ -75,7 +75,9 @@ func TestAnEmptyLogCountsThePodsOfDeletedWorkloads(t *testing.T) {
 	for _, name := range []string{"unmirrored", "unstamped"} {
 		m.awaitRunning(name)
 		m.deleteJob(name, metav1.DeletePropagationOrphan)
-		m.eventually("the Job to go", func() error { return isGone(c.client.BatchV1().Jobs(m.name).Get(t.Context(), name, metav1.GetOptions{})) })
+		m.eventually("the Job to go", func() error {
+			return isGone(c.client.BatchV1().Jobs(m.name).Get(t.Context(), name, metav1.GetOptions{}))
+		})
 	}
 	check(t, c.client.Workloads(m.name).Delete(t.Context(), "owned", metav1.DeleteOptions{}))
 

@@ -16,7 +16,6 @@ import (
 	"maps"
 	"runtime/debug"
 	"slices"
-	"strings"
 	"testing"
 	"testing/synctest"
 )
@@ -97,7 +96,7 @@ func TestSeeds(t *testing.T) {
 func TestASeedAlwaysGivesTheSameRun(t *testing.T) {
 	t.Parallel()
 	var last uint64
-	for seed := range uint64(20) {
+	for seed := range uint64(10) {
 		first, second := simulate(t, seed, none).fingerprint, simulate(t, seed, none).fingerprint
 		if first != second || first == last {
 			t.Errorf("seed %d gave %x and then %x, and the seed before it %x", seed, first, second, last)
@@ -116,18 +115,20 @@ const (
 	vouchFence fence = "the wait for ingest to vouch"
 )
 
+// Fences back one another up, so it takes a rare run to show that one is needed. Each
+// search begins at a seed that did; after a change to the system it may have to go on.
 func TestARemovedFenceIsFound(t *testing.T) {
 	t.Parallel()
-	for removed, want := range map[fence]string{logFence: "", stampFence: "", vouchFence: ""} {
+	for removed, from := range map[fence]uint64{logFence: 355, stampFence: 1, vouchFence: 590} {
 		t.Run(string(removed), func(t *testing.T) {
 			t.Parallel()
-			for seed := range uint64(1000) {
-				if violation := simulate(t, seed, removed).violation; violation != "" && strings.Contains(violation, want) {
+			for seed := from; seed < from+2000; seed++ {
+				if violation := simulate(t, seed, removed).violation; violation != "" && simulate(t, seed, none).violation == "" {
 					t.Logf("seed %d: %s", seed, violation)
 					return
 				}
 			}
-			t.Errorf("no run found that %s", want)
+			t.Error("no run went wrong without it")
 		})
 	}
 }

@@ -147,7 +147,7 @@ func write(t *testing.T, w *writer, uids ...string) {
 }
 
 // operator reaches JetStream directly, as someone with the nats command would.
-func operator(t *testing.T, url string) jetstream.JetStream {
+func operator(t testing.TB, url string) jetstream.JetStream {
 	t.Helper()
 	conn, err := nats.Connect(url, nats.NoReconnect())
 	must(t, err)

@@ -8,6 +8,7 @@ import (
 	"slices"
 	"strconv"
 	"strings"
+	"sync"
 	"testing"
 	"time"
 
@@ -15,29 +16,23 @@ import (
 	"github.com/nats-io/nats.go/jetstream"
 
 	"usher.dev/usher/libs/eventlog"
+	"usher.dev/usher/libs/state"
 	"usher.dev/usher/tests/rig"
 )
 
-// keepUntil runs the upkeep, as fast as it will go, until done returns nil.
-func (r *replica) keepUntil(retention time.Duration, what string, done func() error) {
-	r.t.Helper()
-	ctx, cancel := context.WithCancel(r.t.Context())
-	kept := make(chan struct{})
-	defer func() { cancel(); <-kept }()
-	go func() {
-		defer close(kept)
-		r.Keep(ctx, eventlog.Upkeep{SnapshotInterval: 20 * time.Millisecond, Retention: retention})
-	}()
-	rig.Eventually(r.t, what, done)
-}
+// snapshot has the upkeep write one of the state as it is, and returns it.
+func snapshot(t testing.TB, log *eventlog.Log, url string) (written *jetstream.ObjectInfo) {
+	t.Helper()
+	var sequence uint64
+	log.Read(func(s *state.State) { sequence = s.Sequence })
+	ctx, cancel := context.WithCancel(t.Context())
+	var keeping sync.WaitGroup
+	defer func() { cancel(); keeping.Wait() }()
+	keeping.Go(func() { log.Keep(ctx, eventlog.Upkeep{SnapshotInterval: 20 * time.Millisecond}) })
 
-// snapshot has one written of the state as it is, and returns it.
-func (r *replica) snapshot() (written *jetstream.ObjectInfo) {
-	r.t.Helper()
-	sequence, _ := r.position()
-	js := operator(r.t, r.url)
-	r.keepUntil(0, "a snapshot", func() error {
-		for _, written = range shelved(r.t, js) {
+	js := operator(t, url)
+	rig.Eventually(t, "a snapshot", func() error {
+		for _, written = range shelved(t, js) {
 			if sequenceOf(written) == sequence {
 				return nil
 			}
@@ -47,7 +42,9 @@ func (r *replica) snapshot() (written *jetstream.ObjectInfo) {
 	return written
 }
 
-func shelved(t *testing.T, js jetstream.JetStream) []*jetstream.ObjectInfo {
+func (r *replica) snapshot() *jetstream.ObjectInfo { return snapshot(r.t, r.Log, r.url) }
+
+func shelved(t testing.TB, js jetstream.JetStream) []*jetstream.ObjectInfo {
 	t.Helper()
 	store, err := js.ObjectStore(t.Context(), eventlog.Bucket)
 	if err != nil {

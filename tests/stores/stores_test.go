@@ -51,7 +51,7 @@ func (o *output) await(t *testing.T, phrases ...string) {
 	})
 }
 
-func newService(t *testing.T) (*host.Service, *output) {
+func newService(t testing.TB) (*host.Service, *output) {
 	t.Helper()
 	logged := &output{}
 	h, err := host.New(slog.New(slog.NewTextHandler(logged, nil)))
@@ -126,7 +126,7 @@ func wantNoSecret(t *testing.T, message string) {
 	}
 }
 
-func must(t *testing.T, err error) {
+func must(t testing.TB, err error) {
 	t.Helper()
 	if err != nil {
 		t.Fatal(err)
