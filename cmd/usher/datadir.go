@@ -76,7 +76,9 @@ func isAccountKubeconfig(path string) bool {
 	return err == nil && filepath.Base(path) == kubeconfigName && exists(filepath.Dir(path), devFileName)
 }
 
-func openDataDir(ctx context.Context, path string, admin *rest.Config) (*dataDir, error) {
+// openDataDir is told whether this process is to serve the webhooks. If not, their port may
+// well be taken, by an ingest that was started by hand.
+func openDataDir(ctx context.Context, path string, admin *rest.Config, servesWebhooks bool) (*dataDir, error) {
 	cluster, err := identify(ctx, admin)
 	if err != nil {
 		return nil, err
@@ -86,7 +88,7 @@ func openDataDir(ctx context.Context, path string, admin *rest.Config) (*dataDir
 		return nil, fmt.Errorf("--data-dir: %w", err)
 	}
 	d := &dataDir{Dir: dir}
-	if err := d.resume(ctx, cluster); err != nil {
+	if err := d.resume(ctx, cluster, servesWebhooks); err != nil {
 		dir.Close()
 		return nil, fmt.Errorf("--data-dir %s: %w", path, err)
 	}
@@ -107,7 +109,7 @@ func identify(ctx context.Context, admin *rest.Config) (string, error) {
 	return string(system.UID), nil
 }
 
-func (d *dataDir) resume(ctx context.Context, cluster string) error {
+func (d *dataDir) resume(ctx context.Context, cluster string, servesWebhooks bool) error {
 	file := devFile{Cluster: cluster}
 	data, err := os.ReadFile(filepath.Join(d.Path, devFileName))
 	if err == nil {
@@ -121,7 +123,8 @@ func (d *dataDir) resume(ctx context.Context, cluster string) error {
 		return errors.New("it holds the log of another cluster; use a new directory for this one")
 	}
 	for _, port := range []*int{&file.Ports.NATS, &file.Ports.Postgres, &file.Ports.Webhook} {
-		if *port == 0 || !isFree(ctx, *port) {
+		ours := servesWebhooks || port != &file.Ports.Webhook
+		if *port == 0 || ours && !isFree(ctx, *port) {
 			if *port, err = process.FreePort(); err != nil {
 				return err
 			}

@@ -92,7 +92,7 @@ func (d *dev) run(ctx context.Context) error {
 	if err != nil {
 		return err
 	}
-	dir, err := openDataDir(ctx, d.dataDir, admin)
+	dir, err := openDataDir(ctx, d.dataDir, admin, d.runs("ingest"))
 	if err != nil {
 		return err
 	}

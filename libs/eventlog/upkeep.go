@@ -25,12 +25,12 @@ const (
 	staleVerdict = 2 * time.Second
 )
 
-// Keep writes snapshots and trims the log until ctx ends. A failure costs only disk
-// and start-up time, so it is reported and tried again. Two keepers at once do no harm.
+// Keep writes snapshots and trims the log until ctx or the history ends. A failure costs only
+// disk and start-up time, so it is reported and tried again. Two keepers at once do no harm.
 func (l *Log) Keep(ctx context.Context, u Upkeep) {
 	for {
 		wait, err := l.keepOnce(ctx, u)
-		if ctx.Err() != nil {
+		if ctx.Err() != nil || errors.Is(err, ErrBroken) {
 			return
 		} else if err != nil {
 			l.service.Logger.Warn("cannot keep the snapshots; trying again", "error", err)

@@ -121,10 +121,10 @@ func TestADeletedQueueIsForgottenWithItsUsage(t *testing.T) {
 
 	// A billionth lies between 2⁻²⁹ and 2⁻³⁰.
 	for _, c := range []struct {
-		halfLives time.Duration
+		halfLives int
 		kept      bool
 	}{{29, true}, {30, false}} {
-		apply(t, s, record(noon.Add(c.halfLives*s.Aging.HalfLife)))
+		apply(t, s, record(noon.Add(time.Duration(c.halfLives)*s.Aging.HalfLife)))
 		if kept := s.LocalQueue("team", "old") != nil; kept != c.kept {
 			t.Errorf("after %d half-lives kept = %v, want %v", c.halfLives, kept, c.kept)
 		}

@@ -166,7 +166,15 @@ func TestWebhooksAnswerWithoutNATSAndPostgres(t *testing.T) {
 	})
 	m.submit("train")
 
-	check(t, cutOff.Stop())
-	dev.Serve("ingest")
+	dev.Serve("ingest") // on the same port
 	m.awaitRunning("train")
+	check(t, cutOff.Stop())
+
+	// This takes both stores away, and brings them back where the services expect them.
+	check(t, dev.Stop())
+	m.submit("meanwhile")
+	m.deleteJob("train", metav1.DeletePropagationBackground)
+	rig.StartDev(t, c.Kubeconfig, dev.DataDir, "--without", "ingest")
+	m.awaitRunning("meanwhile")
+	m.submit("later")
 }
