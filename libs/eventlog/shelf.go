@@ -31,6 +31,8 @@ const (
 	// A transfer may take transferGrace, and a second for each transferRate bytes.
 	transferGrace = 10 * time.Second
 	transferRate  = 1 << 20
+
+	replicaLag = 500 * time.Millisecond
 )
 
 var errDamaged = errors.New("the snapshot is unusable")
@@ -90,7 +92,29 @@ func (l *Log) openShelf(ctx context.Context, log jetstream.Stream) (*shelf, erro
 func fingerprint(record []byte) string { return fmt.Sprintf("%x", sha256.Sum256(record)) }
 
 // read fails with errDamaged if the fault is the snapshot's, and not the connection's.
-func (s *shelf) read(ctx context.Context, from snapshot) (*state.State, error) {
+func (s *shelf) read(ctx context.Context, from snapshot) (restored *state.State, err error) {
+	err = outlastLag(ctx, s.log.CachedInfo().Config.Replicas, func() (err error) {
+		restored, err = s.fetch(ctx, from)
+		return err
+	})
+	return restored, err
+}
+
+// outlastLag gives a snapshot that looks damaged a moment. Any replica may answer for a
+// bucket, and one that lags has only part of a new snapshot.
+func outlastLag(ctx context.Context, replicas int, try func() error) error {
+	err := try()
+	for wait := replicaLag / 8; wait <= replicaLag && replicas > 1 && errors.Is(err, errDamaged); wait *= 2 {
+		select {
+		case <-time.After(wait):
+		case <-ctx.Done():
+		}
+		err = try()
+	}
+	return err
+}
+
+func (s *shelf) fetch(ctx context.Context, from snapshot) (*state.State, error) {
 	// The client would wait for ever for a chunk that is missing.
 	stored, err := s.subjects(ctx)
 	if err != nil {
