@@ -15,7 +15,10 @@ import (
 	"usher.dev/usher/libs/process"
 )
 
-const etcdData = "etcd"
+const (
+	etcdData  = "etcd"
+	apiServer = "kube-apiserver"
+)
 
 func (c *ControlPlane) startAPI(ctx context.Context) error {
 	var ports [3]int
@@ -39,13 +42,13 @@ func (c *ControlPlane) startAPI(ctx context.Context) error {
 	if err != nil {
 		return err
 	}
-	api, err := c.run("kube-apiserver",
-		"--etcd-servers="+etcd, "--etcd-cafile=etcd.crt", "--etcd-certfile=etcd.crt", "--etcd-keyfile=etcd.key",
+	c.apiArgs = []string{
+		"--etcd-servers=" + etcd, "--etcd-cafile=etcd.crt", "--etcd-certfile=etcd.crt", "--etcd-keyfile=etcd.key",
 		"--bind-address=127.0.0.1", "--advertise-address=127.0.0.1", fmt.Sprint("--secure-port=", apiPort),
 		"--tls-cert-file=serving.crt", "--tls-private-key-file=serving.key",
 		// Endpoints may not be on loopback, but a Service's address may, which keeps its traffic here.
 		"--endpoint-reconciler-type=none", "--service-cluster-ip-range=127.77.0.0/24",
-		"--token-auth-file="+tokenFile, "--client-ca-file=clients.crt", "--authorization-mode=RBAC",
+		"--token-auth-file=" + tokenFile, "--client-ca-file=clients.crt", "--authorization-mode=RBAC",
 		"--service-account-issuer=https://localhost",
 		"--service-account-key-file=accounts.key", "--service-account-signing-key-file=accounts.key",
 		// These wait on controllers that do not run: for default ServiceAccounts, and for untainted nodes.
@@ -57,10 +60,24 @@ func (c *ControlPlane) startAPI(ctx context.Context) error {
 		"--proxy-client-cert-file=front-proxy.crt", "--proxy-client-key-file=front-proxy.key",
 		"--requestheader-client-ca-file=front-proxy.crt", "--requestheader-allowed-names=front-proxy",
 		"--requestheader-username-headers=X-Remote-User", "--requestheader-group-headers=X-Remote-Group",
-		"--requestheader-extra-headers-prefix=X-Remote-Extra-")
+		"--requestheader-extra-headers-prefix=X-Remote-Extra-",
+	}
+	return c.StartAPIServer(ctx)
+}
+
+// KillAPIServer ends the API server at once. The other programs run on, and Done stays open.
+func (c *ControlPlane) KillAPIServer() { c.api.Kill() }
+
+// StartAPIServer undoes KillAPIServer, and returns once the server is ready. It has the same
+// address, credentials and objects as before.
+func (c *ControlPlane) StartAPIServer(ctx context.Context) error {
+	api, err := c.run(apiServer, c.apiArgs...)
 	if err != nil {
 		return err
 	}
+	c.api = api
+	ctx, cancel := context.WithTimeout(ctx, startLimit)
+	defer cancel()
 	return c.await(ctx, api, func(ctx context.Context) error {
 		if err := c.client.Discovery().RESTClient().Get().AbsPath("/readyz").Do(ctx).Error(); err != nil {
 			return err

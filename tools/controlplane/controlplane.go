@@ -42,6 +42,8 @@ type ControlPlane struct {
 	config   *rest.Config
 	client   kubernetes.Interface
 	children []*process.Process
+	api      *process.Process
+	apiArgs  []string
 
 	exit sync.Once
 	done chan struct{}
@@ -65,7 +67,7 @@ func (c *ControlPlane) Config() *rest.Config { return rest.CopyConfig(c.config) 
 // Client returns an administrator's client.
 func (c *ControlPlane) Client() kubernetes.Interface { return c.client }
 
-// Done is closed once any of the cluster's programs has exited.
+// Done is closed once any of the cluster's programs has exited, other than by KillAPIServer.
 func (c *ControlPlane) Done() <-chan struct{} { return c.done }
 
 // Err says which program exited, and why. It is nil while all run, and if Stop ended them.
@@ -129,6 +131,9 @@ func (c *ControlPlane) run(program string, args ...string) (*process.Process, er
 	c.children = append(c.children, child)
 	go func() {
 		<-child.Done()
+		if program == apiServer && child.Err() == nil {
+			return // it was killed on purpose, and may come back
+		}
 		c.exit.Do(func() {
 			c.err = child.Err()
 			close(c.done)

@@ -80,6 +80,20 @@ func TestCluster(t *testing.T) {
 		}
 	})
 
+	t.Run("the API server comes back with its objects", func(t *testing.T) {
+		cluster.KillAPIServer()
+		_, err := jobs.Get(t.Context(), "brief", metav1.GetOptions{})
+		wantError(t, err, "127.0.0.1")
+		must(t, cluster.StartAPIServer(t.Context()))
+		_, err = jobs.Get(t.Context(), "brief", metav1.GetOptions{})
+		must(t, err)
+		select {
+		case <-cluster.Done():
+			t.Errorf("the cluster counts as ended: %v", cluster.Err())
+		default:
+		}
+	})
+
 	cluster.Stop()
 	<-cluster.Done()
 	must(t, cluster.Err())

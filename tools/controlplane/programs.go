@@ -19,27 +19,27 @@ func findPrograms(ctx context.Context, withNodes bool) (map[string]string, error
 		paths[program], missing = path, append(missing, err)
 	}
 	find("etcd", "etcd")
-	find("kube-apiserver", "kubernetes-server")
+	find(apiServer, "kubernetes-server")
 	find("kube-controller-manager", "kubernetes-server")
 	if withNodes {
 		find("kube-scheduler", "kubernetes-server")
 	}
 	err := errors.Join(missing...)
 	if err == nil && withNodes {
-		paths["kwok"], err = buildKwok(ctx)
+		// One on PATH will not do, because the format of stages.yaml changes between its releases.
+		paths["kwok"], err = GoTool(ctx, "kwok")
 	}
 	return paths, err
 }
 
-// buildKwok returns the kwok that tools/go.mod pins, from Go's build cache. One on PATH will not do,
-// because the format of stages.yaml changes between its releases.
-func buildKwok(ctx context.Context) (string, error) {
+// GoTool builds a program that tools/go.mod pins, and returns its path in Go's build cache.
+func GoTool(ctx context.Context, name string) (string, error) {
 	var complaints strings.Builder
-	build := exec.CommandContext(ctx, "go", "tool", "-n", "kwok")
+	build := exec.CommandContext(ctx, "go", "tool", "-n", name)
 	build.Stderr = &complaints
 	path, err := build.Output()
 	if err != nil {
-		return "", fmt.Errorf("build kwok, which needs Go and a working directory in Usher's checkout: %w\n%s", err, &complaints)
+		return "", fmt.Errorf("build %s, which needs Go and a working directory in Usher's checkout: %w\n%s", name, err, &complaints)
 	}
 	return strings.TrimSpace(string(path)), nil
 }
