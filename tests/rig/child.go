@@ -22,15 +22,18 @@ type Child struct {
 	log string
 }
 
-// Start starts any program. It chooses the log file, and adds command.Env to this process's
-// environment, less the developer's own USHER_* and KUBECONFIG variables.
+// Start starts any program. It adds command.Env to this process's environment, less the developer's
+// own USHER_* and KUBECONFIG variables. A caller that sets command.Log also takes on showing it.
 func Start(t testing.TB, command process.Command) *Child {
 	t.Helper()
 	inherited := slices.DeleteFunc(os.Environ(), func(v string) bool {
 		return strings.HasPrefix(v, "USHER_") || strings.HasPrefix(v, "KUBECONFIG=")
 	})
 	command.Env = slices.Concat(inherited, command.Env)
-	command.Log = filepath.Join(t.TempDir(), filepath.Base(command.Path)+".log")
+	show := command.Log == ""
+	if show {
+		command.Log = filepath.Join(t.TempDir(), filepath.Base(command.Path)+".log")
+	}
 	p, err := process.Start(command)
 	must(t, err)
 
@@ -39,10 +42,8 @@ func Start(t testing.TB, command process.Command) *Child {
 		if err := child.Stop(); err != nil {
 			t.Error(err)
 		}
-		if t.Failed() {
-			lines := strings.Split(child.Log(), "\n")
-			t.Logf("the log of %s %s ends:\n%s", filepath.Base(command.Path), strings.Join(command.Args, " "),
-				strings.Join(lines[max(0, len(lines)-shownLines):], "\n"))
+		if show && t.Failed() {
+			t.Logf("the log of %s %s ends:\n%s", filepath.Base(command.Path), strings.Join(command.Args, " "), child.Tail(shownLines))
 		}
 	})
 	return child
@@ -54,6 +55,13 @@ func (c *Child) Log() string {
 	log, err := os.ReadFile(c.log)
 	must(c.t, err)
 	return string(log)
+}
+
+// Tail returns the last lines of Log.
+func (c *Child) Tail(n int) string {
+	c.t.Helper()
+	lines := strings.Split(c.Log(), "\n")
+	return strings.Join(lines[max(0, len(lines)-n):], "\n")
 }
 
 // Eventually is like the function of that name, but fails at once if the child exits.
