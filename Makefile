@@ -1,7 +1,12 @@
 # Passed to go test, as in `make test TESTFLAGS='-race -run Quota'`.
 TESTFLAGS ?=
+# How long `make soak` inflicts faults, and the seed of their order; 0 picks one and prints it.
+DURATION ?= 10m
+SEED ?= 0
+# How often `make bench-failover` sends each signal to each service.
+ROUNDS ?= 10
 
-.PHONY: help run build test test-short lint generate check-generated clean kwok
+.PHONY: help run build test test-short soak bench-failover lint generate check-generated clean kwok
 
 help: ## List these targets
 	@awk -F ':.*## ' '/^[a-z-]+:.*## / { printf "  make %-16s %s\n", $$1, $$2 }' Makefile
@@ -21,6 +26,15 @@ test: build kwok ## Run every test, against real NATS, Postgres and Kubernetes
 
 test-short: ## Run the tests that need no other program
 	go test $(TESTFLAGS) ./...
+
+# It needs no timeout, since each of its waits has one. Every process's log is kept in .cache/soak.
+soak: build kwok ## Inflict faults on real processes under load, for ten minutes
+	rm -rf .cache/soak && mkdir -p .cache/soak
+	RIG_USHER="$$PWD/bin/usher" hack/with servers go test -count=1 -timeout=0 -v -artifacts -outputdir "$$PWD/.cache/soak" \
+		./tests/faults -run TestThreeNATSNodes -soak $(DURATION) -seed $(SEED)
+
+bench-failover: build kwok ## Measure how soon Jobs start again after a leader is killed or frozen
+	RIG_USHER="$$PWD/bin/usher" hack/with servers go test -timeout=0 ./tests/faults -run '^$$' -bench Failover -benchtime $(ROUNDS)x
 
 lint: ## Run go vet, golangci-lint and buf lint
 	go vet work
