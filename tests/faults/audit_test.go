@@ -12,12 +12,16 @@ import (
 )
 
 // served returns an error unless each of those Jobs has run to its end, runs if it has no end, or
-// was withdrawn by its owner.
+// has been withdrawn or stopped by its owner.
 func (c *checker) served(jobs objects[*batchv1.Job]) error {
 	var faults []error
 	now := c.jobs.now()
 	for uid := range jobs {
-		if job := now[uid]; job != nil && !complete(job) && (!endless(job) || !ready(job)) {
+		switch job := now[uid]; {
+		case job == nil, complete(job):
+		case stopWanted(job):
+			faults = append(faults, is(describe(job)+" is suspended", suspended(job), true))
+		case !endless(job) || !ready(job):
 			faults = append(faults, errors.New(describe(job)+" neither runs nor is complete"))
 		}
 	}

@@ -1,7 +1,6 @@
 package faults
 
 import (
-	"context"
 	"fmt"
 	"slices"
 	"strings"
@@ -13,7 +12,6 @@ import (
 	batchv1 "k8s.io/api/batch/v1"
 	corev1 "k8s.io/api/core/v1"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
-	"k8s.io/apimachinery/pkg/types"
 
 	"usher.dev/usher/libs/kube"
 )
@@ -83,23 +81,21 @@ func (c *checker) judgeJobs(before, after objects[*batchv1.Job]) {
 }
 
 func (c *checker) judgeChange(old, job *batchv1.Job) {
-	// The owner asks for a stop and a restart by turns, so an odd count means "stopped".
-	was, now, asked := stampOf(old), stampOf(job), count(job, askedAnnotation)
-	stopWanted := asked%2 == 1
+	was, now := stampOf(old), stampOf(job)
 	switch {
 	case now.Epoch < was.Epoch:
 		c.report(fmt.Sprintf("the epoch of %s went back from %d", describe(job), was.Epoch))
 	case started(old) && suspended(job):
-		if c.stops.Add(1); !stopWanted {
+		if c.stops.Add(1); !stopWanted(job) {
 			c.report(describe(job) + " was suspended while it ran, and nobody had asked for that")
 		}
 	case started(old) && (job.Generation != old.Generation || job.Annotations[stampAnnotation] != old.Annotations[stampAnnotation]):
 		c.report(describe(job) + " was rewritten while it ran; its stamp was " + old.Annotations[stampAnnotation])
 	case suspended(old) && started(job):
-		if c.starts[c.poolOf[job.Namespace]].Add(1); stopWanted {
+		if c.starts[c.poolOf[job.Namespace]].Add(1); stopWanted(job) {
 			c.report(describe(job) + " was started while its owner wanted it stopped")
 		}
-		if now.Epoch != 1+asked {
+		if now.Epoch != 1+count(job, askedAnnotation) {
 			c.readmitted.Add(1)
 		}
 	}
@@ -141,15 +137,4 @@ func (c *checker) judgeUsage(what string, claims []claim) {
 			c.report(fmt.Sprintf("the %s of %s ask for %dm of cpu, on a quota of %dm:\n%s", what, pool, cpu, c.quota[pool], strings.Join(users[pool], "\n")))
 		}
 	}
-}
-
-// await returns a Job once the checker has seen it in a state that satisfies the condition, or nil
-// if ctx ends first. Whoever goes on from there cannot be ahead of the checker.
-func (c *checker) await(ctx context.Context, uid types.UID, condition func(*batchv1.Job) bool) *batchv1.Job {
-	for ; ctx.Err() == nil; pause(ctx, 20*time.Millisecond) {
-		if job := c.jobs.now()[uid]; job != nil && condition(job) {
-			return job
-		}
-	}
-	return nil
 }

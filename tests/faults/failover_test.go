@@ -39,7 +39,7 @@ func BenchmarkFailover(b *testing.B) {
 func (tr *trial) timeFailover(role string, signal syscall.Signal) time.Duration {
 	leader := tr.leaderWithoutWebhooks(role)
 	// Let the last round's work end, and meet the renewals of the lease at any phase.
-	pause(tr.t.Context(), 2*time.Second+rand.N(time.Second))
+	pause(tr.t.Context(), time.Second+rand.N(time.Second))
 
 	began := time.Now()
 	check(tr.t, leader.Signal(signal))

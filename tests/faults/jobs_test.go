@@ -63,6 +63,9 @@ func ready(job *batchv1.Job) bool {
 	return started(job) && ptr.Deref(job.Status.Ready, 0) == *job.Spec.Parallelism
 }
 
+// stopWanted relies on an owner's asking for a stop and a restart by turns.
+func stopWanted(job *batchv1.Job) bool { return count(job, askedAnnotation)%2 == 1 }
+
 // demand is what the Job may have its pods use now, in millicores.
 func demand(job *batchv1.Job) int64 {
 	if suspended(job) {

@@ -22,6 +22,8 @@ type load struct {
 	user
 	checker *checker
 
+	// gate is locked to hold new short Jobs back.
+	gate   sync.RWMutex
 	ending atomic.Bool
 	active atomic.Int64
 
@@ -54,6 +56,16 @@ func startLoad(c *checker, seed uint64) *load {
 	return l
 }
 
+// settle waits until every Job that there is now has been served. It holds new ones back meanwhile,
+// since small Jobs can overtake a large one for minutes.
+func (l *load) settle() {
+	l.checker.t.Helper()
+	l.gate.Lock()
+	defer l.gate.Unlock()
+	jobs := l.checker.jobs.now()
+	rig.Eventually(l.checker.t, "the load to settle", func() error { return l.checker.served(jobs) })
+}
+
 // drain lets every user finish what it has begun, and then has the checker audit what is left.
 func (l *load) drain() {
 	t := l.checker.t
@@ -83,8 +95,8 @@ func (l *load) stopAndGo(ctx context.Context, random *rand.Rand, team, name stri
 	}
 	for asked := 0; ; asked++ {
 		wanted := []func(*batchv1.Job) bool{ready, suspended}[asked%2]
-		if l.checker.await(ctx, job.UID, wanted) == nil {
-			return ctx.Err()
+		if _, err := l.checker.jobs.await(ctx, job.UID, wanted); err != nil {
+			return err
 		}
 		if asked > 0 && asked%2 == 0 && l.ending.Load() {
 			return nil
@@ -99,7 +111,9 @@ func (l *load) stopAndGo(ctx context.Context, random *rand.Rand, team, name stri
 func (l *load) runShortJobs(ctx context.Context, random *rand.Rand, team, prefix string) error {
 	for serial := 0; !l.ending.Load(); {
 		pods, cpus, runFor := 1+random.Int32N(2), 1+random.Int64N(2), 100*time.Millisecond+upTo(random, 700*time.Millisecond)
+		l.gate.RLock()
 		job, err := l.submit(ctx, manifest(team, fmt.Sprint(prefix, "-", serial), pods, 1000*cpus, runFor))
+		l.gate.RUnlock()
 		if err != nil {
 			return err
 		}
@@ -134,8 +148,9 @@ func (l *load) seeOut(ctx context.Context, random *rand.Rand, job *batchv1.Job) 
 	case 1:
 		due = func(job *batchv1.Job) bool { return job.Status.Active == *job.Spec.Parallelism || complete(job) }
 	}
-	if job = l.checker.await(ctx, job.UID, due); job == nil {
-		return ctx.Err()
+	job, err := l.checker.jobs.await(ctx, job.UID, due)
+	if err != nil {
+		return err
 	}
 	if !complete(job) {
 		l.cutShort.Add(1)

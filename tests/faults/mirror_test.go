@@ -25,7 +25,8 @@ type mirror[T kube.Object] struct {
 	judge func(before, after objects[T])
 
 	mu    sync.Mutex
-	state objects[T] // replaced, never changed
+	state objects[T]    // replaced, never changed
+	moved chan struct{} // closed at the next step; nil while nobody waits
 }
 
 func (m *mirror[T]) now() objects[T] {
@@ -38,7 +39,32 @@ func (m *mirror[T]) step(next objects[T]) {
 	m.judge(m.now(), next)
 	m.mu.Lock()
 	defer m.mu.Unlock()
-	m.state = next
+	if m.state = next; m.moved != nil {
+		close(m.moved)
+		m.moved = nil
+	}
+}
+
+// await returns an object once it has been judged in a state that meets the condition, so whoever
+// goes on from there cannot be ahead of the judge. It fails only when ctx ends.
+func (m *mirror[T]) await(ctx context.Context, uid types.UID, condition func(T) bool) (T, error) {
+	for {
+		m.mu.Lock()
+		if m.moved == nil {
+			m.moved = make(chan struct{})
+		}
+		object, found := m.state[uid]
+		moved := m.moved
+		m.mu.Unlock()
+		if found && condition(object) {
+			return object, nil
+		}
+		select {
+		case <-moved:
+		case <-ctx.Done():
+			return object, ctx.Err()
+		}
+	}
 }
 
 // follow keeps the mirror current until ctx ends, through outages of the API server.

@@ -73,8 +73,9 @@ func (n *nemesis) soak(duration time.Duration, faults []fault) {
 			}
 			n.inflict(f)
 			// The next fault may make Usher look at every Job afresh, and so hide one that this fault lost.
-			jobs := n.checker.jobs.now()
-			rig.Eventually(n.t, "the Jobs that lived through it", func() error { return n.checker.served(jobs) })
+			n.load.settle()
+			n.awaitProgress()
+			pause(n.t.Context(), upTo(n.random, 2*time.Second)) // so that faults meet Jobs at every stage
 		}
 	}
 }

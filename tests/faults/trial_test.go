@@ -49,7 +49,7 @@ func (tr *trial) await(what string, condition func(*batchv1.Job) bool, jobs ...*
 	ctx, cancel := context.WithTimeout(tr.t.Context(), rig.Patience)
 	defer cancel()
 	for _, job := range jobs {
-		if tr.checker.await(ctx, job.UID, condition) == nil {
+		if _, err := tr.checker.jobs.await(ctx, job.UID, condition); err != nil {
 			tr.t.Fatalf("gave up waiting for %s to %s", describe(job), what)
 		}
 	}
