@@ -104,6 +104,15 @@ func (d *deployment) of(services ...string) []*replica {
 	return slices.DeleteFunc(slices.Clone(d.replicas), func(r *replica) bool { return !slices.Contains(services, r.service) })
 }
 
+// total sums a metric over the replicas of a service.
+func (d *deployment) total(service, metric string) (sum int) {
+	d.t.Helper()
+	for _, r := range d.of(service) {
+		sum += r.metric(metric)
+	}
+	return sum
+}
+
 // peer returns the other of a service's two replicas.
 func (d *deployment) peer(r *replica) *replica { return without(d.of(r.service), r)[0] }
 

@@ -65,7 +65,7 @@ func freeze(role string) fault {
 
 func endLockSessions(role string) fault {
 	return fault{"pg_terminate_backend " + role, func(n *nemesis) {
-		terms := func() int { return n.of(role)[0].terms() + n.of(role)[1].terms() }
+		terms := func() int { return n.total(role, "usher_terms_total") }
 		before := terms()
 		n.postgres.endLockSessions(role)
 		rig.Eventually(n.t, "a new term", func() error { return is("one has begun", terms() > before, true) })

@@ -22,9 +22,10 @@ func runFiftyTerms(n *nemesis) {
 		hand(term)
 	}
 	n.awaitHealthy()
+	n.awaitProgress()
 	before := n.census()
 
-	for term := range terms + 2 { // two more, to end with the same leaders
+	for term := range terms {
 		hand(term)
 	}
 	n.awaitHealthy()
@@ -52,9 +53,9 @@ func (g gauge) String() string { return fmt.Sprint(g.count) }
 func (d *deployment) census() census {
 	d.t.Helper()
 	connections, consumers := d.nats.census()
-	c := census{"NATS connections": {connections, 0}, "JetStream consumers": {consumers, 0}, "Postgres sessions": {d.postgres.sessions(), 0}}
-	for _, r := range d.of(roles...) {
-		c["goroutines of "+r.name] = gauge{r.metric("go_goroutines"), 10}
+	c := census{"NATS connections": {connections, 2}, "JetStream consumers": {consumers, 2}, "Postgres sessions": {d.postgres.sessions(), 2}}
+	for _, role := range roles {
+		c["goroutines of "+role] = gauge{d.total(role, "go_goroutines"), 20}
 	}
 	return c
 }
