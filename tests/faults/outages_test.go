@@ -22,7 +22,7 @@ func (d *deployment) whileAPIServerDown(f func()) {
 	d.t.Helper()
 	d.cluster.KillAPIServer()
 	f()
-	check(d.t, d.cluster.StartAPIServer(d.t.Context()))
+	check(d.t, d.cluster.RestartAPIServer(d.t.Context()))
 }
 
 // loseDependency checks that each process that needs the dependency names it, in its metrics and in

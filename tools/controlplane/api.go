@@ -15,10 +15,7 @@ import (
 	"usher.dev/usher/libs/process"
 )
 
-const (
-	etcdData  = "etcd"
-	apiServer = "kube-apiserver"
-)
+const etcdData = "etcd"
 
 func (c *ControlPlane) startAPI(ctx context.Context) error {
 	var ports [3]int
@@ -42,7 +39,7 @@ func (c *ControlPlane) startAPI(ctx context.Context) error {
 	if err != nil {
 		return err
 	}
-	c.apiArgs = []string{
+	args := []string{
 		"--etcd-servers=" + etcd, "--etcd-cafile=etcd.crt", "--etcd-certfile=etcd.crt", "--etcd-keyfile=etcd.key",
 		"--bind-address=127.0.0.1", "--advertise-address=127.0.0.1", fmt.Sprint("--secure-port=", apiPort),
 		"--tls-cert-file=serving.crt", "--tls-private-key-file=serving.key",
@@ -62,22 +59,14 @@ func (c *ControlPlane) startAPI(ctx context.Context) error {
 		"--requestheader-username-headers=X-Remote-User", "--requestheader-group-headers=X-Remote-Group",
 		"--requestheader-extra-headers-prefix=X-Remote-Extra-",
 	}
-	return c.StartAPIServer(ctx)
+	return c.startAPIServer(ctx, args)
 }
 
-// KillAPIServer ends the API server at once. The other programs run on, and Done stays open.
-func (c *ControlPlane) KillAPIServer() { c.api.Kill() }
-
-// StartAPIServer undoes KillAPIServer, and returns once the server is ready. It has the same
-// address, credentials and objects as before.
-func (c *ControlPlane) StartAPIServer(ctx context.Context) error {
-	api, err := c.run(apiServer, c.apiArgs...)
+func (c *ControlPlane) startAPIServer(ctx context.Context, args []string) error {
+	api, err := c.run("kube-apiserver", args...)
 	if err != nil {
 		return err
 	}
-	c.api = api
-	ctx, cancel := context.WithTimeout(ctx, startLimit)
-	defer cancel()
 	return c.await(ctx, api, func(ctx context.Context) error {
 		if err := c.client.Discovery().RESTClient().Get().AbsPath("/readyz").Do(ctx).Error(); err != nil {
 			return err

@@ -41,13 +41,18 @@ type ControlPlane struct {
 	programs map[string]string
 	config   *rest.Config
 	client   kubernetes.Interface
-	children []*process.Process
-	api      *process.Process
-	apiArgs  []string
+	children []child // etcd, the API server, and then its clients
 
 	exit sync.Once
 	done chan struct{}
 	err  error // set before done is closed
+}
+
+// child is one of the cluster's programs, and what it takes to run it again.
+type child struct {
+	*process.Process
+	program string
+	args    []string
 }
 
 // Start starts an empty cluster that keeps its files and logs in dir, and returns once it is ready.
@@ -88,6 +93,33 @@ func (c *ControlPlane) Stop() {
 	}
 }
 
+// KillAPIServer ends the API server at once, and leaves Done open. The controllers and the scheduler
+// end with it, as real ones do when they cannot renew their leases. Left running, they would back off
+// for up to two minutes after its return.
+func (c *ControlPlane) KillAPIServer() {
+	for _, child := range c.children[1:] {
+		child.Kill()
+	}
+}
+
+// RestartAPIServer undoes KillAPIServer, and returns once the server is ready. It has the same
+// address, credentials and objects as before.
+func (c *ControlPlane) RestartAPIServer(ctx context.Context) error {
+	ctx, cancel := context.WithTimeout(ctx, startLimit)
+	defer cancel()
+	api, clients := c.children[1], slices.Clone(c.children[2:])
+	c.children = c.children[:1]
+	if err := c.startAPIServer(ctx, api.args); err != nil {
+		return err
+	}
+	for _, client := range clients {
+		if _, err := c.run(client.program, client.args...); err != nil {
+			return err
+		}
+	}
+	return nil
+}
+
 func (c *ControlPlane) start(ctx context.Context, dir string, options Options) (err error) {
 	if c.programs, err = findPrograms(ctx, len(options.Nodes) > 0); err != nil {
 		return err
@@ -120,7 +152,7 @@ func (c *ControlPlane) run(program string, args ...string) (*process.Process, er
 	env := slices.DeleteFunc(os.Environ(), func(v string) bool {
 		return strings.HasPrefix(v, "ETCD_") || strings.HasPrefix(v, "KWOK_")
 	})
-	child, err := process.Start(process.Command{
+	p, err := process.Start(process.Command{
 		Path: c.programs[program], Args: args, Dir: c.dir, Log: filepath.Join(c.dir, program+".log"),
 		// etcd 3.4 asks for its architecture's name before it will run on ARM.
 		Env: append(env, "KWOK_WORKDIR="+c.dir, "ETCD_UNSUPPORTED_ARCH=arm64"),
@@ -128,18 +160,18 @@ func (c *ControlPlane) run(program string, args ...string) (*process.Process, er
 	if err != nil {
 		return nil, err
 	}
-	c.children = append(c.children, child)
+	c.children = append(c.children, child{p, program, args})
 	go func() {
-		<-child.Done()
-		if program == apiServer && child.Err() == nil {
+		<-p.Done()
+		if program != "etcd" && p.Err() == nil {
 			return // it was killed on purpose, and may come back
 		}
 		c.exit.Do(func() {
-			c.err = child.Err()
+			c.err = p.Err()
 			close(c.done)
 		})
 	}()
-	return child, nil
+	return p, nil
 }
 
 // await waits for a child to be ready, and gives up if it or an earlier one exits.

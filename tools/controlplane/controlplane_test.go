@@ -33,6 +33,12 @@ func TestCluster(t *testing.T) {
 	must(t, err)
 	t.Cleanup(cluster.Stop)
 	jobs, pods := cluster.Client().BatchV1().Jobs(namespace), cluster.Client().CoreV1().Pods(namespace)
+	awaitReadyPod := func(t *testing.T, name string) {
+		await(t, "a ready pod", func(ctx context.Context) (bool, error) {
+			job, err := jobs.Get(ctx, name, metav1.GetOptions{})
+			return job.Status.Ready != nil && *job.Status.Ready == 1, err
+		})
+	}
 
 	t.Run("a Job runs on the node that suits it, and completes", func(t *testing.T) {
 		job := newJob("brief")
@@ -55,10 +61,7 @@ func TestCluster(t *testing.T) {
 	t.Run("a pod with no duration runs until its Job is deleted", func(t *testing.T) {
 		_, err := jobs.Create(t.Context(), newJob("endless"), metav1.CreateOptions{})
 		must(t, err)
-		await(t, "a ready pod", func(ctx context.Context) (bool, error) {
-			job, err := jobs.Get(ctx, "endless", metav1.GetOptions{})
-			return job.Status.Ready != nil && *job.Status.Ready == 1, err
-		})
+		awaitReadyPod(t, "endless")
 		must(t, jobs.Delete(t.Context(), "endless", metav1.DeleteOptions{PropagationPolicy: new(metav1.DeletePropagationBackground)}))
 		await(t, "the pod to go", func(ctx context.Context) (bool, error) {
 			list, err := pods.List(ctx, metav1.ListOptions{LabelSelector: "job-name=endless"})
@@ -80,13 +83,16 @@ func TestCluster(t *testing.T) {
 		}
 	})
 
-	t.Run("the API server comes back with its objects", func(t *testing.T) {
+	t.Run("the API server comes back with its objects and controllers", func(t *testing.T) {
 		cluster.KillAPIServer()
 		_, err := jobs.Get(t.Context(), "brief", metav1.GetOptions{})
 		wantError(t, err, "127.0.0.1")
-		must(t, cluster.StartAPIServer(t.Context()))
+		must(t, cluster.RestartAPIServer(t.Context()))
 		_, err = jobs.Get(t.Context(), "brief", metav1.GetOptions{})
 		must(t, err)
+		_, err = jobs.Create(t.Context(), newJob("later"), metav1.CreateOptions{})
+		must(t, err)
+		awaitReadyPod(t, "later")
 		select {
 		case <-cluster.Done():
 			t.Errorf("the cluster counts as ended: %v", cluster.Err())

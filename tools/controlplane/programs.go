@@ -19,7 +19,7 @@ func findPrograms(ctx context.Context, withNodes bool) (map[string]string, error
 		paths[program], missing = path, append(missing, err)
 	}
 	find("etcd", "etcd")
-	find(apiServer, "kubernetes-server")
+	find("kube-apiserver", "kubernetes-server")
 	find("kube-controller-manager", "kubernetes-server")
 	if withNodes {
 		find("kube-scheduler", "kubernetes-server")
