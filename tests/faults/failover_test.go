@@ -1,8 +1,12 @@
 package faults
 
 import (
+	"hash/crc32"
 	"math/rand/v2"
+	"regexp"
 	"slices"
+	"strconv"
+	"strings"
 	"syscall"
 	"testing"
 	"time"
@@ -10,8 +14,8 @@ import (
 	batchv1 "k8s.io/api/batch/v1"
 )
 
-// BenchmarkFailover times the way from a signal to a leader until Jobs that are created right after
-// it have been unsuspended. Run it with a number of rounds, as in -benchtime=10x.
+// BenchmarkFailover times the way from a signal to a leader until a Job that is created right after
+// it has been unsuspended. Run it with a number of rounds, as in -benchtime=10x.
 func BenchmarkFailover(b *testing.B) {
 	signals := []struct {
 		name   string
@@ -43,16 +47,23 @@ func (tr *trial) timeFailover(role string, signal syscall.Signal) time.Duration 
 
 	began := time.Now()
 	check(tr.t, leader.Signal(signal))
-	jobs := []*batchv1.Job{tr.probe()}
-	// A Job's shard follows from its UID. Of eight, one or more are the victim's in 255 rounds of 256.
-	for role == queueSync && len(jobs) < 8 {
-		jobs = append(jobs, tr.probe())
-	}
-	tr.await("start", started, jobs...)
-	elapsed := time.Since(began)
+	job := tr.probe()
+	tr.await("start", started, job)
+	elapsed, counts := time.Since(began), role != queueSync || leader.heldShardOf(job)
 
 	leader.Kill()
 	leader.start()
 	tr.awaitHealthy()
+	if !counts {
+		return tr.timeFailover(role, signal)
+	}
 	return elapsed
+}
+
+// heldShardOf says whether a Job fell to this queue-sync in the last term that it logged. Any other
+// Job did not have to wait for it, and its UID cannot be chosen.
+func (r *replica) heldShardOf(job *batchv1.Job) bool {
+	terms := regexp.MustCompile(`msg=leading .*shards="?\[([\d ]+)\]`).FindAllStringSubmatch(r.Log(), -1)
+	shard := crc32.ChecksumIEEE([]byte(job.UID)) % shards
+	return slices.Contains(strings.Fields(terms[len(terms)-1][1]), strconv.Itoa(int(shard)))
 }
