@@ -5,6 +5,7 @@ import (
 	"context"
 	"errors"
 	"fmt"
+	"time"
 
 	"github.com/nats-io/nats.go/jetstream"
 
@@ -28,6 +29,8 @@ type history struct {
 	identity string
 	// start is the sequence of the snapshot that it began from, or zero.
 	start uint64
+	// reloaded is when it took the place of one that was abandoned, if it did.
+	reloaded time.Time
 
 	// valid ends, with the cause, once the stream is found not to continue it.
 	valid   context.Context

@@ -24,6 +24,7 @@ import (
 	"context"
 	"errors"
 	"sync"
+	"time"
 
 	"github.com/nats-io/nats.go/jetstream"
 
@@ -136,6 +137,9 @@ func (l *Log) serve(h *history) {
 	sequence, _ := h.position()
 	l.service.Logger.Info("caught up with the log", "snapshot", h.start, "sequence", sequence)
 	l.storage.Report(nil)
+	if l.current.identity != "" {
+		h.reloaded = time.Now()
+	}
 	close(l.replaced)
 	l.current, l.replaced = h, make(chan struct{})
 }

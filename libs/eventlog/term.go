@@ -94,6 +94,9 @@ func (t *Term) Append(ctx context.Context, role Role, batch Batch) error {
 	return t.writers[role].append(ctx, batch)
 }
 
+// Reloaded returns when this process last found that the log had lost records, or the zero time.
+func (t *Term) Reloaded() time.Time { return t.history.reloaded }
+
 // AwaitVouched returns once ingest has vouched for the log since this term began. Until
 // then the log may be an old backup, which no process can tell, and must not be acted on.
 func (t *Term) AwaitVouched(ctx context.Context) error {

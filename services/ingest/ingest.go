@@ -17,7 +17,6 @@ import (
 	"context"
 	"crypto/tls"
 	"fmt"
-	"log/slog"
 	"time"
 
 	"golang.org/x/sync/errgroup"
@@ -110,25 +109,4 @@ func Run(ctx context.Context, c Config) error {
 		return nil
 	})
 	return group.Wait()
-}
-
-func lead(ctx context.Context, journal eventlog.Journal, cluster *Cluster, logger *slog.Logger) error {
-	term, err := NewTerm(ctx, journal, cluster, logger)
-	if err != nil {
-		return err
-	}
-	if err := term.Sync(ctx); err != nil {
-		return fmt.Errorf("compare the cluster with the log: %w", err)
-	}
-	for ticks := time.Tick(TickPeriod); err == nil; {
-		select {
-		case <-term.Changed():
-			err = term.Drain(ctx)
-		case <-ticks:
-			err = term.Tick(ctx)
-		case <-ctx.Done():
-			err = context.Cause(ctx)
-		}
-	}
-	return err
 }

@@ -5,6 +5,7 @@ import (
 	"net/http"
 	"os"
 	"path/filepath"
+	"strings"
 	"testing"
 
 	batchv1 "k8s.io/api/batch/v1"
@@ -14,6 +15,7 @@ import (
 	kueue "sigs.k8s.io/kueue/apis/kueue/v1beta2"
 
 	"usher.dev/usher/libs/frameworks"
+	"usher.dev/usher/libs/kube"
 	"usher.dev/usher/tests/rig"
 )
 
@@ -107,6 +109,33 @@ func TestAnEmptyLogCountsThePodsOfDeletedWorkloads(t *testing.T) {
 	m.awaitWaiting("second", noRoom)
 	m.patchWorkload("owned", finished, "status")
 	m.awaitRunning("second")
+}
+
+// The test plays the queue-sync of a lost log, whose last start is still on its way.
+func TestARebuildWaitsForStartsThatAreUnderWay(t *testing.T) {
+	t.Parallel()
+	c := newCluster(t)
+	dev := rig.StartDev(t, c.Kubeconfig, t.TempDir(), "--without", "admission")
+	m := c.newTeam(t, 1)
+	m.submit("first")
+	m.submit("late")
+	check(t, dev.Stop())
+
+	dev = rig.StartDev(t, c.Kubeconfig, t.TempDir(), "--without", "ingest")
+	account, err := kube.LoadConfig(filepath.Join(dev.DataDir, "kubeconfig"))
+	check(t, err)
+	usher, err := kube.NewClient(account)
+	check(t, err)
+	ingest, _ := dev.Serve("ingest")
+	ingest.Eventually("the rebuild", func() error { return is(strings.Contains(ingest.Log(), "rebuilding the log"), true) })
+	stamp := fmt.Sprintf(`{"epoch": 1, "clusterQueue": %[1]q, "localQueue": "main",
+		"podSets": [{"name": "main", "count": 1, "grants": {"cpu": {"flavor": %[1]q, "perPod": 1000}}}]}`, m.pool)
+	start := fmt.Sprintf(`{"metadata": {"annotations": {%q: %q}}, "spec": {"suspend": false}}`, stampAnnotation, stamp)
+	_, err = usher.BatchV1().Jobs(m.name).Patch(t.Context(), "late", types.MergePatchType, []byte(start), metav1.PatchOptions{})
+	check(t, err)
+
+	m.awaitAdmitted(m.workloadOf("late"))
+	m.awaitWaiting("first", noRoom)
 }
 
 func mustBeUndisturbed(t *testing.T, before, after *batchv1.Job) {

@@ -37,7 +37,11 @@ func newCache[T kube.Object](p *process, resource string, key func(T) string) *c
 }
 
 func (c *cache[T]) offerWork() {
-	if c.seen < len(c.store.changes) {
+	switch {
+	case c.seen == len(c.store.changes):
+	case c.rebuilding && c.service == "ingest":
+		c.relist()
+	default:
 		c.offer(2*c.mood(c.pace), c.feed)
 	}
 }

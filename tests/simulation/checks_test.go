@@ -89,6 +89,8 @@ func (w *world) noteRecord(effects state.Effects) {
 			w.reached["refused start"]++
 		case event.GetAdopted() != nil:
 			w.reached["adoption"]++
+		case event.GetSynced() != nil:
+			w.rebuilding = false
 		case event.GetGone().GetPodsRemain():
 			w.reached["deleted job with pods"]++
 		}

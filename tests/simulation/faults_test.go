@@ -25,8 +25,8 @@ func (w *world) offerFaults() {
 	w.offer(0.004*w.mood("lost logs"), w.loseLog)
 }
 
-// loseLog restores a backup of any age, or none. As the manual has it, Usher is stopped
-// meanwhile, so no start from the lost history is still on its way.
+// loseLog restores a backup of any age, or none. It grants what the real ingest waits for
+// before a rebuild: that the old history's starts have landed, and that its caches are current.
 func (w *world) loseLog() {
 	w.stop()
 	for len(w.late) > 0 {
@@ -35,6 +35,7 @@ func (w *world) loseLog() {
 	length := w.rand.IntN(2) * w.rand.IntN(len(w.log.records)+1)
 	w.say("the log is cut back to %d records", length)
 	w.log.rewind(length)
+	w.rebuilding = true
 }
 
 // heal ends the faults, but restarts nothing: a term that has lost track of something

@@ -26,7 +26,9 @@ type world struct {
 	removed fence
 	began   time.Time
 	healing bool
-	stirred time.Time // when anything but a queue's usage last changed
+	// rebuilding lasts from the loss of the log to the next sync.
+	rebuilding bool
+	stirred    time.Time // when anything but a queue's usage last changed
 
 	api       *apiServer
 	client    *kube.Client

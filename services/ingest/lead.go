@@ -1,0 +1,59 @@
+package ingest
+
+import (
+	"context"
+	"fmt"
+	"log/slog"
+	"time"
+
+	"usher.dev/usher/libs/eventlog"
+	"usher.dev/usher/libs/state"
+)
+
+// settleTime lets the starts of a lost log land and reach the caches. Queue-sync stops
+// sending them within moments, but a sync that missed one would give its quota away.
+const settleTime = 5 * time.Second
+
+func settle(ctx context.Context, journal *eventlog.Term, cluster *Cluster, logger *slog.Logger) error {
+	lost := journal.Reloaded()
+	journal.Read(func(s *state.State) {
+		if s.Synced == 0 && len(cluster.ClusterQueues.List()) > 0 {
+			lost = time.Now()
+		}
+	})
+	wait := time.Until(lost.Add(settleTime))
+	if wait <= 0 {
+		return nil
+	}
+	logger.Info("rebuilding the log from the cluster, once starts that are under way have landed", "in", wait.Round(time.Second))
+	select {
+	case <-time.After(wait):
+		return nil
+	case <-ctx.Done():
+		return context.Cause(ctx)
+	}
+}
+
+func lead(ctx context.Context, journal *eventlog.Term, cluster *Cluster, logger *slog.Logger) error {
+	if err := settle(ctx, journal, cluster, logger); err != nil {
+		return err
+	}
+	term, err := NewTerm(ctx, journal, cluster, logger)
+	if err != nil {
+		return err
+	}
+	if err := term.Sync(ctx); err != nil {
+		return fmt.Errorf("compare the cluster with the log: %w", err)
+	}
+	for ticks := time.Tick(TickPeriod); err == nil; {
+		select {
+		case <-term.Changed():
+			err = term.Drain(ctx)
+		case <-ticks:
+			err = term.Tick(ctx)
+		case <-ctx.Done():
+			err = context.Cause(ctx)
+		}
+	}
+	return err
+}
