@@ -47,11 +47,11 @@ func (l *Log) Follow(ctx context.Context) error {
 			return err
 		case !errors.Is(err, ErrBroken):
 			l.nats.Report(err)
-		case h == l.served():
+		case h == l.served(): // it had caught up, so what the log now holds may be sound
 			l.service.Logger.Error("starting again from the log as it now is", "error", err)
 			l.metrics.reloads.Add(ctx, 1, l.metrics.labels)
 			h = nil
-		default:
+		default: // a fresh start has failed too
 			l.nats.Report(nil)
 			l.storage.Report(fmt.Errorf("%w; restore a backup, or delete stream %s to have it rebuilt from the cluster", err, Stream))
 			h, longest = nil, lastReloadBackoff
@@ -112,10 +112,19 @@ func (l *Log) consume(ctx context.Context, h *history, caughtUp func()) error {
 
 func (l *Log) applyNext(ctx context.Context, h *history, messages jetstream.MessagesContext, sequence uint64) error {
 	message, err := messages.Next(jetstream.NextMaxWait(idleCheck))
-	for errors.Is(err, nats.ErrTimeout) {
-		if _, err = l.verify(ctx, h); err == nil {
-			message, err = messages.Next(jetstream.NextMaxWait(idleCheck))
+	for overdue := false; errors.Is(err, nats.ErrTimeout); {
+		if overdue { // its server sends heartbeats, but has stopped following the stream's leader
+			return fmt.Errorf("record %d is in the log, and does not arrive", sequence)
 		}
+		var stream jetstream.Stream
+		if stream, err = l.verify(ctx, h); err != nil {
+			break
+		}
+		wait := idleCheck
+		if overdue = stream.CachedInfo().State.LastSeq >= sequence; overdue {
+			wait = requestTimeout
+		}
+		message, err = messages.Next(jetstream.NextMaxWait(wait))
 	}
 	if ctx.Err() != nil {
 		return context.Cause(ctx)

@@ -56,6 +56,7 @@ func (l *Log) load(ctx context.Context) (*history, error) {
 	if err != nil {
 		return nil, err
 	}
+	l.replicas = stream.CachedInfo().Config.Replicas
 	identity, stored := identityOf(stream), stream.CachedInfo().State
 	switch {
 	case identity == "":
@@ -77,7 +78,7 @@ func (l *Log) load(ctx context.Context) (*history, error) {
 		if !errors.Is(err, errDamaged) {
 			return nil, err
 		}
-		l.passOver(ctx, snapshot, err)
+		l.passOver(ctx, snapshot.Name, err)
 	}
 	first, err := stream.GetMsg(ctx, stored.FirstSeq)
 	if err != nil {

@@ -24,6 +24,7 @@ import (
 	"context"
 	"errors"
 	"sync"
+	"sync/atomic"
 	"time"
 
 	"github.com/nats-io/nats.go/jetstream"
@@ -48,6 +49,9 @@ type Log struct {
 	metrics *metrics
 	// storage is down while NATS answers, but the log is full or damaged.
 	nats, storage *host.Dependency
+	// replicas is that of the last stream that Follow found, so that the next has no fewer.
+	replicas int
+	skew     atomic.Pointer[verdict]
 
 	mu sync.Mutex
 	// current is the last history that caught up. Readers keep it until the next one has.
@@ -80,7 +84,19 @@ func Open(config Config, service *host.Service) (*Log, error) {
 func (l *Log) Close() { l.conn.Close() }
 
 // Check says why this process could not lead now, if it could not.
-func (l *Log) Check() error { return cmp.Or(l.nats.Err(), context.Cause(l.served().valid)) }
+func (l *Log) Check() error {
+	if v := l.skew.Load(); v != nil && time.Now().Before(v.until) {
+		return v.err
+	}
+	return cmp.Or(l.nats.Err(), context.Cause(l.served().valid))
+}
+
+// verdict keeps a process out of elections for a while. One that kept winning shards
+// and failing would make the other replicas start their terms again each time.
+type verdict struct {
+	err   error
+	until time.Time
+}
 
 // Read is Fold.Read on the latest state that this process has.
 func (l *Log) Read(read func(*state.State)) { l.served().Read(read) }

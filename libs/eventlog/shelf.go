@@ -6,12 +6,13 @@ import (
 	"context"
 	"crypto/rand"
 	"crypto/sha256"
-	"encoding/base64"
+	"encoding/json"
 	"errors"
 	"fmt"
 	"maps"
 	"slices"
 	"strconv"
+	"strings"
 	"time"
 
 	"github.com/nats-io/nats.go/jetstream"
@@ -23,16 +24,23 @@ import (
 // Bucket is the name of the object store that holds the snapshots.
 const Bucket = "USHER_SNAPSHOTS"
 
+// A bucket is a stream, laid out as NATS's ADR-20 specifies. Usher reads it as one, from its
+// leader. The object client reads from any replica, where a lag looks like damage, and
+// waits for ever for a chunk that is missing.
+const (
+	bucketStream = "OBJ_" + Bucket
+	chunkPrefix  = "$O." + Bucket + ".C."
+	metaPrefix   = "$O." + Bucket + ".M."
+)
+
 const (
 	// An object's metadata names the record that the snapshot ends with.
 	sequenceKey = "usher.dev/sequence"
 	recordKey   = "usher.dev/record-sha256"
 
-	// A transfer may take transferGrace, and a second for each transferRate bytes.
-	transferGrace = 10 * time.Second
-	transferRate  = 1 << 20
-
-	replicaLag = 500 * time.Millisecond
+	// An upload may take uploadGrace, and a second for each uploadRate bytes.
+	uploadGrace = 10 * time.Second
+	uploadRate  = 1 << 20
 )
 
 var errDamaged = errors.New("the snapshot is unusable")
@@ -41,96 +49,94 @@ var errDamaged = errors.New("the snapshot is unusable")
 type shelf struct {
 	js  jetstream.JetStream
 	log jetstream.Stream
-	// store is nil until there is a bucket.
-	store jetstream.ObjectStore
+	// bucket is nil until there is one.
+	bucket jetstream.Stream
+	// subjects is all that the bucket held.
+	subjects []string
 	// snapshots are those that end with a record of the log, newest first.
 	snapshots []snapshot
-	// stored is the bucket's subjects just before the listing.
-	stored map[string]uint64
 }
 
 type snapshot struct {
 	*jetstream.ObjectInfo
+	subject  string // of its metadata
 	sequence uint64
 	record   []byte
 }
 
 func (l *Log) openShelf(ctx context.Context, log jetstream.Stream) (*shelf, error) {
-	ctx, cancel := context.WithTimeout(ctx, transferGrace)
-	defer cancel()
-	store, err := l.js.ObjectStore(ctx, Bucket)
-	if errors.Is(err, jetstream.ErrBucketNotFound) {
-		return &shelf{js: l.js, log: log}, nil
-	} else if err != nil {
-		return nil, fmt.Errorf("open bucket %s: %w", Bucket, err)
+	s := &shelf{js: l.js, log: log}
+	bucket, err := l.js.Stream(ctx, bucketStream)
+	if errors.Is(err, jetstream.ErrStreamNotFound) {
+		return s, nil
 	}
-	s := &shelf{js: l.js, log: log, store: store}
-	if s.stored, err = s.subjects(ctx); err != nil {
-		return nil, err
+	var info *jetstream.StreamInfo
+	if err == nil {
+		info, err = bucket.Info(ctx, jetstream.WithSubjectFilter(">"))
 	}
-	objects, err := store.List(ctx)
-	if err != nil && !errors.Is(err, jetstream.ErrNoObjectsFound) {
+	if err != nil {
 		return nil, fmt.Errorf("list bucket %s: %w", Bucket, err)
 	}
-	for _, object := range objects {
-		sequence, _ := strconv.ParseUint(object.Metadata[sequenceKey], 10, 64)
-		if sequence == 0 {
+	s.bucket, s.subjects = bucket, slices.Sorted(maps.Keys(info.State.Subjects))
+	for _, subject := range s.subjects {
+		if !strings.HasPrefix(subject, metaPrefix) {
 			continue
 		}
-		record, err := recordAt(ctx, log, sequence)
-		if err != nil && !errors.Is(err, ErrBroken) {
+		switch found, err := s.describe(ctx, subject); {
+		case errors.Is(err, errDamaged):
+			l.passOver(ctx, subject, err)
+		case err != nil:
 			return nil, err
-		}
-		if err == nil && fingerprint(record) == object.Metadata[recordKey] {
-			s.snapshots = append(s.snapshots, snapshot{object, sequence, record})
+		case found.record != nil:
+			s.snapshots = append(s.snapshots, found)
 		}
 	}
 	slices.SortFunc(s.snapshots, func(a, b snapshot) int { return cmp.Compare(b.sequence, a.sequence) })
 	return s, nil
 }
 
+// describe reads an object's metadata. The record is nil unless it is a snapshot of this log.
+func (s *shelf) describe(ctx context.Context, subject string) (snapshot, error) {
+	found := snapshot{ObjectInfo: &jetstream.ObjectInfo{}, subject: subject}
+	meta, err := s.bucket.GetLastMsgForSubject(ctx, subject)
+	if errors.Is(err, jetstream.ErrMsgNotFound) {
+		return found, nil
+	} else if err != nil {
+		return found, fmt.Errorf("read bucket %s: %w", Bucket, err)
+	}
+	if err := json.Unmarshal(meta.Data, found.ObjectInfo); err != nil {
+		return found, fmt.Errorf("%w: its metadata is unreadable: %w", errDamaged, err)
+	}
+	found.ModTime = meta.Time
+	if found.sequence, _ = strconv.ParseUint(found.Metadata[sequenceKey], 10, 64); found.sequence == 0 || found.Deleted {
+		return found, nil
+	}
+	switch record, err := recordAt(ctx, s.log, found.sequence); {
+	case err == nil && fingerprint(record) == found.Metadata[recordKey]:
+		found.record = record
+	case err != nil && !errors.Is(err, ErrBroken):
+		return found, err
+	}
+	return found, nil
+}
+
 func fingerprint(record []byte) string { return fmt.Sprintf("%x", sha256.Sum256(record)) }
 
 // read fails with errDamaged if the fault is the snapshot's, and not the connection's.
-func (s *shelf) read(ctx context.Context, from snapshot) (restored *state.State, err error) {
-	err = outlastLag(ctx, s.log.CachedInfo().Config.Replicas, func() (err error) {
-		restored, err = s.fetch(ctx, from)
-		return err
-	})
-	return restored, err
-}
-
-// outlastLag gives a snapshot that looks damaged a moment. Any replica may answer for a
-// bucket, and one that lags has only part of a new snapshot.
-func outlastLag(ctx context.Context, replicas int, try func() error) error {
-	err := try()
-	for wait := replicaLag / 8; wait <= replicaLag && replicas > 1 && errors.Is(err, errDamaged); wait *= 2 {
-		select {
-		case <-time.After(wait):
-		case <-ctx.Done():
+func (s *shelf) read(ctx context.Context, from snapshot) (*state.State, error) {
+	var data []byte
+	for i, next := uint32(0), uint64(1); i < from.Chunks; i++ {
+		chunk, err := s.bucket.GetMsg(ctx, next, jetstream.WithGetMsgSubject(chunkPrefix+from.NUID))
+		if errors.Is(err, jetstream.ErrMsgNotFound) {
+			return nil, fmt.Errorf("%w: it has %d of its %d chunks", errDamaged, i, from.Chunks)
+		} else if err != nil {
+			return nil, fmt.Errorf("read snapshot %s: %w", from.Name, err)
 		}
-		err = try()
+		data, next = append(data, chunk.Data...), chunk.Sequence+1
 	}
-	return err
-}
-
-func (s *shelf) fetch(ctx context.Context, from snapshot) (*state.State, error) {
-	// The client would wait for ever for a chunk that is missing.
-	stored, err := s.subjects(ctx)
-	if err != nil {
-		return nil, err
-	}
-	if chunks := stored[chunkSubject(from)]; chunks != uint64(from.Chunks) {
-		return nil, fmt.Errorf("%w: it has %d of its %d chunks", errDamaged, chunks, from.Chunks)
-	}
-	transfer, cancel := context.WithTimeout(ctx, transferTime(from.Size))
-	defer cancel()
-	data, err := s.store.GetBytes(transfer, from.Name)
-	if err != nil {
-		if _, outage := s.subjects(ctx); outage != nil {
-			return nil, outage
-		}
-		return nil, fmt.Errorf("%w: %w", errDamaged, err)
+	digest := sha256.New()
+	if digest.Write(data); jetstream.GetObjectDigestValue(digest) != from.Digest {
+		return nil, fmt.Errorf("%w: its content does not match its digest", errDamaged)
 	}
 	restored, err := decode(data)
 	if err == nil && restored.Sequence != from.sequence {
@@ -143,7 +149,7 @@ func (s *shelf) fetch(ctx context.Context, from snapshot) (*state.State, error) 
 }
 
 // write stores the fold as it is now, and reads it back.
-func (s *shelf) write(ctx context.Context, f *Fold) (err error) {
+func (s *shelf) write(ctx context.Context, f *Fold) error {
 	var taken *logv1.Snapshot
 	var written snapshot
 	f.Read(func(current *state.State) { taken, written.record = current.Snapshot(), f.record })
@@ -151,25 +157,23 @@ func (s *shelf) write(ctx context.Context, f *Fold) (err error) {
 	if err != nil {
 		return err
 	}
-	ctx, cancel := context.WithTimeout(ctx, 2*transferTime(uint64(len(data))))
-	defer cancel()
-	if s.store == nil {
-		config := jetstream.ObjectStoreConfig{Bucket: Bucket, Description: "Snapshots of " + Stream, Replicas: s.log.CachedInfo().Config.Replicas}
-		if s.store, err = s.js.CreateObjectStore(ctx, config); err != nil {
-			return fmt.Errorf("create bucket %s: %w", Bucket, err)
-		}
+	store, err := s.ensureStore(ctx)
+	if err != nil {
+		return fmt.Errorf("open bucket %s: %w", Bucket, err)
 	}
 	// No name is used twice, because overwriting an object cuts off those who are reading it.
 	meta := jetstream.ObjectMeta{
 		Name:     fmt.Sprintf("%s.%d.%s", identityOf(s.log), taken.Sequence, rand.Text()[:6]),
 		Metadata: map[string]string{sequenceKey: strconv.FormatUint(taken.Sequence, 10), recordKey: fingerprint(written.record)},
 	}
+	upload, cancel := context.WithTimeout(ctx, uploadGrace+time.Duration(len(data)/uploadRate)*time.Second)
+	defer cancel()
 	written.sequence = taken.Sequence
-	if written.ObjectInfo, err = s.store.Put(ctx, meta, bytes.NewReader(data)); err != nil {
+	if written.ObjectInfo, err = store.Put(upload, meta, bytes.NewReader(data)); err != nil {
 		return err
 	}
 	if _, err := s.read(ctx, written); errors.Is(err, errDamaged) {
-		return errors.Join(err, s.store.Delete(ctx, meta.Name))
+		return errors.Join(err, store.Delete(ctx, meta.Name))
 	} else if err != nil {
 		return err
 	}
@@ -177,46 +181,30 @@ func (s *shelf) write(ctx context.Context, f *Fold) (err error) {
 	return nil
 }
 
+func (s *shelf) ensureStore(ctx context.Context) (_ jetstream.ObjectStore, err error) {
+	if s.bucket == nil {
+		// This is what the client would create, but for AllowDirect.
+		s.bucket, err = s.js.CreateStream(ctx, jetstream.StreamConfig{
+			Name: bucketStream, Description: "Snapshots of " + Stream, Subjects: []string{chunkPrefix + ">", metaPrefix + ">"},
+			Storage: jetstream.FileStorage, Discard: jetstream.DiscardNew, AllowRollup: true, Replicas: s.log.CachedInfo().Config.Replicas,
+		})
+		if err != nil {
+			return nil, err
+		}
+	}
+	return s.js.ObjectStore(ctx, Bucket)
+}
+
 // keepOnly removes all else that the bucket held when it was listed, and so nothing that
 // another keeper has written since. The client's Delete would leave a marker for every
 // name, and the chunks of an upload that was cut short.
 func (s *shelf) keepOnly(ctx context.Context, kept []snapshot) error {
-	unwanted := maps.Clone(s.stored)
-	for _, snapshot := range kept {
-		delete(unwanted, chunkSubject(snapshot))
-		delete(unwanted, metaSubject(snapshot))
-	}
-	bucket, err := s.js.Stream(ctx, bucketStream)
-	for subject := range unwanted {
-		if err == nil {
-			err = bucket.Purge(ctx, jetstream.WithPurgeSubject(subject))
+	for _, subject := range s.subjects {
+		if !slices.ContainsFunc(kept, func(k snapshot) bool { return subject == k.subject || subject == chunkPrefix+k.NUID }) {
+			if err := s.bucket.Purge(ctx, jetstream.WithPurgeSubject(subject)); err != nil {
+				return fmt.Errorf("remove an old snapshot: %w", err)
+			}
 		}
 	}
-	return err
-}
-
-// A bucket is a stream, laid out as NATS's ADR-20 specifies.
-const bucketStream = "OBJ_" + Bucket
-
-func chunkSubject(s snapshot) string { return "$O." + Bucket + ".C." + s.NUID }
-
-func metaSubject(s snapshot) string {
-	return "$O." + Bucket + ".M." + base64.URLEncoding.EncodeToString([]byte(s.Name))
-}
-
-// subjects counts the bucket's messages by subject.
-func (s *shelf) subjects(ctx context.Context) (map[string]uint64, error) {
-	bucket, err := s.js.Stream(ctx, bucketStream)
-	var info *jetstream.StreamInfo
-	if err == nil {
-		info, err = bucket.Info(ctx, jetstream.WithSubjectFilter(">"))
-	}
-	if err != nil {
-		return nil, fmt.Errorf("inspect bucket %s: %w", Bucket, err)
-	}
-	return info.State.Subjects, nil
-}
-
-func transferTime(size uint64) time.Duration {
-	return transferGrace + time.Duration(size/transferRate)*time.Second
+	return nil
 }

@@ -52,7 +52,7 @@ func (l *Log) ensureStream(ctx context.Context) (jetstream.Stream, error) {
 		Discard:     jetstream.DiscardNew, // when full, refuse writes and keep history
 		Storage:     jetstream.FileStorage,
 		Compression: jetstream.S2Compression,
-		Replicas:    l.config.Replicas,
+		Replicas:    max(l.config.Replicas, l.replicas),
 		DenyDelete:  true,
 		Metadata:    map[string]string{identityKey: identity},
 	})

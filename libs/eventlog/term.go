@@ -65,6 +65,7 @@ func (l *Log) Claim(ctx context.Context, policy *logv1.Policy, roles ...Role) (*
 	}
 	answered := time.Now()
 	if err := checkSkew(asked, stream.CachedInfo().TimeStamp, answered); err != nil {
+		l.skew.Store(&verdict{err, answered.Add(skewRecheck)})
 		return nil, err
 	}
 	machine, _ := os.Hostname() // only people read it

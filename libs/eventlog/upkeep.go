@@ -18,7 +18,8 @@ type Upkeep struct {
 }
 
 const (
-	upkeepRetry  = 10 * time.Second
+	// upkeepPeriod is the longest that the shelf goes unchecked: a purge can void all that is on it.
+	upkeepPeriod = 30 * time.Second
 	purgeTimeout = time.Minute
 	// staleVerdict is how old the check that precedes a purge may be. A purge cannot be
 	// fenced, and a process that froze in between might purge a log that it never saw.
@@ -35,10 +36,10 @@ func (l *Log) Keep(ctx context.Context, u Upkeep) {
 		} else if err != nil {
 			l.service.Logger.Warn("cannot keep the snapshots; trying again", "error", err)
 			l.metrics.snapshotFailures.Add(ctx, 1, l.metrics.labels)
-			wait = min(u.SnapshotInterval, upkeepRetry)
+			wait = u.SnapshotInterval
 		}
 		select {
-		case <-time.After(wait):
+		case <-time.After(min(wait, upkeepPeriod)):
 		case <-ctx.Done():
 			return
 		}
@@ -103,7 +104,7 @@ func (l *Log) trim(ctx context.Context, h *history, shelf *shelf, retention time
 	for base, found := r.nextBase(shelf.snapshots); found; base, found = r.nextBase(shelf.snapshots) {
 		switch _, err := shelf.read(ctx, base); {
 		case errors.Is(err, errDamaged):
-			l.passOver(ctx, base, err)
+			l.passOver(ctx, base.Name, err)
 			shelf.snapshots = slices.DeleteFunc(shelf.snapshots, func(s snapshot) bool { return s.Name == base.Name })
 		case err != nil:
 			return err
@@ -140,7 +141,7 @@ func slowestReader(ctx context.Context, log jetstream.Stream) (uint64, error) {
 	return slowest, consumers.Err()
 }
 
-func (l *Log) passOver(ctx context.Context, s snapshot, why error) {
-	l.service.Logger.Warn("passing over a snapshot", "name", s.Name, "error", why)
+func (l *Log) passOver(ctx context.Context, name string, why error) {
+	l.service.Logger.Warn("passing over a snapshot", "name", name, "error", why)
 	l.metrics.snapshotFailures.Add(ctx, 1, l.metrics.labels)
 }

@@ -5,6 +5,7 @@ import (
 	"context"
 	"errors"
 	"fmt"
+	"slices"
 	"sync"
 	"time"
 
@@ -25,7 +26,8 @@ var (
 const (
 	// maxSkew is how far a writer's clock may be from NATS's. Log time never runs
 	// backwards, so one record from the future would stop it for everyone.
-	maxSkew = 10 * time.Second
+	maxSkew     = 10 * time.Second
+	skewRecheck = 30 * time.Second
 
 	ackTimeout    = 5 * time.Second
 	appendTimeout = 3 * ackTimeout
@@ -106,13 +108,18 @@ func (w *writer) checkHistory(ctx context.Context) error {
 	return err
 }
 
-func (w *writer) explain(ctx context.Context, err error) error {
+var (
 	// A replicated stream has a code of its own for a rival's append that is still in flight.
-	const inFlight jetstream.ErrorCode = 10164
+	conflictCodes = []jetstream.ErrorCode{jetstream.JSErrCodeStreamWrongLastSequence, 10164}
+	// These are for the limits of the account, the server, its storage and the stream.
+	fullCodes = []jetstream.ErrorCode{10002, 10023, 10047, 10077}
+)
+
+func (w *writer) explain(ctx context.Context, err error) error {
 	switch refusal, refused := errors.AsType[*jetstream.APIError](err); {
-	case refused && (refusal.ErrorCode == jetstream.JSErrCodeStreamWrongLastSequence || refusal.ErrorCode == inFlight):
+	case refused && slices.Contains(conflictCodes, refusal.ErrorCode):
 		return ErrFenced
-	case refused:
+	case refused && slices.Contains(fullCodes, refusal.ErrorCode):
 		err = fmt.Errorf("%w (%s)", ErrNotStored, refusal.Description)
 	case errors.Is(err, context.DeadlineExceeded) && w.answersReads(ctx):
 		// That is all that a client sees of a write error, and it lasts until NATS restarts.
@@ -136,6 +143,8 @@ func (w *writer) answersReads(ctx context.Context) bool {
 
 // lastOn returns the sequence of a subject's newest record, or zero.
 func lastOn(ctx context.Context, stream jetstream.Stream, subject string) (uint64, error) {
+	ctx, cancel := context.WithTimeout(ctx, requestTimeout)
+	defer cancel()
 	last, err := stream.GetLastMsgForSubject(ctx, subject)
 	if errors.Is(err, jetstream.ErrMsgNotFound) {
 		return 0, nil

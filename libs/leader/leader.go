@@ -89,18 +89,18 @@ func New(config Config, service *host.Service) (*Election, error) {
 func (e *Election) Run(ctx context.Context, lead Term) {
 	for backoff := firstBackoff; ; {
 		began, wait := time.Now(), renewPeriod
-		stepDown, err := e.campaign(ctx, lead)
+		err := e.campaign(ctx, lead)
 		if ctx.Err() != nil {
 			return
 		}
 		if time.Since(began) > leaseTime {
 			backoff = firstBackoff
 		}
-		if err != nil {
-			e.postgres.Report(err)
-		} else {
-			e.service.Logger.Warn("stepping down", "error", stepDown)
+		if _, byChoice := errors.AsType[resignation](err); byChoice {
+			e.service.Logger.Warn("stepping down", "error", err)
 			wait, backoff = backoff, min(2*backoff, lastBackoff)
+		} else {
+			e.postgres.Report(err)
 		}
 		select {
 		case <-time.After(wait):
@@ -110,11 +110,14 @@ func (e *Election) Run(ctx context.Context, lead Term) {
 	}
 }
 
-// campaign lasts for one session. It returns why this process gave up, or else Postgres's error.
-func (e *Election) campaign(ctx context.Context, lead Term) (stepDown, err error) {
+// resignation is a reason of this process's own for leaving. Any other is Postgres's.
+type resignation struct{ error }
+
+// campaign lasts for one session, and returns why that ended.
+func (e *Election) campaign(ctx context.Context, lead Term) error {
 	conn, err := openSession(ctx, e.session)
 	if err != nil {
-		return nil, err
+		return err
 	}
 	defer closeSession(ctx, conn)
 	s := newSeat(conn, e.Role, e.Shards)
@@ -124,17 +127,17 @@ func (e *Election) campaign(ctx context.Context, lead Term) (stepDown, err error
 	for first := true; ; first = false {
 		unfit := e.Fit()
 		if unfit != nil && s.joined {
-			return unfit, nil
+			return resignation{unfit}
 		}
 		share, err := s.renew(ctx, unfit == nil)
 		if err != nil {
-			return nil, fmt.Errorf("lost the session that holds the locks: %w", err)
+			return fmt.Errorf("lost the session that holds the locks: %w", err)
 		}
 		e.postgres.Report(nil)
 		if !slices.Equal(share, current.shards) {
 			current.end()
 			if err := s.keepOnly(ctx, share); err != nil {
-				return nil, fmt.Errorf("give back a lock: %w", err)
+				return fmt.Errorf("give back a lock: %w", err)
 			}
 			current = e.begin(ctx, lead, share)
 		} else if first && unfit == nil {
@@ -148,9 +151,9 @@ func (e *Election) campaign(ctx context.Context, lead Term) (stepDown, err error
 		select {
 		case <-time.After(period):
 		case <-current.done:
-			return current.err, nil
+			return resignation{current.err}
 		case <-ctx.Done():
-			return ctx.Err(), nil
+			return ctx.Err()
 		}
 	}
 }

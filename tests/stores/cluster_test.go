@@ -1,13 +1,16 @@
 package stores_test
 
 import (
+	"context"
 	"crypto/rand"
 	"errors"
 	"fmt"
+	"slices"
 	"strings"
 	"testing"
 
 	"github.com/nats-io/nats-server/v2/server"
+	"github.com/nats-io/nats.go/jetstream"
 
 	"usher.dev/usher/libs/eventlog"
 	"usher.dev/usher/tests/rig"
@@ -44,24 +47,45 @@ func startCluster(t *testing.T) *natsCluster {
 	return c
 }
 
+// awaitLog returns the cluster's URL once it has an empty log with a leader. Before that it drops requests.
+func (c *natsCluster) awaitLog(t *testing.T) string {
+	t.Helper()
+	url := strings.Join(c.urls, ",")
+	creator := open(t, url)
+	following, leave := context.WithCancel(t.Context())
+	go func() { creator.stopped <- creator.Follow(following) }()
+	must(t, creator.AwaitCaughtUp(patiently(t)))
+	leave()
+	must(t, receive(t, "the creator to leave", creator.stopped))
+	rig.Eventually(t, "the log to have a leader", func() error {
+		if !slices.ContainsFunc(c.servers, leadsLog) {
+			return errors.New("it has none")
+		}
+		return nil
+	})
+	return url
+}
+
+func leadsLog(s *server.Server) bool {
+	return s.JetStreamIsStreamLeader(server.DEFAULT_GLOBAL_ACCOUNT, eventlog.Stream)
+}
+
 func TestTheFenceOutlivesTheStreamsLeader(t *testing.T) {
 	t.Parallel()
 	cluster := startCluster(t)
-	url := strings.Join(cluster.urls, ",")
+	url := cluster.awaitLog(t)
 	first, second := join(t, url), join(t, url)
 	deposed := first.claim(eventlog.Admission)
 	write(t, second.claim(eventlog.Admission), "before")
 	second.snapshot()
-	if replicas := streamOf(t, url).CachedInfo().Config.Replicas; replicas != 3 {
-		t.Fatalf("the stream has %d replicas", replicas)
-	}
-
-	for _, s := range cluster.servers {
-		if s.JetStreamIsStreamLeader(server.DEFAULT_GLOBAL_ACCOUNT, eventlog.Stream) {
-			s.Shutdown()
-			break
+	for _, stream := range []jetstream.Stream{streamOf(t, url), bucketOf(t, url)} {
+		// A direct get may be answered by a replica that lags.
+		if config := stream.CachedInfo().Config; config.Replicas != 3 || config.AllowDirect {
+			t.Fatalf("%s has %d replicas and AllowDirect=%v", config.Name, config.Replicas, config.AllowDirect)
 		}
 	}
+
+	cluster.servers[slices.IndexFunc(cluster.servers, leadsLog)].Shutdown()
 	write(t, first.claimOnceBack(eventlog.Ingest), "after")
 	if err := deposed.append(fact("stale")); !errors.Is(err, eventlog.ErrFenced) {
 		t.Errorf("got %v, want ErrFenced", err)
@@ -70,5 +94,18 @@ func TestTheFenceOutlivesTheStreamsLeader(t *testing.T) {
 	join(t, url).catchUpWith(first)
 	if !first.knows("before") {
 		t.Error("a record was lost with the server")
+	}
+}
+
+func TestALogIsRebuiltWithAsManyReplicas(t *testing.T) {
+	t.Parallel()
+	cluster := startCluster(t)
+	cluster.awaitLog(t)
+	r := join(t, cluster.urls[0]) // which is told of one replica only
+	must(t, operator(t, r.url).DeleteStream(t.Context(), eventlog.Stream))
+	r.logged.await(t, "created an empty log")
+	r.claimOnceBack(eventlog.Ingest)
+	if replicas := streamOf(t, r.url).CachedInfo().Config.Replicas; replicas != 3 {
+		t.Errorf("the new stream has %d replicas", replicas)
 	}
 }

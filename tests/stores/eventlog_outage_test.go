@@ -4,6 +4,7 @@ import (
 	"fmt"
 	"strings"
 	"testing"
+	"time"
 
 	"usher.dev/usher/libs/eventlog"
 	"usher.dev/usher/tests/rig"
@@ -91,4 +92,19 @@ func TestAReaderSaysWhyItCannotConnect(t *testing.T) {
 			}
 		}
 	}
+}
+
+// A paused consumer is like one on a replica that has fallen behind for good: alive, and silent.
+func TestAReaderLeavesAConsumerThatDeliversNothing(t *testing.T) {
+	t.Parallel()
+	reader := join(t, rig.NATS(t))
+	stream := streamOf(t, reader.url)
+	for name := range stream.ConsumerNames(t.Context()).Name() {
+		_, err := stream.PauseConsumer(t.Context(), name, time.Now().Add(time.Hour))
+		must(t, err)
+	}
+	leader := join(t, reader.url)
+	leader.claim(eventlog.Ingest)
+	reader.catchUpWith(leader)
+	reader.logged.await(t, "record 1 is in the log, and does not arrive")
 }

@@ -52,7 +52,7 @@ func TestRolesWriteAtOnceAndReadersAgree(t *testing.T) {
 func onEachTopology(t *testing.T, test func(t *testing.T, url string)) {
 	t.Parallel()
 	t.Run("one server", func(t *testing.T) { t.Parallel(); test(t, rig.NATS(t)) })
-	t.Run("three replicas", func(t *testing.T) { t.Parallel(); test(t, strings.Join(startCluster(t).urls, ",")) })
+	t.Run("three replicas", func(t *testing.T) { t.Parallel(); test(t, startCluster(t).awaitLog(t)) })
 }
 
 func TestADeposedWriterIsRefusedAndStaysSpent(t *testing.T) { onEachTopology(t, deposeAWriter) }

@@ -3,6 +3,7 @@ package stores_test
 import (
 	"context"
 	"crypto/rand"
+	"encoding/base64"
 	"errors"
 	"fmt"
 	"slices"
@@ -118,6 +119,10 @@ func TestADamagedSnapshotIsPassedOver(t *testing.T) {
 			_, err := operator(t, url).PublishMsg(t.Context(), &nats.Msg{Subject: chunksOf(s), Data: []byte("garbage")})
 			must(t, err)
 		},
+		"unreadable metadata": func(t *testing.T, url string, s *jetstream.ObjectInfo) {
+			_, err := operator(t, url).Publish(t.Context(), "$O."+eventlog.Bucket+".M."+base64.URLEncoding.EncodeToString([]byte(s.Name)), []byte("{"))
+			must(t, err)
+		},
 		"other content": func(t *testing.T, url string, s *jetstream.ObjectInfo) {
 			store, err := operator(t, url).ObjectStore(t.Context(), eventlog.Bucket)
 			must(t, err)
@@ -130,7 +135,7 @@ func TestADamagedSnapshotIsPassedOver(t *testing.T) {
 			leader, _, snapshots := withSnapshots(t, 2)
 			damage(t, leader.url, snapshots[1])
 			r := join(t, leader.url).wantStartAt(2)
-			r.logged.await(t, "passing over a snapshot", snapshots[1].Name)
+			r.logged.await(t, "passing over a snapshot", "unusable")
 			r.catchUpWith(leader)
 
 			damage(t, leader.url, snapshots[0])
