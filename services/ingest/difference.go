@@ -49,7 +49,7 @@ func (t *Term) difference(ctx context.Context, c change) ([]*logv1.Event, error)
 	case fact == nil:
 		return withdrawal(object, was), nil
 	case freesQuota(object, fact.GetWorkload(), was):
-		pod, err := t.livePod(ctx, fact)
+		pod, err := t.livePod(fact)
 		if err != nil {
 			return nil, err
 		}
@@ -139,11 +139,11 @@ func (t *Term) deletion(ctx context.Context, c change, object metav1.Object, was
 		pod := t.cluster.cachedPod(was.fact)
 		if was.holdsQuota {
 			var err error
-			if pod, err = t.livePod(ctx, was.fact); err != nil {
+			if pod, err = t.livePod(was.fact); err != nil {
 				return nil, err
 			}
 		}
-		podsRemain, start = pod != nil, t.cluster.startOf(pod)
+		podsRemain, start = pod != nil, t.lostStart(pod)
 	}
 	if adopted := adoptionOf(c.uid, start); podsRemain && !was.gone && start.Epoch > was.epoch {
 		return append([]*logv1.Event{adoptionEvent(adopted)}, gone(&logv1.Gone{Uid: c.uid, PodsRemain: true})...), nil

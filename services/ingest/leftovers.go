@@ -33,7 +33,7 @@ func (t *Term) addLeftovers(ctx context.Context) error {
 	}
 	for _, pod := range t.cluster.Pods.List() {
 		if uid := jobOf(pod); uid != "" && unknown(uid) {
-			note(t.cluster.leftoverOfPod(pod))
+			note(t.leftoverOfPod(pod))
 		}
 	}
 	for _, w := range t.cluster.Workloads.List() {
@@ -48,6 +48,8 @@ func (t *Term) addLeftovers(ctx context.Context) error {
 	for _, l := range found {
 		deleted, err := t.isDeleted(ctx, l.object)
 		if deleted {
+			t.logger.Warn("counting the pods of a deleted workload that the log lacked", "namespace", l.object.Namespace, "name", l.object.Name,
+				"uid", l.object.Uid, "cluster_queue", l.adopted.Admission.ClusterQueue)
 			err = t.add(ctx, append([]*logv1.Event{observed(l.object), adoptionEvent(l.adopted)}, gone(&logv1.Gone{Uid: l.object.Uid, PodsRemain: true})...)...)
 		}
 		if err != nil {
@@ -57,8 +59,8 @@ func (t *Term) addLeftovers(ctx context.Context) error {
 	return nil
 }
 
-func (c *Cluster) leftoverOfPod(pod *corev1.Pod) leftover {
-	uid, name, start := jobOf(pod), pod.Labels[batchv1.JobNameLabel], c.startOf(pod)
+func (t *Term) leftoverOfPod(pod *corev1.Pod) leftover {
+	uid, name, start := jobOf(pod), pod.Labels[batchv1.JobNameLabel], t.lostStart(pod)
 	if name == "" {
 		return leftover{}
 	}

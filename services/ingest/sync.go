@@ -12,14 +12,13 @@ import (
 
 // Sync appends all that the log lacks, then what it has too much, then the mark.
 func (t *Term) Sync(ctx context.Context) error {
-	for _, key := range t.everything() {
-		events, err := t.difference(ctx, change{objectKey: key})
-		if err == nil {
-			err = t.add(ctx, events...)
-		}
+	if err := t.compare(ctx, t.everything(), func(_ change, events []*logv1.Event, err error) error {
 		if err != nil {
 			return err
 		}
+		return t.add(ctx, events...)
+	}); err != nil {
+		return err
 	}
 	if err := t.flush(ctx); err != nil {
 		return err
@@ -33,21 +32,21 @@ func (t *Term) Sync(ctx context.Context) error {
 }
 
 // everything lists the cached objects, and then those that only the log has.
-func (t *Term) everything() []objectKey {
-	var keys, surplus []objectKey
+func (t *Term) everything() []change {
+	var keys, surplus []change
 	cached := map[string]bool{}
 	for _, kind := range t.cluster.kinds {
 		for _, uid := range t.cluster.sources[kind].uids() {
-			keys, cached[uid] = append(keys, objectKey{kind, uid}), true
+			keys, cached[uid] = append(keys, change{objectKey: objectKey{kind, uid}}), true
 		}
 	}
 	t.log.Read(func(s *state.State) {
 		for o := range s.Objects() {
 			if !cached[o.Uid] {
-				surplus = append(surplus, objectKey{state.KindOf(o), o.Uid})
+				surplus = append(surplus, change{objectKey: objectKey{state.KindOf(o), o.Uid}})
 			}
 		}
 	})
-	slices.SortFunc(surplus, func(a, b objectKey) int { return strings.Compare(a.uid, b.uid) })
+	slices.SortFunc(surplus, func(a, b change) int { return strings.Compare(a.uid, b.uid) })
 	return append(keys, surplus...)
 }

@@ -36,6 +36,7 @@ type Term struct {
 	// awaited says that another role has a new leader, who waits for a heartbeat.
 	awaited atomic.Bool
 
+	listed  map[string]*corev1.Pod // the answer to compare's latest listing
 	batch   eventlog.Batch
 	vouched time.Time
 }
@@ -82,8 +83,7 @@ func (t *Term) Drain(ctx context.Context) error {
 			t.backlog.add(change{objectKey: objectKey{state.KindJob, uid}})
 		}
 	}
-	for _, c := range t.backlog.take() {
-		events, err := t.difference(ctx, c)
+	if err := t.compare(ctx, t.backlog.take(), func(c change, events []*logv1.Event, err error) error {
 		switch {
 		case err != nil:
 			t.logger.Warn("cannot confirm a deletion or a stop; trying again", "kind", c.kind, "uid", c.uid, "error", err)
@@ -92,10 +92,11 @@ func (t *Term) Drain(ctx context.Context) error {
 		case !c.deleted && !t.throttle.allow(c.objectKey, time.Now()):
 			t.postponed.add(c)
 		default:
-			if err := t.add(ctx, events...); err != nil {
-				return err
-			}
+			return t.add(ctx, events...)
 		}
+		return nil
+	}); err != nil {
+		return err
 	}
 	if awaited {
 		t.addHeartbeat()

@@ -7,6 +7,7 @@ import (
 	"fmt"
 	"net/http"
 	"net/http/httptest"
+	"regexp"
 	"strings"
 	"testing"
 
@@ -17,6 +18,8 @@ import (
 	"k8s.io/apimachinery/pkg/api/resource"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	kueue "sigs.k8s.io/kueue/apis/kueue/v1beta2"
+
+	"usher.dev/usher/tests/rig"
 )
 
 // In each case a plain Job comes after the bad object, and must run.
@@ -181,4 +184,30 @@ func (m *team) addWebhook(resource, condition string, code int32) (remove func()
 		return is(strings.Contains(fmt.Sprint(err), "policy.example.com"), true)
 	})
 	return func() { check(m.t, webhooks.Delete(m.t.Context(), m.name, metav1.DeleteOptions{})) }
+}
+
+// Ingest confirms that a deleted Job has no pods, and a listing for each would hold everyone up.
+func TestABulkDeletionCostsOneListingOfPods(t *testing.T) {
+	t.Parallel()
+	const jobs = 20
+	c := newCluster(t)
+	dev := rig.StartDev(t, c.Kubeconfig, t.TempDir())
+	m := c.newTeam(t, jobs)
+	for i := range jobs {
+		m.submit(fmt.Sprint("job-", i), func(job *batchv1.Job) { job.Spec.ManagedBy = new("example.com/nobody") })
+	}
+	m.awaitLocalQueue(func(lq *kueue.LocalQueue) error { return is(lq.Status.AdmittedWorkloads, jobs) })
+	check(t, dev.Stop())
+	for i := range jobs {
+		m.deleteJob(fmt.Sprint("job-", i), metav1.DeletePropagationBackground)
+	}
+
+	rig.StartDev(t, c.Kubeconfig, dev.DataDir)
+	m.awaitLocalQueue(func(lq *kueue.LocalQueue) error { return is(lq.Status.AdmittedWorkloads, 0) })
+	metrics, err := c.client.Discovery().RESTClient().Get().AbsPath("/metrics").DoRaw(t.Context())
+	check(t, err)
+	listings := regexp.MustCompile(`apiserver_request_total{code="200".*resource="pods",scope="namespace".*verb="LIST".*} (\d+)`).FindSubmatch(metrics)
+	if listings == nil || len(listings[1]) > 1 { // a term that was cut short may have made another
+		t.Errorf("got %s, want a few listings", listings)
+	}
 }

@@ -87,11 +87,17 @@ func TestAnEmptyLogCountsThePodsOfDeletedWorkloads(t *testing.T) {
 	pods, err := c.client.CoreV1().Pods(m.name).List(t.Context(), metav1.ListOptions{LabelSelector: "job-name=unstamped"})
 	check(t, err)
 	original, stranger := pods.Items[0], c.newTeam(t, 1)
-	forged := &corev1.Pod{ObjectMeta: metav1.ObjectMeta{Name: "forged", Annotations: original.Annotations, Labels: map[string]string{
-		"kueue.x-k8s.io/podset": "main", "usher.dev/job-uid": "forged", batchv1.JobNameLabel: "forged",
-	}}, Spec: stranger.pod().Spec}
-	_, err = c.client.CoreV1().Pods(stranger.name).Create(t.Context(), forged, metav1.CreateOptions{})
-	check(t, err)
+	stranger.pool = m.pool
+	stranger.addQueue("other")
+	m.patchClusterQueue(`{"spec": {"namespaceSelector": {"matchLabels": {"kubernetes.io/metadata.name": "` + m.name + `"}}}}`)
+	stamp := original.Annotations["usher.dev/job-stamp"]
+	for queue, stamp := range map[string]string{"main": stamp, "other": strings.Replace(stamp, `"localQueue":"main"`, `"localQueue":"other"`, 1)} {
+		forged := &corev1.Pod{ObjectMeta: metav1.ObjectMeta{Name: queue, Annotations: map[string]string{"usher.dev/job-stamp": stamp}, Labels: map[string]string{
+			"kueue.x-k8s.io/podset": "main", "usher.dev/job-uid": queue, batchv1.JobNameLabel: "forged",
+		}}, Spec: stranger.pod().Spec}
+		_, err = c.client.CoreV1().Pods(stranger.name).Create(t.Context(), forged, metav1.CreateOptions{})
+		check(t, err)
+	}
 	_, err = c.client.CoreV1().Pods(m.name).Patch(t.Context(), original.Name, types.MergePatchType,
 		[]byte(`{"metadata": {"annotations": {"usher.dev/job-stamp": null}}}`), metav1.PatchOptions{})
 	check(t, err)

@@ -119,7 +119,7 @@ const (
 // search begins at a seed that did; after a change to the system it may have to go on.
 func TestARemovedFenceIsFound(t *testing.T) {
 	t.Parallel()
-	for removed, from := range map[fence]uint64{logFence: 402, stampFence: 1, vouchFence: 713} {
+	for removed, from := range map[fence]uint64{logFence: 409, stampFence: 1, vouchFence: 1053} {
 		t.Run(string(removed), func(t *testing.T) {
 			t.Parallel()
 			for seed := from; seed < from+2000; seed++ {
