@@ -1,6 +1,7 @@
 package eventlog
 
 import (
+	"cmp"
 	"context"
 	"errors"
 	"fmt"
@@ -83,7 +84,7 @@ func (l *Log) consume(ctx context.Context, h *history, caughtUp func()) error {
 	}
 	stream, err := l.verify(ctx, h)
 	if err != nil {
-		return err
+		return cmp.Or(context.Cause(ctx), err)
 	} else if createErr != nil {
 		return fmt.Errorf("create a consumer: %w", createErr)
 	}
