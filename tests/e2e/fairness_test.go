@@ -75,7 +75,7 @@ func TestTheGreedyTeamIsOvertaken(t *testing.T) {
 		"ingest":     `usher_leader{role="ingest"} 1`,
 		"admission":  fmt.Sprintf(`kueue_admitted_workloads_total{cluster_queue=%q,priority_class=""} %d`, greedy.pool, quota+len(want)),
 		"visibility": `usher_log_sequence{service="visibility"}`,
-		"queue-sync": `usher_leader{role="queue-sync.0"} 1`,
+		"queue-sync": `usher_locks_held{role="queue-sync"} 8`,
 	} {
 		_, err := rig.Get(t, "http://"+addresses[service]+"/healthz")
 		check(t, err)
