@@ -27,23 +27,31 @@ type Policy struct {
 // Account is one queue's usage. The zero value has used nothing.
 type Account struct {
 	settled time.Time
-	entries []Entry // sorted by resource
+	entries []entry // sorted by resource
 }
 
-// Entry is an account's figures for one resource.
-type Entry struct {
-	Resource string
-	Reserved int64   // in quota's amounts
-	Consumed float64 // in cores, bytes or devices
+type entry struct {
+	resource string
+	consumed float64   // in cores, bytes or devices, at their prices
+	held     []holding // sorted by flavor; a copy of the account shares it
 }
 
-// Contents returns all that the account holds.
-func (a *Account) Contents() (settled time.Time, entries []Entry) {
-	return a.settled, slices.Clone(a.entries)
+type holding struct {
+	flavor string
+	amount int64 // as quota counts it
+	price  float64
 }
 
-// AccountOf returns the account that has those contents.
-func AccountOf(settled time.Time, entries []Entry) Account { return Account{settled, entries} }
+// Settled is the time that the account's figures are for.
+func (a *Account) Settled() time.Time { return a.settled }
+
+// Restore sets the account's past, and leaves what it holds now.
+func (a *Account) Restore(settled time.Time, consumed map[string]float64) {
+	a.settled = settled
+	for resource, figure := range consumed {
+		a.entry(resource).consumed = figure
+	}
+}
 
 // Settle brings the account up to now. Call it before any other change.
 func (a *Account) Settle(now time.Time, p Policy) {
@@ -53,7 +61,11 @@ func (a *Account) Settle(now time.Time, p Policy) {
 	kept, replaced := decay(now.Sub(a.settled), p.HalfLife)
 	for i := range a.entries {
 		e := &a.entries[i]
-		e.Consumed = float64(e.Consumed*kept) + float64(units(e.Resource, e.Reserved)*replaced)
+		var rate float64
+		for _, h := range e.held {
+			rate += float64(units(e.resource, h.amount) * h.price)
+		}
+		e.consumed = float64(e.consumed*kept) + float64(rate*replaced)
 	}
 	a.settled = now
 }
@@ -66,23 +78,39 @@ func (a *Account) At(now time.Time, p Policy) Account {
 	return snapshot
 }
 
-// Reserve changes the amount held from now on.
-func (a *Account) Reserve(resource string, change int64) {
-	a.entry(resource).Reserved += change
+// Reserve changes the amount of a flavor that is held from now on.
+func (a *Account) Reserve(resource, flavor string, change int64, price float64) {
+	e := a.entry(resource)
+	i, found := slices.BinarySearchFunc(e.held, flavor, func(h holding, name string) int { return strings.Compare(h.flavor, name) })
+	if !found {
+		e.held = slices.Insert(e.held, i, holding{flavor: flavor, price: price})
+	}
+	if e.held[i].amount += change; e.held[i].amount == 0 {
+		e.held = slices.Delete(e.held, i, i+1)
+	}
+}
+
+// Reprice changes what is paid for a flavor from now on.
+func (a *Account) Reprice(flavor string, price float64) {
+	for _, e := range a.entries {
+		if i := slices.IndexFunc(e.held, func(h holding) bool { return h.flavor == flavor }); i >= 0 {
+			e.held[i].price = price
+		}
+	}
 }
 
 // ChargeEntry adds the entry penalty: what holding amount for one sampling
 // interval would cost. Without it a burst admitted in one instant would be free.
-func (a *Account) ChargeEntry(resource string, amount int64, p Policy) {
+func (a *Account) ChargeEntry(resource string, amount int64, price float64, p Policy) {
 	_, fraction := decay(p.SamplingInterval, p.HalfLife)
-	a.entry(resource).Consumed += float64(units(resource, amount) * fraction)
+	a.entry(resource).consumed += float64(float64(units(resource, amount)*price) * fraction)
 }
 
 // Inherit adds usage that was measured elsewhere, in cores, bytes or devices. It
 // bounds the figure, because an infinite one would end as a NaN that has no order.
 func (a *Account) Inherit(resource string, consumed float64) {
 	if consumed > 0 {
-		a.entry(resource).Consumed += min(consumed, maxAmount)
+		a.entry(resource).consumed += min(consumed, maxAmount)
 	}
 }
 
@@ -90,7 +118,7 @@ func (a *Account) Inherit(resource string, consumed float64) {
 func (a *Account) Consumed() iter.Seq2[string, float64] {
 	return func(yield func(string, float64) bool) {
 		for _, e := range a.entries {
-			if !yield(e.Resource, e.Consumed) {
+			if !yield(e.resource, e.consumed) {
 				return
 			}
 		}
@@ -103,15 +131,15 @@ func (a *Account) Unused() bool { return len(a.entries) == 0 }
 // Faded reports whether it holds nothing, and its usage is below a billionth of a
 // core, byte or device, which is the least that a queue's status can show.
 func (a *Account) Faded() bool {
-	return !slices.ContainsFunc(a.entries, func(e Entry) bool { return e.Reserved != 0 || e.Consumed >= 1e-9 })
+	return !slices.ContainsFunc(a.entries, func(e entry) bool { return len(e.held) > 0 || e.consumed >= 1e-9 })
 }
 
-func (a *Account) entry(resource string) *Entry {
-	i, found := slices.BinarySearchFunc(a.entries, resource, func(e Entry, name string) int {
-		return strings.Compare(e.Resource, name)
+func (a *Account) entry(resource string) *entry {
+	i, found := slices.BinarySearchFunc(a.entries, resource, func(e entry, name string) int {
+		return strings.Compare(e.resource, name)
 	})
 	if !found {
-		a.entries = slices.Insert(a.entries, i, Entry{Resource: resource})
+		a.entries = slices.Insert(a.entries, i, entry{resource: resource})
 	}
 	return &a.entries[i]
 }

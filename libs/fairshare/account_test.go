@@ -19,8 +19,8 @@ func running() *Account {
 	a := &Account{}
 	a.Settle(noon, weekly)
 	for resource, amount := range map[string]int64{quota.CPU: 2500, "memory": 3 << 30, "gpu": 1} {
-		a.Reserve(resource, amount)
-		a.ChargeEntry(resource, amount, weekly)
+		a.Reserve(resource, "any", amount, 1)
+		a.ChargeEntry(resource, amount, 1, weekly)
 	}
 	return a
 }
@@ -48,7 +48,7 @@ func TestSettlingOftenLosesNothing(t *testing.T) {
 func TestOnlyALaterSettleChangesAnAccount(t *testing.T) {
 	a := running()
 	later := a.At(noon.Add(time.Hour), weekly)
-	later.ChargeEntry("gpu", 8, weekly)
+	later.ChargeEntry("gpu", 8, 1, weekly)
 	a.Settle(noon.Add(-time.Hour), weekly)
 	a.Settle(noon, weekly)
 	if got, want := maps.Collect(a.Consumed()), maps.Collect(running().Consumed()); !maps.Equal(got, want) {

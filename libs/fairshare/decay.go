@@ -4,8 +4,8 @@
 //
 //	C(t) = C(t0)·k + reserved·(1 − k),   k = 2^(−(t − t0)/halfLife)
 //
-// Every replica must get the same bits on every CPU, so all of the core's
-// floating-point arithmetic is in this package, under three rules: no math.Exp or
+// Every replica must get the same bits on every CPU, so the core's
+// floating-point products are in this package, under three rules: no math.Exp or
 // math.Pow, whose results depend on the architecture; every product is wrapped in
 // float64(), which forbids the compiler to fuse it with a sum; and sums run in
 // the order of resource names.

@@ -43,7 +43,7 @@ func (s Scale) Score(a *Account, queueWeight float64) float64 {
 	}
 	var total float64
 	for _, e := range a.entries {
-		total += s.Cost(e.Resource, e.Consumed)
+		total += s.Cost(e.resource, e.consumed)
 	}
 	return total / queueWeight
 }

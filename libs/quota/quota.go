@@ -50,18 +50,20 @@ func (a Amounts) Add(grants []*logv1.Grant, pods int32) {
 	}
 }
 
-// ByResource sums over flavors.
-func (a Amounts) ByResource() map[string]int64 {
-	totals := map[string]int64{}
-	for key, amount := range a {
-		totals[key.Resource] += amount
+// Granted returns all that an admission grants.
+func Granted(admission *logv1.Admission) Amounts {
+	amounts := Amounts{}
+	for _, podSet := range admission.PodSets {
+		amounts.Add(podSet.Grants, podSet.Count)
 	}
-	return totals
+	return amounts
 }
 
 // Keys returns the keys sorted by flavor, then resource.
-func (a Amounts) Keys() []Key {
-	return slices.SortedFunc(maps.Keys(a), func(x, y Key) int {
+func (a Amounts) Keys() []Key { return sortedKeys(a) }
+
+func sortedKeys[V any](m map[Key]V) []Key {
+	return slices.SortedFunc(maps.Keys(m), func(x, y Key) int {
 		return cmp.Or(cmp.Compare(x.Flavor, y.Flavor), cmp.Compare(x.Resource, y.Resource))
 	})
 }

@@ -94,7 +94,7 @@ func (l *line) take() {
 	if l.cq.FairSharing {
 		for i, podSet := range w.Fact.Demand.GetPodSets() {
 			for _, request := range charged(l.cq, podSet) {
-				t.account.ChargeEntry(request.Resource, request.Amount*int64(w.Pods(i)), l.aging)
+				t.account.ChargeEntry(request.Resource, request.Amount*int64(w.Pods(i)), 1, l.aging)
 			}
 		}
 		t.score = l.cq.Scale.Score(&t.account, t.queue.Spec.Weight)

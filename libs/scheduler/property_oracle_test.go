@@ -62,7 +62,7 @@ func (m *model) expectedAdmissions(clusterQueue string) (pass []string) {
 		pass = append(pass, describeAdmission(j.uid, j.epoch+1, j.priority(), score(j), admission))
 		for _, podSet := range admission.PodSets {
 			for _, grant := range podSet.Grants {
-				accounts[m.queueOf(j)].ChargeEntry(grant.Resource, grant.PerPod*int64(podSet.Count), s.Aging)
+				accounts[m.queueOf(j)].ChargeEntry(grant.Resource, grant.PerPod*int64(podSet.Count), 1, s.Aging)
 			}
 		}
 		waiting, usage = waiting[1:], after

@@ -40,6 +40,15 @@ func Decide(s *state.State, now time.Time, settled uint64) iter.Seq[*logv1.Event
 				return
 			}
 		}
+		for w := range s.Checked() {
+			cleared := &logv1.Cleared{Uid: w.Object.Uid, Epoch: w.Epoch}
+			for _, verdict := range s.Verdicts(w) {
+				cleared.Updates = append(cleared.Updates, verdict.Updates...)
+			}
+			if !yield(&logv1.Event{Kind: &logv1.Event_Cleared{Cleared: cleared}}) {
+				return
+			}
+		}
 		for cq := range s.ClusterQueues() {
 			// Scores move with time alone, and can bring a head that fits to the front.
 			drifts := cq.FairSharing && cq.Spec.StrictFifo
@@ -81,7 +90,7 @@ func admit(s *state.State, cq *state.ClusterQueue, now time.Time) iter.Seq[*logv
 			for _, podSet := range admission.PodSets {
 				usage.Add(podSet.Grants, podSet.Count)
 			}
-			admitted := &logv1.Admitted{Uid: w.Object.Uid, Epoch: w.Epoch + 1, Admission: admission, Priority: w.Priority}
+			admitted := &logv1.Admitted{Uid: w.Object.Uid, Epoch: w.Epoch + 1, Admission: admission, Priority: w.Priority, AwaitsChecks: len(cq.Checks(admission)) > 0}
 			if cq.FairSharing {
 				admitted.Score = new(tenant.score)
 			}

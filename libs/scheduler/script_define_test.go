@@ -52,7 +52,6 @@ func (s *script) clusterQueue(a *args) {
 		a.flag("strict", &cq.StrictFifo)
 		a.flag("fair", &cq.UsageBased)
 		a.flag("deleting", &cq.Deleting)
-		a.flag("preempts", &cq.Preempts)
 		stopPolicy(a, &cq.StopPolicy)
 		if cohort, found := a.value("cohort"); found {
 			cq.Cohort = cohort
@@ -61,7 +60,11 @@ func (s *script) clusterQueue(a *args) {
 			cq.Defect = defect
 		}
 		if checks, found := a.list("checks"); found {
-			cq.AdmissionChecks = slices.DeleteFunc(checks, func(check string) bool { return check == "no" })
+			cq.AdmissionChecks = nil
+			for _, check := range slices.DeleteFunc(checks, func(check string) bool { return check == "no" }) {
+				words := strings.Fields(check)
+				cq.AdmissionChecks = append(cq.AdmissionChecks, &logv1.CheckRule{Name: words[0], OnFlavors: words[1:]})
+			}
 		}
 		switch items, found := a.list("namespaces"); {
 		case !found:

@@ -5,6 +5,7 @@ import (
 	"crypto/sha256"
 	"errors"
 	"fmt"
+	"slices"
 	"time"
 
 	"google.golang.org/protobuf/proto"
@@ -31,7 +32,7 @@ type Effects struct {
 	Record *logv1.Record
 	// Workloads are those that changed or were removed. One may appear twice.
 	Workloads []*Workload
-	// Decisions are the record's admissions and evictions that were not void.
+	// Decisions are the record's decisions that were not void.
 	Decisions []*logv1.Event
 }
 
@@ -51,8 +52,15 @@ func (s *State) Apply(sequence uint64, data []byte) (Effects, error) {
 	s.effects = Effects{Record: record, Workloads: s.effects.Workloads[:0], Decisions: s.effects.Decisions[:0]}
 
 	s.advance(time.Unix(0, record.TimeUnixNano).UTC())
+	unready := s.unready.Len()
 	for _, event := range record.Events {
-		s.applyEvent(event, record.Basis.GetSequence())
+		if s.applyEvent(event, record.Basis.GetSequence()) {
+			s.effects.Decisions = append(s.effects.Decisions, event)
+		}
+	}
+	s.replant()
+	if unready > 0 && s.unready.Len() == 0 {
+		s.AllReady = sequence
 	}
 	return s.effects, nil
 }
@@ -69,7 +77,8 @@ func BeginsHistory(sequence uint64, data []byte) bool {
 	return sequence == 1 || proto.Unmarshal(data, record) == nil && proto.Equal(record.Basis, After(sequence-1).Basis())
 }
 
-func (s *State) applyEvent(event *logv1.Event, basis uint64) {
+// applyEvent reports whether the event was a decision that took effect.
+func (s *State) applyEvent(event *logv1.Event, basis uint64) bool {
 	switch e := event.Kind.(type) {
 	case *logv1.Event_TermStarted:
 		if e.TermStarted.Policy != nil {
@@ -84,23 +93,25 @@ func (s *State) applyEvent(event *logv1.Event, basis uint64) {
 	case *logv1.Event_UsageAdopted:
 		s.adoptUsage(e.UsageAdopted)
 	case *logv1.Event_Synced:
-		s.Synced, s.Vouched, s.VouchedAt = s.Sequence, s.Sequence, s.Time
+		s.Synced = s.Sequence
+		s.vouch()
 	case *logv1.Event_Heartbeat:
-		s.Vouched, s.VouchedAt = s.Sequence, s.Time
-	case *logv1.Event_Admitted:
-		if s.admit(e.Admitted, basis) {
-			s.effects.Decisions = append(s.effects.Decisions, event)
-		}
-	case *logv1.Event_Evicted:
-		if s.evict(e.Evicted, basis) {
-			s.effects.Decisions = append(s.effects.Decisions, event)
-		}
+		s.vouch()
 	case *logv1.Event_StartRefused:
 		s.refuse(e.StartRefused)
+	case *logv1.Event_Admitted:
+		return s.admit(e.Admitted, basis)
+	case *logv1.Event_Cleared:
+		return s.clear(e.Cleared, basis)
+	case *logv1.Event_Evicted:
+		return s.evict(e.Evicted, basis)
+	case *logv1.Event_Preempted:
+		return s.preempt(e.Preempted, basis)
 	}
+	return false
 }
 
-// advance moves log time, never backwards, and lets what was waiting for it happen.
+// advance moves log time, never backwards.
 func (s *State) advance(now time.Time) {
 	if before := s.Time; now.After(before) {
 		if s.Time = now; !now.Truncate(time.Hour).Equal(before.Truncate(time.Hour)) {
@@ -108,25 +119,16 @@ func (s *State) advance(now time.Time) {
 		}
 	}
 	s.tombstones.expire(s.Time)
-	for {
-		w, found := s.backingOff.Min()
-		if !found || w.Refusal.RetryAt.After(s.Time) {
-			return
-		}
-		s.update(w, func() {})
-	}
 }
 
 func (s *State) setPolicy(policy *logv1.Policy) {
-	// The past was lived under the old half-life.
-	for lq := range s.LocalQueues() {
-		lq.Account.Settle(s.Time, s.Aging)
-	}
+	s.settleAccounts()
+	retimed := !proto.Equal(s.Policy.GetPodsReady(), policy.PodsReady)
 	s.Policy, s.Aging = policy, agingOf(policy.FairSharing)
 	for cq := range s.ClusterQueues() {
 		s.reviseClusterQueue(cq)
 	}
-	s.updateAll(func(w *Workload) bool { return w.Fact.WantsTopology })
+	s.updateAll(func(w *Workload) bool { return w.Fact.WantsTopology || retimed && w.Epoch > 0 })
 }
 
 func agingOf(f *logv1.FairSharing) fairshare.Policy {
@@ -194,7 +196,7 @@ func checkObject(o *logv1.Object) error {
 	if o.Kind == nil {
 		return errUnknownKind
 	}
-	for _, group := range o.GetClusterQueue().GetResourceGroups() {
+	for _, group := range slices.Concat(o.GetClusterQueue().GetResourceGroups(), o.GetCohort().GetResourceGroups()) {
 		for _, flavor := range group.Flavors {
 			if len(flavor.Nominal) != len(group.Resources) {
 				return fmt.Errorf("flavor %s has %d quotas for %d resources", flavor.Flavor, len(flavor.Nominal), len(group.Resources))

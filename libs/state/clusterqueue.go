@@ -16,28 +16,15 @@ import (
 // Cause is why something is so, as a condition's reason and message.
 type Cause struct{ Reason, Message string }
 
-// Ledger is what a queue's workloads hold.
-type Ledger struct {
-	Usage   quota.Amounts
-	holders *workloadSet
-}
-
-func newLedger() Ledger {
-	return Ledger{Usage: quota.Amounts{}, holders: newWorkloadSet(arrivedBefore)}
-}
-
-// Reserving counts the workloads that hold quota.
-func (l *Ledger) Reserving() int { return l.holders.Len() }
-
-// Holders yields the workloads that hold quota, by arrival.
-func (l *Ledger) Holders() iter.Seq[*Workload] { return l.holders.Scan }
-
 // ClusterQueue is a pool of quota and the LocalQueues that feed it.
 type ClusterQueue struct {
 	Name string
 	// Spec is nil in a placeholder, which only LocalQueues and reservations refer to.
 	Spec    *logv1.ClusterQueue
 	Nominal quota.Amounts
+	// Tree and Node are its place among the quota. A placeholder has none.
+	Tree *Tree
+	Node *quota.Node
 	Ledger
 	// Inactive is why it admits nothing, or nil.
 	Inactive *Cause
@@ -48,11 +35,16 @@ type ClusterQueue struct {
 	Changed uint64
 
 	revision    uint64 // of its definition, its flavors and its reservations
+	stirred     uint64 // see Tree.Stirred
+	leaving     *workloadSet
 	localQueues btree.Map[string, *LocalQueue]
 }
 
 // LocalQueues yields the LocalQueues that feed it, by namespace/name.
 func (cq *ClusterQueue) LocalQueues() iter.Seq[*LocalQueue] { return values(&cq.localQueues) }
+
+// Leaving yields, by arrival, the holders that are about to give their quota back.
+func (cq *ClusterQueue) Leaving() iter.Seq[*Workload] { return cq.leaving.Scan }
 
 // Pending counts the workloads in line.
 func (cq *ClusterQueue) Pending() int {
@@ -71,16 +63,10 @@ func (cq *ClusterQueue) Uses(flavor string) bool {
 // Ignored lists, as sentences, what its definition asks for and does not get.
 func (cq *ClusterQueue) Ignored() []string {
 	var ignored []string
-	if cq.Spec.GetCohort() != "" {
-		ignored = append(ignored, "Cohorts are not supported: the queue neither borrows nor lends.")
-	}
-	if cq.Spec.GetPreempts() {
-		ignored = append(ignored, "Preemption is not supported: workloads wait for quota to be freed.")
-	}
 	if cq.Spec.GetUsageBased() && !cq.FairSharing {
 		ignored = append(ignored, "Usage plays no part in the order, because Usher's configuration has no admissionFairSharing block.")
 	}
-	if resource, found := cq.Scale.Swamping(); found && cq.FairSharing {
+	if resource, found := cq.Scale.Swamping(); found && (cq.FairSharing || cq.Tree.UsageBased) {
 		ignored = append(ignored, fmt.Sprintf(
 			"With these resourceWeights %s swamps the other resources in the score; a weight is per core, byte or device.", resource))
 	}
@@ -100,7 +86,7 @@ func (cq *ClusterQueue) flavors() []string {
 func (s *State) ensureClusterQueue(name string) *ClusterQueue {
 	cq, found := s.clusterQueues.Get(name)
 	if !found {
-		cq = &ClusterQueue{Name: name, Ledger: newLedger(), revision: s.Sequence}
+		cq = &ClusterQueue{Name: name, Ledger: newLedger(), leaving: newWorkloadSet(arrivedBefore), revision: s.Sequence}
 		cq.Inactive = s.whyInactive(cq)
 		s.clusterQueues.Set(name, cq)
 	}
@@ -116,18 +102,26 @@ func (s *State) pruneClusterQueue(cq *ClusterQueue) {
 func (s *State) defineClusterQueue(name string, spec *logv1.ClusterQueue) {
 	cq := s.ensureClusterQueue(name)
 	cq.Spec, cq.Nominal = spec, quota.Nominal(spec)
+	cq.Tree, cq.Node, s.uprooted = nil, nil, true
 	s.reviseClusterQueue(cq)
 	s.reviewHolders(&cq.Ledger)
 	s.pruneClusterQueue(cq)
 }
 
+func (cq *ClusterQueue) revise(sequence uint64) {
+	if cq.revision = sequence; cq.Tree != nil {
+		cq.Tree.revision = sequence
+	}
+}
+
 // reviseClusterQueue derives anew all that follows from its definition.
 func (s *State) reviseClusterQueue(cq *ClusterQueue) {
-	cq.revision, cq.Changed = s.Sequence, s.Sequence
+	cq.revise(s.Sequence)
+	cq.Changed, cq.stirred = s.Sequence, s.Sequence
 	cq.Inactive = s.whyInactive(cq)
 	cq.FairSharing = cq.Spec.GetUsageBased() && s.Policy.GetFairSharing() != nil
-	if cq.Scale = (fairshare.Scale{}); cq.Spec != nil {
-		cq.Scale = s.Aging.Scale(cq.Nominal.ByResource())
+	if cq.Scale = (fairshare.Scale{}); cq.Tree != nil {
+		cq.Scale = s.Aging.Scale(cq.Tree.Total)
 	}
 	for lq := range cq.LocalQueues() {
 		s.reviseLocalQueue(lq)
@@ -136,7 +130,7 @@ func (s *State) reviseClusterQueue(cq *ClusterQueue) {
 
 // whyInactive gives the first of Kueue's reasons that applies.
 func (s *State) whyInactive(cq *ClusterQueue) *Cause {
-	var missing, topological []string
+	var missing, topological, missingChecks, idleChecks []string
 	for _, name := range cq.flavors() {
 		switch flavor := s.Flavor(name); {
 		case flavor == nil:
@@ -145,7 +139,15 @@ func (s *State) whyInactive(cq *ClusterQueue) *Cause {
 			topological = append(topological, name)
 		}
 	}
-	switch spec, cycle := cq.Spec, s.cohortCycle(cq.Spec.GetCohort()); {
+	for _, rule := range cq.Spec.GetAdmissionChecks() {
+		switch check := s.AdmissionCheck(rule.Name); {
+		case check == nil:
+			missingChecks = append(missingChecks, rule.Name)
+		case !check.Active:
+			idleChecks = append(idleChecks, rule.Name)
+		}
+	}
+	switch spec, cohorts := cq.Spec, s.whyCohortsFail(cq.Spec.GetCohort()); {
 	case spec == nil:
 		return &Cause{"ClusterQueueDoesNotExist", "it does not exist"}
 	case spec.Deleting:
@@ -154,12 +156,14 @@ func (s *State) whyInactive(cq *ClusterQueue) *Cause {
 		return &Cause{"Stopped", "it is stopped"}
 	case spec.Defect != "":
 		return &Cause{"Invalid", spec.Defect}
-	case cycle != nil:
-		return &Cause{"CohortCycle", "its cohorts form a cycle: " + strings.Join(cycle, " → ")}
+	case cohorts != nil:
+		return cohorts
 	case len(missing) > 0:
 		return &Cause{"FlavorNotFound", "it names missing ResourceFlavors: " + strings.Join(missing, ", ")}
-	case len(spec.AdmissionChecks) > 0:
-		return &Cause{"AdmissionCheckNotFound", "it needs admission checks, which are not supported: " + strings.Join(spec.AdmissionChecks, ", ")}
+	case len(missingChecks) > 0:
+		return &Cause{"AdmissionCheckNotFound", "it names missing AdmissionChecks: " + strings.Join(missingChecks, ", ")}
+	case len(idleChecks) > 0:
+		return &Cause{"AdmissionCheckInactive", "it names AdmissionChecks that their controllers have not made Active: " + strings.Join(idleChecks, ", ")}
 	case len(topological) > 0:
 		return &Cause{"TopologyNotFound", "its flavors ask for topology-aware placement, which is not supported (see --topology-on-quota-alone): " +
 			strings.Join(topological, ", ")}

@@ -22,7 +22,6 @@ type LocalQueue struct {
 	// Selected says that the ClusterQueue's namespaceSelector matches its namespace.
 	Selected bool
 	Ledger
-	Account fairshare.Account
 	// Changed is the last record that could alter what it reports.
 	Changed uint64
 
@@ -32,8 +31,8 @@ type LocalQueue struct {
 	inherited bool // its usage was adopted once, and must not be again
 }
 
-// Shape is the waiting workloads of one LocalQueue that need exactly the same.
-// If one does not fit, none does, so a pass need not look at the others.
+// Shape is the waiting workloads of one LocalQueue that need exactly the same, at
+// one priority. If the first cannot start, none can, so a pass need not look at the others.
 type Shape struct {
 	// Key is equal for equal needs, across queues too.
 	Key       string
@@ -172,7 +171,10 @@ func (s *State) dequeue(w *Workload) {
 }
 
 func shapeKey(w *Workload) string {
-	needs := &logv1.Workload{Demand: &logv1.Demand{PodSets: w.Fact.Demand.GetPodSets()}, Reclaimable: w.Fact.Reclaimable}
+	needs := &logv1.Workload{
+		Demand: &logv1.Demand{PodSets: w.Fact.Demand.GetPodSets()}, Reclaimable: w.Fact.Reclaimable, Charges: w.Fact.Charges,
+		Priority: &logv1.Workload_PriorityValue{PriorityValue: w.Priority}, MaxExecutionSeconds: w.Fact.MaxExecutionSeconds,
+	}
 	key, err := proto.MarshalOptions{Deterministic: true}.Marshal(needs)
 	if err != nil {
 		panic(err) // these messages were unmarshalled a moment ago
@@ -190,9 +192,15 @@ func (s *State) adoptUsage(e *logv1.UsageAdopted) {
 		return
 	}
 	lq.inherited = true
-	lq.Account.Settle(s.Time, s.Aging)
-	for _, resource := range slices.Sorted(maps.Keys(e.Consumed)) {
-		lq.Account.Inherit(resource, e.Consumed[resource])
+	accounts := []*fairshare.Account{&lq.Account}
+	if lq.ClusterQueue != nil {
+		accounts = append(accounts, &lq.ClusterQueue.Account)
+	}
+	for _, account := range accounts {
+		account.Settle(s.Time, s.Aging)
+		for _, resource := range slices.Sorted(maps.Keys(e.Consumed)) {
+			account.Inherit(resource, e.Consumed[resource])
+		}
 	}
 	s.touch(lq)
 	s.pruneLocalQueue(lq)

@@ -1,7 +1,6 @@
 package state
 
 import (
-	"cmp"
 	"strings"
 
 	logv1 "usher.dev/usher/proto/usher/log/v1"
@@ -15,6 +14,7 @@ const (
 	KindNamespace             Kind = "Namespace"
 	KindFlavor                Kind = "ResourceFlavor"
 	KindCohort                Kind = "Cohort"
+	KindAdmissionCheck        Kind = "AdmissionCheck"
 	KindClusterQueue          Kind = "ClusterQueue"
 	KindLocalQueue            Kind = "LocalQueue"
 	KindWorkloadPriorityClass Kind = "WorkloadPriorityClass"
@@ -32,6 +32,8 @@ func KindOf(o *logv1.Object) Kind {
 		return KindFlavor
 	case *logv1.Object_Cohort:
 		return KindCohort
+	case *logv1.Object_AdmissionCheck:
+		return KindAdmissionCheck
 	case *logv1.Object_ClusterQueue:
 		return KindClusterQueue
 	case *logv1.Object_LocalQueue:
@@ -119,17 +121,20 @@ func (s *State) redefine(name Name, old, o *logv1.Object) {
 			return true
 		})
 	case KindFlavor:
+		s.reprice(name.Name)
 		for cq := range s.ClusterQueues() {
 			if cq.Uses(name.Name) {
 				s.reviseClusterQueue(cq)
 			}
 		}
-	case KindCohort:
+	case KindAdmissionCheck:
 		for cq := range s.ClusterQueues() {
-			if cq.Spec.Cohort != "" {
+			if cq.Needs(name.Name) {
 				s.reviseClusterQueue(cq)
 			}
 		}
+	case KindCohort:
+		s.uprooted = true
 	case KindClusterQueue:
 		s.defineClusterQueue(name.Name, o.GetClusterQueue())
 	case KindLocalQueue:
@@ -150,17 +155,4 @@ func (s *State) redefine(name Name, old, o *logv1.Object) {
 			}
 		}
 	}
-}
-
-// findPodDefault follows Kubernetes: of several default classes, the lowest counts.
-func (s *State) findPodDefault() string {
-	var name string
-	var value int32
-	for _, o := range s.named {
-		class := o.GetPodPriorityClass()
-		if class.GetGlobalDefault() && (name == "" || cmp.Or(cmp.Compare(class.Value, value), strings.Compare(o.Name, name)) < 0) {
-			name, value = o.Name, class.Value
-		}
-	}
-	return name
 }

@@ -4,6 +4,7 @@ import (
 	"slices"
 	"time"
 
+	"usher.dev/usher/libs/quota"
 	logv1 "usher.dev/usher/proto/usher/log/v1"
 )
 
@@ -22,48 +23,56 @@ type Reservation struct {
 	// Pods is how many of each pod set it still holds quota for. It only falls.
 	Pods []int32
 
+	// Admitted is when it was allowed to start, and zero while it awaits checks.
+	Admitted time.Time
+	// Updates is what those checks added to its pods.
+	Updates []*logv1.PodSetUpdate
+	// Started is when it was first seen to run. Its time limits count from there, so
+	// that a slow start costs it nothing.
+	Started time.Time
+	// Ready says that all its pods are. ReadyChanged is zero until they first were.
+	Ready        bool
+	ReadyChanged time.Time
+
 	outdated bool // it no longer answers what the workload asks for
+}
+
+// AwaitsChecks reports whether it may not start yet.
+func (r *Reservation) AwaitsChecks() bool { return r.Admitted.IsZero() }
+
+// Amounts returns what it holds.
+func (r *Reservation) Amounts() quota.Amounts {
+	amounts := quota.Amounts{}
+	for i, podSet := range r.Admission.PodSets {
+		amounts.Add(podSet.Grants, r.Pods[i])
+	}
+	return amounts
+}
+
+// stands reports whether quota that was found for w as of basis is still there for it.
+func (s *State) stands(w *Workload, admission *logv1.Admission, basis uint64) bool {
+	if w == nil || !w.Waiting() || w.revision > basis || w.line.revision > basis {
+		return false
+	}
+	s.replant()
+	// Earlier decisions in this record revise the tree too, but the scheduler counted those.
+	cq := w.line.ClusterQueue
+	return cq != nil && cq.Spec != nil && cq.Name == admission.GetClusterQueue() && (cq.Tree.revision <= basis || cq.Tree.revision == s.Sequence)
 }
 
 func (s *State) admit(d *logv1.Admitted, basis uint64) bool {
 	w := s.workloads[d.Uid]
-	if w == nil || !w.Waiting() || w.revision > basis || d.Epoch != w.Epoch+1 {
-		return false
-	}
-	lq, cq := w.line, w.line.ClusterQueue
-	// Earlier admissions in this record revise the ClusterQueue too, but the
-	// scheduler counted those.
-	if cq == nil || cq.Name != d.Admission.GetClusterQueue() || lq.revision > basis || cq.revision > basis && cq.revision != s.Sequence {
+	if !s.stands(w, d.Admission, basis) || d.Epoch != w.Epoch+1 {
 		return false
 	}
 	s.update(w, func() {
 		w.Epoch, w.Stop = d.Epoch, nil
-		s.reserve(w, d.Admission)
-		if !cq.FairSharing {
-			return
+		r := s.reserve(w, d.Admission, d.AwaitsChecks)
+		if r.ClusterQueue.FairSharing {
+			s.ChargeEntry(&r.LocalQueue.Account, d.Admission)
 		}
-		for _, podSet := range d.Admission.PodSets {
-			for _, grant := range podSet.Grants {
-				w.Reservation.LocalQueue.Account.ChargeEntry(grant.Resource, grant.PerPod*int64(podSet.Count), s.Aging)
-			}
-		}
-	})
-	return true
-}
-
-func (s *State) evict(d *logv1.Evicted, basis uint64) bool {
-	// A change to its queues revises a workload that holds quota, so this covers both.
-	w := s.workloads[d.Uid]
-	if w == nil || w.revision > basis || d.Epoch != w.Epoch+1 {
-		return false
-	}
-	s.update(w, func() {
-		w.Epoch, w.Stop = d.Epoch, &Stop{Cause: Cause{d.Reason, d.Message}, Time: s.Time}
-		if w.Reservation != nil {
-			if w.Evictions == nil {
-				w.Evictions = map[string]int32{}
-			}
-			w.Evictions[d.Reason]++
+		if r.ClusterQueue.Tree.UsageBased {
+			s.ChargeEntry(&r.ClusterQueue.Account, d.Admission)
 		}
 	})
 	return true
@@ -78,13 +87,19 @@ func (s *State) adopt(e *logv1.Adopted) {
 	s.update(w, func() {
 		s.release(w)
 		w.Epoch, w.Stop = e.Epoch, nil
+		w.Ran, w.Timeouts = max(w.Ran, time.Duration(e.RanSeconds)*time.Second), max(w.Timeouts, e.Timeouts)
 		if e.StopReason != "" {
-			w.Stop = &Stop{Cause: Cause{e.StopReason, "It was found stopped in the cluster"}, Time: s.Time}
+			s.stop(w, e.Epoch, Cause{e.StopReason, "It was found stopped in the cluster"})
 		}
-		if e.Admission != nil {
-			s.reserve(w, e.Admission)
+		if e.Admission == nil {
+			return
+		}
+		r := s.reserve(w, e.Admission, e.AwaitsChecks)
+		if e.StartedUnix > 0 && e.StartedUnix <= s.Time.Unix() && !e.AwaitsChecks {
+			r.Started = time.Unix(e.StartedUnix, 0).UTC()
 		}
 	})
+	s.stir(w)
 }
 
 func (s *State) refuse(e *logv1.StartRefused) {
@@ -103,7 +118,7 @@ func (s *State) refuse(e *logv1.StartRefused) {
 	})
 }
 
-func (s *State) reserve(w *Workload, admission *logv1.Admission) {
+func (s *State) reserve(w *Workload, admission *logv1.Admission, awaitsChecks bool) *Reservation {
 	r := &Reservation{
 		Admission:    admission,
 		ClusterQueue: s.ensureClusterQueue(admission.ClusterQueue),
@@ -112,14 +127,18 @@ func (s *State) reserve(w *Workload, admission *logv1.Admission) {
 		Pods:         make([]int32, len(admission.PodSets)),
 		outdated:     !answers(admission, w.Fact.Demand),
 	}
+	if !awaitsChecks {
+		r.Admitted = s.Time
+	}
 	w.Reservation = r
 	r.ClusterQueue.holders.Set(w)
 	r.LocalQueue.holders.Set(w)
 	// This voids any decision that was made without knowing of the reservation.
-	r.ClusterQueue.revision = s.Sequence
+	r.ClusterQueue.revise(s.Sequence)
 	for i, podSet := range admission.PodSets {
 		s.hold(r, i, podSet.Count)
 	}
+	return r
 }
 
 // answers reports whether an admission can have been made for that demand. An adopted
@@ -129,22 +148,40 @@ func answers(admission *logv1.Admission, demand *logv1.Demand) bool {
 		slices.EqualFunc(admission.PodSets, demand.GetPodSets(), func(given *logv1.PodSetAssignment, asked *logv1.PodSet) bool { return given.Count <= asked.Count })
 }
 
-// shrink gives back the quota of pods that have run to completion.
-func (s *State) shrink(w *Workload) {
+// followRun brings a reservation up to date with the latest fact.
+func (s *State) followRun(w *Workload) {
 	r := w.Reservation
 	if r == nil {
 		return
 	}
+	s.shrink(w, r)
+	running := w.Fact.Running && w.Fact.StampEpoch == w.Epoch && !r.AwaitsChecks()
+	if running && r.Started.IsZero() && w.Stop == nil {
+		r.Started = s.Time
+	}
+	if ready := running && w.Fact.Ready; ready != r.Ready {
+		r.Ready, r.ReadyChanged = ready, s.Time
+	}
+}
+
+// shrink gives back the quota of pods that have run to completion.
+func (s *State) shrink(w *Workload, r *Reservation) {
+	needs := func(i int) int32 {
+		if podSets := w.Fact.Demand.GetPodSets(); i < len(podSets) && podSets[i].MinCount > 0 {
+			return min(w.Pods(i), r.Admission.PodSets[i].Count) // one admitted in part never grows
+		}
+		return w.Pods(i)
+	}
 	for i, held := range r.Pods {
-		r.outdated = r.outdated || w.Pods(i) > held
+		r.outdated = r.outdated || needs(i) > held
 	}
 	// After an edit, a lower count does not mean that the surplus pods have ended.
 	if r.outdated {
 		return
 	}
 	for i, held := range r.Pods {
-		if w.Pods(i) < held {
-			s.hold(r, i, w.Pods(i))
+		if needs(i) < held {
+			s.hold(r, i, needs(i))
 		}
 	}
 }
@@ -153,6 +190,12 @@ func (s *State) release(w *Workload) {
 	r := w.Reservation
 	if r == nil {
 		return
+	}
+	switch {
+	case w.Stop != nil && w.Stop.Reason == StopOutOfTime:
+		w.Ran = 0 // as in Kueue, whoever reactivates it gives it its time again
+	case !r.Started.IsZero():
+		w.Ran += s.Time.Sub(r.Started)
 	}
 	for i := range r.Pods {
 		s.hold(r, i, 0)
@@ -168,12 +211,12 @@ func (s *State) release(w *Workload) {
 func (s *State) hold(r *Reservation, podSet int, pods int32) {
 	change, grants := pods-r.Pods[podSet], r.Admission.PodSets[podSet].Grants
 	r.Pods[podSet] = pods
-	r.ClusterQueue.Usage.Add(grants, change)
-	r.LocalQueue.Usage.Add(grants, change)
-	r.LocalQueue.Account.Settle(s.Time, s.Aging)
-	for _, grant := range grants {
-		r.LocalQueue.Account.Reserve(grant.Resource, grant.PerPod*int64(change))
-	}
+	s.book(&r.ClusterQueue.Ledger, grants, change)
+	s.book(&r.LocalQueue.Ledger, grants, change)
+	s.touchQueues(r)
+}
+
+func (s *State) touchQueues(r *Reservation) {
 	r.ClusterQueue.Changed = s.Sequence
 	s.touch(r.LocalQueue)
 }

@@ -1,10 +1,12 @@
 package state
 
 import (
+	"cmp"
 	"errors"
 	"fmt"
 	"maps"
 	"slices"
+	"time"
 
 	"usher.dev/usher/libs/fairshare"
 	logv1 "usher.dev/usher/proto/usher/log/v1"
@@ -22,6 +24,7 @@ func Restore(snapshot *logv1.Snapshot) (*State, error) {
 	}
 	s.Digest, s.Time, s.arrivals = s.recent[s.Sequence%basisWindow], fromNanos(snapshot.TimeUnixNano), snapshot.Arrivals
 	s.Synced, s.Vouched, s.VouchedAt = snapshot.Synced, snapshot.Vouched, fromNanos(snapshot.VouchedUnixNano)
+	s.AllReady = snapshot.AllReady
 	s.Policy, s.Aging = snapshot.Policy, agingOf(snapshot.Policy.GetFairSharing())
 	for _, saved := range snapshot.Tombstones {
 		s.tombstones.push(tombstone{saved.Uid, edition{saved.Version, saved.Turn}, fromNanos(saved.ExpiresUnixNano)})
@@ -32,10 +35,11 @@ func Restore(snapshot *logv1.Snapshot) (*State, error) {
 	}
 	s.podDefault = s.findPodDefault()
 	for _, o := range snapshot.Objects {
-		if name := nameOf(o); name.Kind == KindClusterQueue || name.Kind == KindLocalQueue {
+		if name := nameOf(o); name.Kind == KindCohort || name.Kind == KindClusterQueue || name.Kind == KindLocalQueue {
 			s.redefine(name, nil, o)
 		}
 	}
+	s.replant()
 	for _, saved := range snapshot.Workloads {
 		s.restoreWorkload(saved)
 	}
@@ -43,10 +47,16 @@ func Restore(snapshot *logv1.Snapshot) (*State, error) {
 	// These come last, because deriving the rest has marked every queue as changed.
 	for _, saved := range snapshot.ClusterQueues {
 		cq := s.ensureClusterQueue(saved.Name)
-		cq.revision, cq.Changed = saved.Revision, saved.Changed
+		cq.revision, cq.Changed, cq.stirred = saved.Revision, saved.Changed, saved.Stirred
+		restoreAccount(&cq.Account, saved.Account)
+	}
+	for _, tree := range s.trees {
+		tree.revision = slices.MaxFunc(tree.Queues, func(a, b *ClusterQueue) int { return cmp.Compare(a.revision, b.revision) }).revision
 	}
 	for _, saved := range snapshot.LocalQueues {
-		s.ensureLocalQueue(saved.Namespace, saved.Name).restore(saved)
+		lq := s.ensureLocalQueue(saved.Namespace, saved.Name)
+		lq.revision, lq.Changed, lq.inherited = saved.Revision, saved.Changed, saved.Inherited
+		restoreAccount(&lq.Account, saved.Account)
 	}
 	s.effects = Effects{}
 	return s, nil
@@ -56,32 +66,36 @@ func (s *State) restoreWorkload(saved *logv1.WorkloadState) {
 	w := &Workload{
 		Object: saved.Object, Fact: saved.Object.GetWorkload(), Gone: saved.Gone, Epoch: saved.Epoch, arrival: saved.Arrival,
 		Class: Name{Kind: Kind(saved.ClassKind), Name: saved.ClassName}, ClassPriority: saved.ClassPriority, Evictions: maps.Clone(saved.Evictions),
+		Claim: saved.Claim, Claimed: saved.Claimed, Ran: time.Duration(saved.RanNanos), Timeouts: saved.Timeouts,
 	}
 	s.objects[w.Object.Uid], s.workloads[w.Object.Uid] = w.Object, w
 	if stop := saved.Stop; stop != nil {
-		w.Stop = &Stop{Cause: Cause{stop.Reason, stop.Message}, Time: fromNanos(stop.TimeUnixNano), Done: stop.Done}
+		w.Stop = &Stop{
+			Cause: Cause{stop.Reason, stop.Message}, Time: fromNanos(stop.TimeUnixNano), Done: stop.Done,
+			RequeueAt: fromNanos(stop.RequeueUnixNano), Deactivating: stop.Deactivating, PreemptionReason: stop.PreemptionReason, Preemptor: stop.Preemptor,
+		}
 	}
 	if r := saved.Refusal; r != nil {
 		w.Refusal = &Refusal{Message: r.Message, Count: int(r.Count), RetryAt: fromNanos(r.RetryUnixNano)}
 	}
-	if r := saved.Reservation; r != nil {
-		s.reserve(w, r.Admission)
-		w.Reservation.Since, w.Reservation.outdated = fromNanos(r.SinceUnixNano), r.Outdated
-		for i, pods := range r.Pods {
-			s.hold(w.Reservation, i, pods)
+	if held := saved.Reservation; held != nil {
+		r := s.reserve(w, held.Admission, false)
+		r.Since, r.outdated, r.Admitted, r.Updates = fromNanos(held.SinceUnixNano), held.Outdated, fromNanos(held.AdmittedUnixNano), held.Updates
+		r.Started, r.Ready, r.ReadyChanged = fromNanos(held.StartedUnixNano), held.Ready, fromNanos(held.ReadyChangedUnixNano)
+		for i, pods := range held.Pods {
+			s.hold(r, i, pods)
 		}
 	}
 	s.update(w, func() {})
 	w.revision = saved.Revision
 }
 
-func (lq *LocalQueue) restore(saved *logv1.LocalQueueState) {
-	var entries []fairshare.Entry
-	for _, e := range saved.Account {
-		entries = append(entries, fairshare.Entry{Resource: e.Resource, Reserved: e.Reserved, Consumed: e.Consumed})
+func restoreAccount(account *fairshare.Account, saved *logv1.Account) {
+	consumed := map[string]float64{}
+	for _, e := range saved.GetEntries() {
+		consumed[e.Resource] = e.Consumed
 	}
-	lq.Account = fairshare.AccountOf(fromNanos(saved.SettledUnixNano), entries)
-	lq.revision, lq.Changed, lq.inherited = saved.Revision, saved.Changed, saved.Inherited
+	account.Restore(fromNanos(saved.GetSettledUnixNano()), consumed)
 }
 
 // checkSnapshot finds whatever would stop Restore half way.

@@ -8,6 +8,7 @@ import (
 	"strings"
 	"time"
 
+	"usher.dev/usher/libs/fairshare"
 	logv1 "usher.dev/usher/proto/usher/log/v1"
 )
 
@@ -19,7 +20,7 @@ const SnapshotFormat = 1
 func (s *State) Snapshot() *logv1.Snapshot {
 	snapshot := &logv1.Snapshot{
 		Format: SnapshotFormat, Sequence: s.Sequence, TimeUnixNano: toNanos(s.Time), Policy: s.Policy, Arrivals: s.arrivals,
-		Synced: s.Synced, Vouched: s.Vouched, VouchedUnixNano: toNanos(s.VouchedAt),
+		Synced: s.Synced, Vouched: s.Vouched, VouchedUnixNano: toNanos(s.VouchedAt), AllReady: s.AllReady,
 	}
 	for _, digest := range s.recent {
 		snapshot.Digests = append(snapshot.Digests, bytes.Clone(digest[:]))
@@ -31,10 +32,14 @@ func (s *State) Snapshot() *logv1.Snapshot {
 		})
 	}
 	for cq := range values(&s.clusterQueues) {
-		snapshot.ClusterQueues = append(snapshot.ClusterQueues, &logv1.ClusterQueueState{Name: cq.Name, Revision: cq.revision, Changed: cq.Changed})
+		snapshot.ClusterQueues = append(snapshot.ClusterQueues, &logv1.ClusterQueueState{
+			Name: cq.Name, Revision: cq.revision, Changed: cq.Changed, Stirred: cq.stirred, Account: saveAccount(&cq.Account),
+		})
 	}
 	for lq := range s.LocalQueues() {
-		snapshot.LocalQueues = append(snapshot.LocalQueues, lq.save())
+		snapshot.LocalQueues = append(snapshot.LocalQueues, &logv1.LocalQueueState{
+			Namespace: lq.Namespace, Name: lq.Name, Revision: lq.revision, Changed: lq.Changed, Inherited: lq.inherited, Account: saveAccount(&lq.Account),
+		})
 	}
 	for _, w := range s.workloads {
 		snapshot.Workloads = append(snapshot.Workloads, w.save())
@@ -43,13 +48,10 @@ func (s *State) Snapshot() *logv1.Snapshot {
 	return snapshot
 }
 
-func (lq *LocalQueue) save() *logv1.LocalQueueState {
-	settled, entries := lq.Account.Contents()
-	saved := &logv1.LocalQueueState{
-		Namespace: lq.Namespace, Name: lq.Name, Revision: lq.revision, Changed: lq.Changed, Inherited: lq.inherited, SettledUnixNano: toNanos(settled),
-	}
-	for _, e := range entries {
-		saved.Account = append(saved.Account, &logv1.AccountEntry{Resource: e.Resource, Reserved: e.Reserved, Consumed: e.Consumed})
+func saveAccount(account *fairshare.Account) *logv1.Account {
+	saved := &logv1.Account{SettledUnixNano: toNanos(account.Settled())}
+	for resource, consumed := range account.Consumed() {
+		saved.Entries = append(saved.Entries, &logv1.AccountEntry{Resource: resource, Consumed: consumed})
 	}
 	return saved
 }
@@ -58,12 +60,19 @@ func (w *Workload) save() *logv1.WorkloadState {
 	saved := &logv1.WorkloadState{
 		Object: w.Object, Arrival: w.arrival, Revision: w.revision, Epoch: w.Epoch, Gone: w.Gone,
 		ClassKind: string(w.Class.Kind), ClassName: w.Class.Name, ClassPriority: w.ClassPriority, Evictions: maps.Clone(w.Evictions),
+		Claim: w.Claim, Claimed: w.Claimed, RanNanos: int64(w.Ran), Timeouts: w.Timeouts,
 	}
 	if r := w.Reservation; r != nil {
-		saved.Reservation = &logv1.ReservationState{Admission: r.Admission, SinceUnixNano: toNanos(r.Since), Pods: slices.Clone(r.Pods), Outdated: r.outdated}
+		saved.Reservation = &logv1.ReservationState{
+			Admission: r.Admission, SinceUnixNano: toNanos(r.Since), Pods: slices.Clone(r.Pods), Outdated: r.outdated,
+			AdmittedUnixNano: toNanos(r.Admitted), Updates: r.Updates, StartedUnixNano: toNanos(r.Started), Ready: r.Ready, ReadyChangedUnixNano: toNanos(r.ReadyChanged),
+		}
 	}
 	if stop := w.Stop; stop != nil {
-		saved.Stop = &logv1.StopState{Reason: stop.Reason, Message: stop.Message, TimeUnixNano: toNanos(stop.Time), Done: stop.Done}
+		saved.Stop = &logv1.StopState{
+			Reason: stop.Reason, Message: stop.Message, TimeUnixNano: toNanos(stop.Time), Done: stop.Done,
+			RequeueUnixNano: toNanos(stop.RequeueAt), Deactivating: stop.Deactivating, PreemptionReason: stop.PreemptionReason, Preemptor: stop.Preemptor,
+		}
 	}
 	if r := w.Refusal; r != nil {
 		saved.Refusal = &logv1.RefusalState{Message: r.Message, Count: int64(r.Count), RetryUnixNano: toNanos(r.RetryAt)}

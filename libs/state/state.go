@@ -13,6 +13,7 @@
 //     that last changed it. A decision based on an earlier sequence is void.
 //   - An evicted workload keeps its quota until a fact shows the stop's epoch and
 //     no pods. A deleted one keeps it until its pods are gone.
+//   - A deadline passes only on a heartbeat, so an outage evicts nobody.
 //   - A restored snapshot is the state that it was taken of. Whatever the fold
 //     remembers must be in the snapshot, or be derived from what is.
 //
@@ -42,6 +43,8 @@ type State struct {
 	// that record's log time: the log was then known to match the cluster.
 	Vouched   uint64
 	VouchedAt time.Time
+	// AllReady is the last record that left no admitted workload with unready pods.
+	AllReady uint64
 	// Policy is that of admission's latest term, or nil before the first.
 	Policy *logv1.Policy
 	// Aging is Policy's fair sharing. Usage is kept even while that is off, with
@@ -60,8 +63,15 @@ type State struct {
 	arrivals      uint64
 	podDefault    string // the PriorityClass of pods that name none
 
+	trees    []*Tree
+	cohorts  map[string]cohortPlace
+	uprooted bool // the trees are out of date; never so between records
+
 	unjustified *workloadSet // those that must be stopped, by arrival
-	backingOff  *workloadSet // those whose start was refused, by the time to retry
+	checked     *workloadSet // those whose checks let them start, by arrival
+	unready     *workloadSet // those admitted whose pods are not ready, by arrival
+	claimants   *workloadSet // those that have a Claim, oldest first
+	timed       *workloadSet // those that have a deadline, earliest first
 
 	effects Effects // of the record being applied
 }
@@ -80,7 +90,10 @@ func After(sequence uint64) *State {
 		tombstones:  tombstones{byUID: map[string]tombstone{}},
 		workloads:   map[string]*Workload{},
 		unjustified: newWorkloadSet(arrivedBefore),
-		backingOff:  newWorkloadSet(retriesBefore),
+		checked:     newWorkloadSet(arrivedBefore),
+		unready:     newWorkloadSet(arrivedBefore),
+		claimants:   newWorkloadSet(claimedBefore),
+		timed:       newWorkloadSet(dueBefore),
 	}
 }
 
@@ -103,6 +116,26 @@ func (s *State) Workload(uid string) *Workload { return s.workloads[uid] }
 
 // Unjustified yields, by arrival, the workloads that have a StopCause.
 func (s *State) Unjustified() iter.Seq[*Workload] { return s.unjustified.Scan }
+
+// Checked yields, by arrival, the workloads that await checks which are all ready.
+func (s *State) Checked() iter.Seq[*Workload] { return s.checked.Scan }
+
+// Claimants yields the workloads that have a Claim, the oldest claim first.
+func (s *State) Claimants() iter.Seq[*Workload] { return s.claimants.Scan }
+
+// Blocker returns an admitted workload whose unready pods hold up every admission, or nil.
+func (s *State) Blocker() *Workload {
+	if !s.Policy.GetPodsReady().GetBlockAdmission() {
+		return nil
+	}
+	w, _ := s.unready.Min()
+	return w
+}
+
+// AdmissionCheck returns the check of that name, or nil.
+func (s *State) AdmissionCheck(name string) *logv1.AdmissionCheck {
+	return s.named[Name{Kind: KindAdmissionCheck, Name: name}].GetAdmissionCheck()
+}
 
 // Flavor returns the ResourceFlavor of that name, or nil.
 func (s *State) Flavor(name string) *logv1.Flavor {

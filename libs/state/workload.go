@@ -12,17 +12,6 @@ import (
 	logv1 "usher.dev/usher/proto/usher/log/v1"
 )
 
-// Reasons for a stop. The first three are Kueue's.
-const (
-	StopDeactivated     = "Deactivated"
-	StopClusterQueue    = "ClusterQueueStopped"
-	StopLocalQueue      = "LocalQueueStopped"
-	StopWorkloadDeleted = "WorkloadDeleted"
-	StopSpecChanged     = "SpecChanged"
-	StopSuspended       = "Suspended"
-	StopNotAdmitted     = "NotAdmitted"
-)
-
 // Kueue's reasons for having no quota.
 const (
 	ReasonPending      = "Pending"
@@ -43,6 +32,10 @@ type Workload struct {
 	// Class is the priority class that it resolved to, if any.
 	Class Name
 
+	// QueuedUnix is the time that it is ordered by: its creation, or an eviction that
+	// sent it to the back.
+	QueuedUnix int64
+
 	// Epoch counts the starts and stops decided. The object's stamp follows it.
 	Epoch       uint64
 	Reservation *Reservation
@@ -52,6 +45,15 @@ type Workload struct {
 	Evictions map[string]int32
 	// Refusal is set from a refused start until one succeeds or its demand changes.
 	Refusal *Refusal
+	// Ran is how long its past runs took.
+	Ran time.Duration
+	// Timeouts counts the evictions for pods that were not ready, since it was last inactive.
+	Timeouts int32
+
+	// Claim is what is held for it while its victims stop. It has one only in line.
+	Claim *logv1.Admission
+	// Claimed is the sequence of its latest preemption of others.
+	Claimed uint64
 
 	// Held is why it stays out of line although it has no quota, or nil.
 	Held *Cause
@@ -60,16 +62,9 @@ type Workload struct {
 
 	arrival  uint64
 	revision uint64
+	deadline time.Time
 	line     *LocalQueue // with shape, set while it waits
 	shape    *Shape
-}
-
-// Stop is a decided eviction.
-type Stop struct {
-	Cause
-	Time time.Time
-	// Done says that a fact has shown the stop's epoch and no pods.
-	Done bool
 }
 
 // Refusal is the API server's answer to the last start.
@@ -84,6 +79,14 @@ func (w *Workload) Waiting() bool { return w.line != nil }
 
 // Stopping reports whether a stop has been decided and is not yet complete.
 func (w *Workload) Stopping() bool { return w.Stop != nil && !w.Stop.Done }
+
+// Leaving reports whether it holds quota that it is about to give back.
+func (w *Workload) Leaving() bool {
+	return w.Reservation != nil && (w.Stop != nil || w.StopCause != nil)
+}
+
+// Queue returns the LocalQueue in whose line it waits, or nil.
+func (w *Workload) Queue() *LocalQueue { return w.line }
 
 // Standalone reports whether it is a Workload object rather than a job.
 func (w *Workload) Standalone() bool { return w.Fact.Framework == "" }
@@ -100,20 +103,28 @@ func (w *Workload) Pods(i int) int32 {
 	return max(0, podSets[i].Count-w.Fact.Reclaimable[i])
 }
 
+// Requests returns what one pod of its ith pod set counts against quota.
+func (w *Workload) Requests(i int) []*logv1.Request {
+	if i < len(w.Fact.Charges) {
+		return w.Fact.Charges[i].Requests
+	}
+	return w.Fact.Demand.PodSets[i].Requests
+}
+
 // Precedes is the base order: higher priority, then older. Kubernetes keeps
 // creation times to the second, so arrival in the log breaks the ties.
 func Precedes(a, b *Workload) bool {
 	return cmp.Or(
 		cmp.Compare(b.Priority, a.Priority),
-		cmp.Compare(a.Fact.CreatedUnix, b.Fact.CreatedUnix),
+		cmp.Compare(a.QueuedUnix, b.QueuedUnix),
 		cmp.Compare(a.arrival, b.arrival),
 	) < 0
 }
 
 func arrivedBefore(a, b *Workload) bool { return a.arrival < b.arrival }
 
-func retriesBefore(a, b *Workload) bool {
-	return cmp.Or(a.Refusal.RetryAt.Compare(b.Refusal.RetryAt), cmp.Compare(a.arrival, b.arrival)) < 0
+func claimedBefore(a, b *Workload) bool {
+	return cmp.Or(cmp.Compare(a.Claimed, b.Claimed), cmp.Compare(a.arrival, b.arrival)) < 0
 }
 
 type workloadSet = btree.BTreeG[*Workload]
@@ -128,42 +139,80 @@ func (s *State) update(w *Workload, change func()) {
 	s.unindex(w)
 	change()
 
-	fact, edit := w.Fact, s.editOf(w)
-	if w.Stopping() && fact.StampEpoch >= w.Epoch && !fact.Running && !fact.Draining {
-		w.Stop.Done = true
-	}
-	if fact.Finished != nil || w.Stop != nil && w.Stop.Done {
+	edit := s.editOf(w)
+	s.followStop(w, edit)
+	if w.Fact.Finished != nil || w.Stop != nil && w.Stop.Done {
 		s.release(w)
 	}
-	s.shrink(w)
+	s.followRun(w)
 	unresolved := s.resolvePriority(w, edit)
+	w.QueuedUnix = s.queuedUnix(w)
 
 	w.Held, w.StopCause = nil, nil
-	if fact.Finished != nil || w.Gone {
-		return
+	if w.Fact.Finished == nil && !w.Gone {
+		s.index(w, edit, unresolved)
 	}
-	if w.StopCause = s.whyStop(w, edit); w.StopCause != nil {
+	if w.Leaving() {
+		w.Reservation.ClusterQueue.leaving.Set(w)
+	}
+	if !w.Waiting() {
+		w.Claim = nil
+	} else if w.Claim != nil {
+		s.claimants.Set(w)
+	}
+}
+
+func (s *State) index(w *Workload, edit *logv1.WorkloadEdit, unresolved *Cause) {
+	verdicts := s.Verdicts(w)
+	if w.StopCause = s.whyStop(w, edit, verdicts); w.StopCause != nil {
 		s.unjustified.Set(w)
 	}
-	if w.Reservation != nil {
-		return
-	}
-	if w.Refusal != nil && w.Refusal.RetryAt.After(s.Time) {
-		s.backingOff.Set(w)
-	}
-	if w.Held = cmp.Or(s.whyHeld(w, edit), unresolved); w.Held == nil {
-		s.enqueue(w)
+	s.schedule(w)
+	switch r := w.Reservation; {
+	case r == nil:
+		if w.Held = cmp.Or(s.whyHeld(w, edit), unresolved); w.Held == nil {
+			s.enqueue(w)
+		}
+	case w.Leaving():
+	case r.AwaitsChecks():
+		if allReady(verdicts) {
+			s.checked.Set(w)
+		}
+	case !r.Ready:
+		s.unready.Set(w)
 	}
 }
 
 func (s *State) unindex(w *Workload) {
 	s.dequeue(w)
-	s.unjustified.Delete(w)
-	if w.Refusal != nil {
-		s.backingOff.Delete(w)
+	for _, set := range []*workloadSet{s.unjustified, s.checked, s.unready, s.claimants, s.timed} {
+		set.Delete(w)
 	}
-	w.revision = s.Sequence
+	if w.Reservation != nil {
+		w.Reservation.ClusterQueue.leaving.Delete(w)
+	}
+	w.revision, w.deadline = s.Sequence, time.Time{}
 	s.effects.Workloads = append(s.effects.Workloads, w)
+}
+
+func (s *State) queuedUnix(w *Workload) int64 {
+	if stop := w.Stop; stop != nil && (stop.Reason == StopCheckRetry || stop.Reason == StopNotReady && !s.Policy.GetPodsReady().GetRequeueByCreation()) {
+		return stop.Time.Unix()
+	}
+	return w.Fact.CreatedUnix
+}
+
+// stir notes that something outside Usher has changed what w's tree has to decide.
+func (s *State) stir(w *Workload) {
+	var cq *ClusterQueue
+	if w.Reservation != nil {
+		cq = w.Reservation.ClusterQueue
+	} else if w.line != nil {
+		cq = w.line.ClusterQueue
+	}
+	if cq != nil {
+		cq.stirred, cq.Changed = s.Sequence, s.Sequence
+	}
 }
 
 // updateAll looks at every workload, so it is for rare changes only.
@@ -189,25 +238,32 @@ func (s *State) reviewHolders(l *Ledger) {
 
 func (s *State) observeWorkload(o *logv1.Object) {
 	fact := o.GetWorkload()
-	w := s.workloads[o.Uid]
-	if w == nil {
+	w, known := s.workloads[o.Uid]
+	if !known {
 		s.arrivals++
 		w = &Workload{Object: o, Fact: fact, arrival: s.arrivals}
 		s.workloads[o.Uid] = w
 	}
+	if fact.Finished != nil {
+		s.stir(w)
+	}
+	changed := !proto.Equal(w.Fact.Demand, fact.Demand)
 	s.update(w, func() {
-		changed := !proto.Equal(w.Fact.Demand, fact.Demand)
 		if changed && w.Reservation != nil {
 			w.Reservation.outdated = true
 		}
 		if changed || fact.Running {
-			w.Refusal = nil
+			w.Refusal, w.Claim = nil, nil
 		}
 		w.Object, w.Fact = o, fact
 	})
+	if !known || changed {
+		s.stir(w)
+	}
 }
 
 func (s *State) removeWorkload(w *Workload) {
+	s.stir(w)
 	s.unindex(w)
 	s.release(w)
 	delete(s.workloads, w.Object.Uid)
@@ -222,37 +278,9 @@ func (s *State) editOf(w *Workload) *logv1.WorkloadEdit {
 	return edit
 }
 
-// resolvePriority returns a cause if w names a class that it has never found. A
-// class that is deleted later leaves its value behind, as it does in a Pod.
-func (s *State) resolvePriority(w *Workload, edit *logv1.WorkloadEdit) (unresolved *Cause) {
-	var class Name
-	switch p := w.Fact.Priority.(type) {
-	case *logv1.Workload_WorkloadPriorityClass:
-		class = Name{Kind: KindWorkloadPriorityClass, Name: p.WorkloadPriorityClass}
-	case *logv1.Workload_PodPriorityClass:
-		class = Name{Kind: KindPodPriorityClass, Name: p.PodPriorityClass}
-	case nil:
-		class = Name{Kind: KindPodPriorityClass, Name: s.podDefault}
-	}
-	switch o := s.named[class]; {
-	case class.Name == "":
-		w.Class, w.ClassPriority = Name{}, w.Fact.GetPriorityValue()
-	case o != nil:
-		w.Class, w.ClassPriority = class, cmp.Or(o.GetWorkloadPriorityClass(), o.GetPodPriorityClass()).Value
-	case class != w.Class:
-		w.Class, w.ClassPriority = Name{}, 0
-		unresolved = &Cause{ReasonInadmissible, fmt.Sprintf("%s %s does not exist", class.Kind, class.Name)}
-	}
-	w.Priority = w.ClassPriority
-	if edit != nil && edit.Priority != nil {
-		w.Priority = *edit.Priority
-	}
-	return unresolved
-}
-
 func (s *State) whyHeld(w *Workload, edit *logv1.WorkloadEdit) *Cause {
 	switch fact := w.Fact; {
-	case fact.Inactive || edit.GetInactive():
+	case w.inactive(edit):
 		return &Cause{ReasonPending, "The workload is deactivated"}
 	case edit.GetDeleting():
 		return &Cause{ReasonPending, "The Workload is being deleted"}
@@ -262,33 +290,11 @@ func (s *State) whyHeld(w *Workload, edit *logv1.WorkloadEdit) *Cause {
 		return &Cause{fact.Blocked.Reason, fact.Blocked.Message}
 	case fact.WantsTopology && !s.Policy.GetTopologyOnQuotaAlone():
 		return &Cause{ReasonInadmissible, "Topology-aware placement is not supported (see --topology-on-quota-alone)"}
-	case w.Refusal != nil && w.Refusal.RetryAt.After(s.Time):
+	case w.requeueAt().After(s.VouchedAt):
+		return &Cause{ReasonPending, fmt.Sprintf("%s. It goes back in line at %s", w.Stop.Message, w.Stop.RequeueAt.Format(time.RFC3339))}
+	case w.retryAt().After(s.VouchedAt):
 		return &Cause{"FailedToStart", fmt.Sprintf("The API server refused the start, which will be tried again after %s: %s",
 			w.Refusal.RetryAt.Format(time.RFC3339), w.Refusal.Message)}
-	}
-	return nil
-}
-
-func (s *State) whyStop(w *Workload, edit *logv1.WorkloadEdit) *Cause {
-	const drain = logv1.StopPolicy_STOP_POLICY_HOLD_AND_DRAIN
-	switch fact, r := w.Fact, w.Reservation; {
-	case w.Stopping(), r == nil && !fact.Running:
-		return nil
-	case r == nil:
-		return &Cause{StopNotAdmitted, "It was running without an admission"}
-	case fact.Inactive || edit.GetInactive():
-		return &Cause{StopDeactivated, "The workload is deactivated"}
-	case edit.GetDeleting():
-		return &Cause{StopWorkloadDeleted, "Its Workload was deleted"}
-	case r.ClusterQueue.Spec.GetStopPolicy() == drain:
-		return &Cause{StopClusterQueue, "The ClusterQueue is stopped"}
-	case r.LocalQueue.Spec.GetStopPolicy() == drain:
-		return &Cause{StopLocalQueue, "The LocalQueue is stopped"}
-	case r.outdated:
-		return &Cause{StopSpecChanged, "Its queue or pods changed after it was admitted"}
-	case !w.Standalone() && !fact.Running && fact.StampEpoch == w.Epoch:
-		// While suspended its template can be edited, so it must be admitted afresh.
-		return &Cause{StopSuspended, "It was suspended after it was started"}
 	}
 	return nil
 }

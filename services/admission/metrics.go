@@ -9,19 +9,21 @@ import (
 
 	"usher.dev/usher/libs/eventlog"
 	"usher.dev/usher/libs/state"
+	logv1 "usher.dev/usher/proto/usher/log/v1"
 )
 
 // metrics have Kueue's names and labels. Every replica reports the gauges, and
 // only a leader counts, so that a sum over replicas counts each decision once.
 type metrics struct {
-	admitted, evicted metric.Int64Counter
+	admitted, evicted, preempted metric.Int64Counter
 }
 
 func newMetrics(meter metric.Meter, log *eventlog.Log) (*metrics, error) {
 	admitted, err1 := meter.Int64Counter("kueue_admitted_workloads_total", metric.WithDescription("Admissions."))
 	evicted, err2 := meter.Int64Counter("kueue_evicted_workloads_total", metric.WithDescription("Evictions."))
+	preempted, err7 := meter.Int64Counter("kueue_preempted_workloads_total", metric.WithDescription("Evictions that made room for another workload."))
 	pending, err3 := meter.Int64ObservableGauge("kueue_pending_workloads", metric.WithDescription("Workloads in line."))
-	running, err4 := meter.Int64ObservableGauge("kueue_admitted_active_workloads", metric.WithDescription("Workloads that hold quota."))
+	running, err4 := meter.Int64ObservableGauge("kueue_admitted_active_workloads", metric.WithDescription("Workloads that hold quota and await no check."))
 	score, err5 := meter.Float64ObservableGauge("kueue_local_queue_admission_fair_sharing_usage",
 		metric.WithDescription("The LocalQueue's score. The lowest goes first."))
 
@@ -29,7 +31,8 @@ func newMetrics(meter metric.Meter, log *eventlog.Log) (*metrics, error) {
 		queue := attribute.String("cluster_queue", cq.Name)
 		// Whatever is still in line after a pass was tried and found not to fit.
 		o.ObserveInt64(pending, int64(cq.Pending()), metric.WithAttributes(queue, attribute.String("status", "inadmissible")))
-		o.ObserveInt64(running, int64(cq.Reserving()), metric.WithAttributes(queue))
+		admitted, _ := cq.Admitted()
+		o.ObserveInt64(running, int64(admitted), metric.WithAttributes(queue))
 		if !cq.FairSharing {
 			return
 		}
@@ -47,16 +50,34 @@ func newMetrics(meter metric.Meter, log *eventlog.Log) (*metrics, error) {
 		})
 		return nil
 	}, pending, running, score)
-	return &metrics{admitted, evicted}, errors.Join(err1, err2, err3, err4, err5, err6)
+	return &metrics{admitted, evicted, preempted}, errors.Join(err1, err2, err3, err4, err5, err6, err7)
 }
 
 func (m *metrics) count(ctx context.Context, s *state.State, effects state.Effects) {
 	for _, decision := range effects.Decisions {
-		if d := decision.GetAdmitted(); d != nil {
-			m.admitted.Add(ctx, 1, labels(s.Workload(d.Uid)))
-		} else if d := decision.GetEvicted(); s.Workload(d.Uid).Reservation != nil {
-			m.evicted.Add(ctx, 1, labels(s.Workload(d.Uid), attribute.String("reason", d.Reason)))
+		switch d := decision.Kind.(type) {
+		case *logv1.Event_Admitted:
+			if !d.Admitted.AwaitsChecks {
+				m.admitted.Add(ctx, 1, labels(s.Workload(d.Admitted.Uid)))
+			}
+		case *logv1.Event_Cleared:
+			m.admitted.Add(ctx, 1, labels(s.Workload(d.Cleared.Uid)))
+		case *logv1.Event_Evicted:
+			m.countEviction(ctx, s.Workload(d.Evicted.Uid))
+		case *logv1.Event_Preempted:
+			for _, victim := range d.Preempted.Victims {
+				m.countEviction(ctx, s.Workload(victim.Uid))
+				m.preempted.Add(ctx, 1, metric.WithAttributes(
+					attribute.String("preempting_cluster_queue", d.Preempted.Claim.ClusterQueue), attribute.String("reason", victim.Reason)))
+			}
 		}
+	}
+}
+
+func (m *metrics) countEviction(ctx context.Context, w *state.Workload) {
+	if w.Reservation != nil {
+		reason, cause := state.SplitStopReason(w.Stop.Reason)
+		m.evicted.Add(ctx, 1, labels(w, attribute.String("reason", reason), attribute.String("underlying_cause", cause)))
 	}
 }
 

@@ -70,14 +70,9 @@ func describeClusterQueue(cq *kueue.ClusterQueue) *logv1.Object {
 		Deleting:          cq.DeletionTimestamp != nil,
 		Cohort:            string(spec.CohortName),
 	}
-	if p := spec.Preemption; p != nil {
-		for _, policy := range []kueue.PreemptionPolicy{p.WithinClusterQueue, p.ReclaimWithinCohort} {
-			fact.Preempts = fact.Preempts || policy != "" && policy != kueue.PreemptionPolicyNever
-		}
-	}
 	if spec.AdmissionChecksStrategy != nil {
 		for _, check := range spec.AdmissionChecksStrategy.AdmissionChecks {
-			fact.AdmissionChecks = append(fact.AdmissionChecks, string(check.Name))
+			fact.AdmissionChecks = append(fact.AdmissionChecks, &logv1.CheckRule{Name: string(check.Name)})
 		}
 	}
 	var err error

@@ -21,8 +21,8 @@ const (
 	_ = protoimpl.EnforceVersion(protoimpl.MaxVersion - 20)
 )
 
-// Admitted reserves quota for a workload and starts it. Like Evicted, it is void
-// if the workload or its queues were revised after the record's basis.
+// Admitted reserves quota for a workload and, unless it awaits checks, starts it. Like
+// every decision, it is void if its workloads or queues were revised after the record's basis.
 type Admitted struct {
 	state     protoimpl.MessageState `protogen:"open.v1"`
 	Uid       string                 `protobuf:"bytes,1,opt,name=uid,proto3" json:"uid,omitempty"`
@@ -31,7 +31,11 @@ type Admitted struct {
 	// The priority that it was ordered by.
 	Priority int32 `protobuf:"varint,4,opt,name=priority,proto3" json:"priority,omitempty"`
 	// Its LocalQueue's score before the entry penalty. Unset without fair sharing.
-	Score         *float64 `protobuf:"fixed64,5,opt,name=score,proto3,oneof" json:"score,omitempty"`
+	Score *float64 `protobuf:"fixed64,5,opt,name=score,proto3,oneof" json:"score,omitempty"`
+	// It starts only once it is Cleared.
+	AwaitsChecks bool `protobuf:"varint,6,opt,name=awaits_checks,json=awaitsChecks,proto3" json:"awaits_checks,omitempty"`
+	// Its ClusterQueue's share or usage score, if its cohort tree is ordered by one.
+	CohortScore   *float64 `protobuf:"fixed64,7,opt,name=cohort_score,json=cohortScore,proto3,oneof" json:"cohort_score,omitempty"`
 	unknownFields protoimpl.UnknownFields
 	sizeCache     protoimpl.SizeCache
 }
@@ -101,6 +105,207 @@ func (x *Admitted) GetScore() float64 {
 	return 0
 }
 
+func (x *Admitted) GetAwaitsChecks() bool {
+	if x != nil {
+		return x.AwaitsChecks
+	}
+	return false
+}
+
+func (x *Admitted) GetCohortScore() float64 {
+	if x != nil && x.CohortScore != nil {
+		return *x.CohortScore
+	}
+	return 0
+}
+
+// Cleared starts a workload whose admission checks are all ready.
+type Cleared struct {
+	state protoimpl.MessageState `protogen:"open.v1"`
+	Uid   string                 `protobuf:"bytes,1,opt,name=uid,proto3" json:"uid,omitempty"`
+	// That of its reservation.
+	Epoch         uint64          `protobuf:"varint,2,opt,name=epoch,proto3" json:"epoch,omitempty"`
+	Updates       []*PodSetUpdate `protobuf:"bytes,3,rep,name=updates,proto3" json:"updates,omitempty"`
+	unknownFields protoimpl.UnknownFields
+	sizeCache     protoimpl.SizeCache
+}
+
+func (x *Cleared) Reset() {
+	*x = Cleared{}
+	mi := &file_usher_log_v1_decision_proto_msgTypes[1]
+	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+	ms.StoreMessageInfo(mi)
+}
+
+func (x *Cleared) String() string {
+	return protoimpl.X.MessageStringOf(x)
+}
+
+func (*Cleared) ProtoMessage() {}
+
+func (x *Cleared) ProtoReflect() protoreflect.Message {
+	mi := &file_usher_log_v1_decision_proto_msgTypes[1]
+	if x != nil {
+		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+		if ms.LoadMessageInfo() == nil {
+			ms.StoreMessageInfo(mi)
+		}
+		return ms
+	}
+	return mi.MessageOf(x)
+}
+
+// Deprecated: Use Cleared.ProtoReflect.Descriptor instead.
+func (*Cleared) Descriptor() ([]byte, []int) {
+	return file_usher_log_v1_decision_proto_rawDescGZIP(), []int{1}
+}
+
+func (x *Cleared) GetUid() string {
+	if x != nil {
+		return x.Uid
+	}
+	return ""
+}
+
+func (x *Cleared) GetEpoch() uint64 {
+	if x != nil {
+		return x.Epoch
+	}
+	return 0
+}
+
+func (x *Cleared) GetUpdates() []*PodSetUpdate {
+	if x != nil {
+		return x.Updates
+	}
+	return nil
+}
+
+// Preempted stops the victims, and holds what they free for one waiting workload.
+// It takes effect whole or not at all.
+type Preempted struct {
+	state protoimpl.MessageState `protogen:"open.v1"`
+	// The preemptor's.
+	Uid string `protobuf:"bytes,1,opt,name=uid,proto3" json:"uid,omitempty"`
+	// What it is to be given.
+	Claim         *Admission `protobuf:"bytes,2,opt,name=claim,proto3" json:"claim,omitempty"`
+	Victims       []*Victim  `protobuf:"bytes,3,rep,name=victims,proto3" json:"victims,omitempty"`
+	unknownFields protoimpl.UnknownFields
+	sizeCache     protoimpl.SizeCache
+}
+
+func (x *Preempted) Reset() {
+	*x = Preempted{}
+	mi := &file_usher_log_v1_decision_proto_msgTypes[2]
+	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+	ms.StoreMessageInfo(mi)
+}
+
+func (x *Preempted) String() string {
+	return protoimpl.X.MessageStringOf(x)
+}
+
+func (*Preempted) ProtoMessage() {}
+
+func (x *Preempted) ProtoReflect() protoreflect.Message {
+	mi := &file_usher_log_v1_decision_proto_msgTypes[2]
+	if x != nil {
+		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+		if ms.LoadMessageInfo() == nil {
+			ms.StoreMessageInfo(mi)
+		}
+		return ms
+	}
+	return mi.MessageOf(x)
+}
+
+// Deprecated: Use Preempted.ProtoReflect.Descriptor instead.
+func (*Preempted) Descriptor() ([]byte, []int) {
+	return file_usher_log_v1_decision_proto_rawDescGZIP(), []int{2}
+}
+
+func (x *Preempted) GetUid() string {
+	if x != nil {
+		return x.Uid
+	}
+	return ""
+}
+
+func (x *Preempted) GetClaim() *Admission {
+	if x != nil {
+		return x.Claim
+	}
+	return nil
+}
+
+func (x *Preempted) GetVictims() []*Victim {
+	if x != nil {
+		return x.Victims
+	}
+	return nil
+}
+
+type Victim struct {
+	state protoimpl.MessageState `protogen:"open.v1"`
+	Uid   string                 `protobuf:"bytes,1,opt,name=uid,proto3" json:"uid,omitempty"`
+	Epoch uint64                 `protobuf:"varint,2,opt,name=epoch,proto3" json:"epoch,omitempty"`
+	// Kueue's, such as InCohortReclamation.
+	Reason        string `protobuf:"bytes,3,opt,name=reason,proto3" json:"reason,omitempty"`
+	unknownFields protoimpl.UnknownFields
+	sizeCache     protoimpl.SizeCache
+}
+
+func (x *Victim) Reset() {
+	*x = Victim{}
+	mi := &file_usher_log_v1_decision_proto_msgTypes[3]
+	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+	ms.StoreMessageInfo(mi)
+}
+
+func (x *Victim) String() string {
+	return protoimpl.X.MessageStringOf(x)
+}
+
+func (*Victim) ProtoMessage() {}
+
+func (x *Victim) ProtoReflect() protoreflect.Message {
+	mi := &file_usher_log_v1_decision_proto_msgTypes[3]
+	if x != nil {
+		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+		if ms.LoadMessageInfo() == nil {
+			ms.StoreMessageInfo(mi)
+		}
+		return ms
+	}
+	return mi.MessageOf(x)
+}
+
+// Deprecated: Use Victim.ProtoReflect.Descriptor instead.
+func (*Victim) Descriptor() ([]byte, []int) {
+	return file_usher_log_v1_decision_proto_rawDescGZIP(), []int{3}
+}
+
+func (x *Victim) GetUid() string {
+	if x != nil {
+		return x.Uid
+	}
+	return ""
+}
+
+func (x *Victim) GetEpoch() uint64 {
+	if x != nil {
+		return x.Epoch
+	}
+	return 0
+}
+
+func (x *Victim) GetReason() string {
+	if x != nil {
+		return x.Reason
+	}
+	return ""
+}
+
 // Evicted stops a workload. Its quota returns when a fact shows it stopped.
 type Evicted struct {
 	state         protoimpl.MessageState `protogen:"open.v1"`
@@ -114,7 +319,7 @@ type Evicted struct {
 
 func (x *Evicted) Reset() {
 	*x = Evicted{}
-	mi := &file_usher_log_v1_decision_proto_msgTypes[1]
+	mi := &file_usher_log_v1_decision_proto_msgTypes[4]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -126,7 +331,7 @@ func (x *Evicted) String() string {
 func (*Evicted) ProtoMessage() {}
 
 func (x *Evicted) ProtoReflect() protoreflect.Message {
-	mi := &file_usher_log_v1_decision_proto_msgTypes[1]
+	mi := &file_usher_log_v1_decision_proto_msgTypes[4]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -139,7 +344,7 @@ func (x *Evicted) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use Evicted.ProtoReflect.Descriptor instead.
 func (*Evicted) Descriptor() ([]byte, []int) {
-	return file_usher_log_v1_decision_proto_rawDescGZIP(), []int{1}
+	return file_usher_log_v1_decision_proto_rawDescGZIP(), []int{4}
 }
 
 func (x *Evicted) GetUid() string {
@@ -182,7 +387,7 @@ type Admission struct {
 
 func (x *Admission) Reset() {
 	*x = Admission{}
-	mi := &file_usher_log_v1_decision_proto_msgTypes[2]
+	mi := &file_usher_log_v1_decision_proto_msgTypes[5]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -194,7 +399,7 @@ func (x *Admission) String() string {
 func (*Admission) ProtoMessage() {}
 
 func (x *Admission) ProtoReflect() protoreflect.Message {
-	mi := &file_usher_log_v1_decision_proto_msgTypes[2]
+	mi := &file_usher_log_v1_decision_proto_msgTypes[5]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -207,7 +412,7 @@ func (x *Admission) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use Admission.ProtoReflect.Descriptor instead.
 func (*Admission) Descriptor() ([]byte, []int) {
-	return file_usher_log_v1_decision_proto_rawDescGZIP(), []int{2}
+	return file_usher_log_v1_decision_proto_rawDescGZIP(), []int{5}
 }
 
 func (x *Admission) GetClusterQueue() string {
@@ -246,7 +451,7 @@ type PodSetAssignment struct {
 
 func (x *PodSetAssignment) Reset() {
 	*x = PodSetAssignment{}
-	mi := &file_usher_log_v1_decision_proto_msgTypes[3]
+	mi := &file_usher_log_v1_decision_proto_msgTypes[6]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -258,7 +463,7 @@ func (x *PodSetAssignment) String() string {
 func (*PodSetAssignment) ProtoMessage() {}
 
 func (x *PodSetAssignment) ProtoReflect() protoreflect.Message {
-	mi := &file_usher_log_v1_decision_proto_msgTypes[3]
+	mi := &file_usher_log_v1_decision_proto_msgTypes[6]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -271,7 +476,7 @@ func (x *PodSetAssignment) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use PodSetAssignment.ProtoReflect.Descriptor instead.
 func (*PodSetAssignment) Descriptor() ([]byte, []int) {
-	return file_usher_log_v1_decision_proto_rawDescGZIP(), []int{3}
+	return file_usher_log_v1_decision_proto_rawDescGZIP(), []int{6}
 }
 
 func (x *PodSetAssignment) GetName() string {
@@ -320,7 +525,7 @@ type Grant struct {
 
 func (x *Grant) Reset() {
 	*x = Grant{}
-	mi := &file_usher_log_v1_decision_proto_msgTypes[4]
+	mi := &file_usher_log_v1_decision_proto_msgTypes[7]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -332,7 +537,7 @@ func (x *Grant) String() string {
 func (*Grant) ProtoMessage() {}
 
 func (x *Grant) ProtoReflect() protoreflect.Message {
-	mi := &file_usher_log_v1_decision_proto_msgTypes[4]
+	mi := &file_usher_log_v1_decision_proto_msgTypes[7]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -345,7 +550,7 @@ func (x *Grant) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use Grant.ProtoReflect.Descriptor instead.
 func (*Grant) Descriptor() ([]byte, []int) {
-	return file_usher_log_v1_decision_proto_rawDescGZIP(), []int{4}
+	return file_usher_log_v1_decision_proto_rawDescGZIP(), []int{7}
 }
 
 func (x *Grant) GetResource() string {
@@ -373,14 +578,29 @@ var File_usher_log_v1_decision_proto protoreflect.FileDescriptor
 
 const file_usher_log_v1_decision_proto_rawDesc = "" +
 	"\n" +
-	"\x1busher/log/v1/decision.proto\x12\fusher.log.v1\x1a\x17usher/log/v1/fact.proto\"\xaa\x01\n" +
+	"\x1busher/log/v1/decision.proto\x12\fusher.log.v1\x1a\x17usher/log/v1/fact.proto\"\x88\x02\n" +
 	"\bAdmitted\x12\x10\n" +
 	"\x03uid\x18\x01 \x01(\tR\x03uid\x12\x14\n" +
 	"\x05epoch\x18\x02 \x01(\x04R\x05epoch\x125\n" +
 	"\tadmission\x18\x03 \x01(\v2\x17.usher.log.v1.AdmissionR\tadmission\x12\x1a\n" +
 	"\bpriority\x18\x04 \x01(\x05R\bpriority\x12\x19\n" +
-	"\x05score\x18\x05 \x01(\x01H\x00R\x05score\x88\x01\x01B\b\n" +
-	"\x06_score\"c\n" +
+	"\x05score\x18\x05 \x01(\x01H\x00R\x05score\x88\x01\x01\x12#\n" +
+	"\rawaits_checks\x18\x06 \x01(\bR\fawaitsChecks\x12&\n" +
+	"\fcohort_score\x18\a \x01(\x01H\x01R\vcohortScore\x88\x01\x01B\b\n" +
+	"\x06_scoreB\x0f\n" +
+	"\r_cohort_score\"g\n" +
+	"\aCleared\x12\x10\n" +
+	"\x03uid\x18\x01 \x01(\tR\x03uid\x12\x14\n" +
+	"\x05epoch\x18\x02 \x01(\x04R\x05epoch\x124\n" +
+	"\aupdates\x18\x03 \x03(\v2\x1a.usher.log.v1.PodSetUpdateR\aupdates\"|\n" +
+	"\tPreempted\x12\x10\n" +
+	"\x03uid\x18\x01 \x01(\tR\x03uid\x12-\n" +
+	"\x05claim\x18\x02 \x01(\v2\x17.usher.log.v1.AdmissionR\x05claim\x12.\n" +
+	"\avictims\x18\x03 \x03(\v2\x14.usher.log.v1.VictimR\avictims\"H\n" +
+	"\x06Victim\x12\x10\n" +
+	"\x03uid\x18\x01 \x01(\tR\x03uid\x12\x14\n" +
+	"\x05epoch\x18\x02 \x01(\x04R\x05epoch\x12\x16\n" +
+	"\x06reason\x18\x03 \x01(\tR\x06reason\"c\n" +
 	"\aEvicted\x12\x10\n" +
 	"\x03uid\x18\x01 \x01(\tR\x03uid\x12\x14\n" +
 	"\x05epoch\x18\x02 \x01(\x04R\x05epoch\x12\x16\n" +
@@ -417,27 +637,34 @@ func file_usher_log_v1_decision_proto_rawDescGZIP() []byte {
 	return file_usher_log_v1_decision_proto_rawDescData
 }
 
-var file_usher_log_v1_decision_proto_msgTypes = make([]protoimpl.MessageInfo, 6)
+var file_usher_log_v1_decision_proto_msgTypes = make([]protoimpl.MessageInfo, 9)
 var file_usher_log_v1_decision_proto_goTypes = []any{
 	(*Admitted)(nil),         // 0: usher.log.v1.Admitted
-	(*Evicted)(nil),          // 1: usher.log.v1.Evicted
-	(*Admission)(nil),        // 2: usher.log.v1.Admission
-	(*PodSetAssignment)(nil), // 3: usher.log.v1.PodSetAssignment
-	(*Grant)(nil),            // 4: usher.log.v1.Grant
-	nil,                      // 5: usher.log.v1.PodSetAssignment.NodeSelectorEntry
-	(*Toleration)(nil),       // 6: usher.log.v1.Toleration
+	(*Cleared)(nil),          // 1: usher.log.v1.Cleared
+	(*Preempted)(nil),        // 2: usher.log.v1.Preempted
+	(*Victim)(nil),           // 3: usher.log.v1.Victim
+	(*Evicted)(nil),          // 4: usher.log.v1.Evicted
+	(*Admission)(nil),        // 5: usher.log.v1.Admission
+	(*PodSetAssignment)(nil), // 6: usher.log.v1.PodSetAssignment
+	(*Grant)(nil),            // 7: usher.log.v1.Grant
+	nil,                      // 8: usher.log.v1.PodSetAssignment.NodeSelectorEntry
+	(*PodSetUpdate)(nil),     // 9: usher.log.v1.PodSetUpdate
+	(*Toleration)(nil),       // 10: usher.log.v1.Toleration
 }
 var file_usher_log_v1_decision_proto_depIdxs = []int32{
-	2, // 0: usher.log.v1.Admitted.admission:type_name -> usher.log.v1.Admission
-	3, // 1: usher.log.v1.Admission.pod_sets:type_name -> usher.log.v1.PodSetAssignment
-	4, // 2: usher.log.v1.PodSetAssignment.grants:type_name -> usher.log.v1.Grant
-	5, // 3: usher.log.v1.PodSetAssignment.node_selector:type_name -> usher.log.v1.PodSetAssignment.NodeSelectorEntry
-	6, // 4: usher.log.v1.PodSetAssignment.tolerations:type_name -> usher.log.v1.Toleration
-	5, // [5:5] is the sub-list for method output_type
-	5, // [5:5] is the sub-list for method input_type
-	5, // [5:5] is the sub-list for extension type_name
-	5, // [5:5] is the sub-list for extension extendee
-	0, // [0:5] is the sub-list for field type_name
+	5,  // 0: usher.log.v1.Admitted.admission:type_name -> usher.log.v1.Admission
+	9,  // 1: usher.log.v1.Cleared.updates:type_name -> usher.log.v1.PodSetUpdate
+	5,  // 2: usher.log.v1.Preempted.claim:type_name -> usher.log.v1.Admission
+	3,  // 3: usher.log.v1.Preempted.victims:type_name -> usher.log.v1.Victim
+	6,  // 4: usher.log.v1.Admission.pod_sets:type_name -> usher.log.v1.PodSetAssignment
+	7,  // 5: usher.log.v1.PodSetAssignment.grants:type_name -> usher.log.v1.Grant
+	8,  // 6: usher.log.v1.PodSetAssignment.node_selector:type_name -> usher.log.v1.PodSetAssignment.NodeSelectorEntry
+	10, // 7: usher.log.v1.PodSetAssignment.tolerations:type_name -> usher.log.v1.Toleration
+	8,  // [8:8] is the sub-list for method output_type
+	8,  // [8:8] is the sub-list for method input_type
+	8,  // [8:8] is the sub-list for extension type_name
+	8,  // [8:8] is the sub-list for extension extendee
+	0,  // [0:8] is the sub-list for field type_name
 }
 
 func init() { file_usher_log_v1_decision_proto_init() }
@@ -453,7 +680,7 @@ func file_usher_log_v1_decision_proto_init() {
 			GoPackagePath: reflect.TypeOf(x{}).PkgPath(),
 			RawDescriptor: unsafe.Slice(unsafe.StringData(file_usher_log_v1_decision_proto_rawDesc), len(file_usher_log_v1_decision_proto_rawDesc)),
 			NumEnums:      0,
-			NumMessages:   6,
+			NumMessages:   9,
 			NumExtensions: 0,
 			NumServices:   0,
 		},

@@ -73,6 +73,111 @@ func (StopPolicy) EnumDescriptor() ([]byte, []int) {
 	return file_usher_log_v1_fact_proto_rawDescGZIP(), []int{0}
 }
 
+type PreemptionPolicy int32
+
+const (
+	// Never.
+	PreemptionPolicy_PREEMPTION_POLICY_UNSPECIFIED                   PreemptionPolicy = 0
+	PreemptionPolicy_PREEMPTION_POLICY_LOWER_PRIORITY                PreemptionPolicy = 1
+	PreemptionPolicy_PREEMPTION_POLICY_LOWER_OR_NEWER_EQUAL_PRIORITY PreemptionPolicy = 2
+	PreemptionPolicy_PREEMPTION_POLICY_ANY                           PreemptionPolicy = 3
+)
+
+// Enum value maps for PreemptionPolicy.
+var (
+	PreemptionPolicy_name = map[int32]string{
+		0: "PREEMPTION_POLICY_UNSPECIFIED",
+		1: "PREEMPTION_POLICY_LOWER_PRIORITY",
+		2: "PREEMPTION_POLICY_LOWER_OR_NEWER_EQUAL_PRIORITY",
+		3: "PREEMPTION_POLICY_ANY",
+	}
+	PreemptionPolicy_value = map[string]int32{
+		"PREEMPTION_POLICY_UNSPECIFIED":                   0,
+		"PREEMPTION_POLICY_LOWER_PRIORITY":                1,
+		"PREEMPTION_POLICY_LOWER_OR_NEWER_EQUAL_PRIORITY": 2,
+		"PREEMPTION_POLICY_ANY":                           3,
+	}
+)
+
+func (x PreemptionPolicy) Enum() *PreemptionPolicy {
+	p := new(PreemptionPolicy)
+	*p = x
+	return p
+}
+
+func (x PreemptionPolicy) String() string {
+	return protoimpl.X.EnumStringOf(x.Descriptor(), protoreflect.EnumNumber(x))
+}
+
+func (PreemptionPolicy) Descriptor() protoreflect.EnumDescriptor {
+	return file_usher_log_v1_fact_proto_enumTypes[1].Descriptor()
+}
+
+func (PreemptionPolicy) Type() protoreflect.EnumType {
+	return &file_usher_log_v1_fact_proto_enumTypes[1]
+}
+
+func (x PreemptionPolicy) Number() protoreflect.EnumNumber {
+	return protoreflect.EnumNumber(x)
+}
+
+// Deprecated: Use PreemptionPolicy.Descriptor instead.
+func (PreemptionPolicy) EnumDescriptor() ([]byte, []int) {
+	return file_usher_log_v1_fact_proto_rawDescGZIP(), []int{1}
+}
+
+type CheckState int32
+
+const (
+	CheckState_CHECK_STATE_UNSPECIFIED CheckState = 0
+	CheckState_CHECK_STATE_READY       CheckState = 1
+	CheckState_CHECK_STATE_RETRY       CheckState = 2
+	CheckState_CHECK_STATE_REJECTED    CheckState = 3
+)
+
+// Enum value maps for CheckState.
+var (
+	CheckState_name = map[int32]string{
+		0: "CHECK_STATE_UNSPECIFIED",
+		1: "CHECK_STATE_READY",
+		2: "CHECK_STATE_RETRY",
+		3: "CHECK_STATE_REJECTED",
+	}
+	CheckState_value = map[string]int32{
+		"CHECK_STATE_UNSPECIFIED": 0,
+		"CHECK_STATE_READY":       1,
+		"CHECK_STATE_RETRY":       2,
+		"CHECK_STATE_REJECTED":    3,
+	}
+)
+
+func (x CheckState) Enum() *CheckState {
+	p := new(CheckState)
+	*p = x
+	return p
+}
+
+func (x CheckState) String() string {
+	return protoimpl.X.EnumStringOf(x.Descriptor(), protoreflect.EnumNumber(x))
+}
+
+func (CheckState) Descriptor() protoreflect.EnumDescriptor {
+	return file_usher_log_v1_fact_proto_enumTypes[2].Descriptor()
+}
+
+func (CheckState) Type() protoreflect.EnumType {
+	return &file_usher_log_v1_fact_proto_enumTypes[2]
+}
+
+func (x CheckState) Number() protoreflect.EnumNumber {
+	return protoreflect.EnumNumber(x)
+}
+
+// Deprecated: Use CheckState.Descriptor instead.
+func (CheckState) EnumDescriptor() ([]byte, []int) {
+	return file_usher_log_v1_fact_proto_rawDescGZIP(), []int{2}
+}
+
 // Object is the state of one object at one resourceVersion.
 type Object struct {
 	state     protoimpl.MessageState `protogen:"open.v1"`
@@ -94,6 +199,7 @@ type Object struct {
 	//	*Object_Workload
 	//	*Object_WorkloadEdit
 	//	*Object_Cohort
+	//	*Object_AdmissionCheck
 	Kind          isObject_Kind `protobuf_oneof:"kind"`
 	unknownFields protoimpl.UnknownFields
 	sizeCache     protoimpl.SizeCache
@@ -252,6 +358,15 @@ func (x *Object) GetCohort() *Cohort {
 	return nil
 }
 
+func (x *Object) GetAdmissionCheck() *AdmissionCheck {
+	if x != nil {
+		if x, ok := x.Kind.(*Object_AdmissionCheck); ok {
+			return x.AdmissionCheck
+		}
+	}
+	return nil
+}
+
 type isObject_Kind interface {
 	isObject_Kind()
 }
@@ -292,6 +407,10 @@ type Object_Cohort struct {
 	Cohort *Cohort `protobuf:"bytes,14,opt,name=cohort,proto3,oneof"`
 }
 
+type Object_AdmissionCheck struct {
+	AdmissionCheck *AdmissionCheck `protobuf:"bytes,15,opt,name=admission_check,json=admissionCheck,proto3,oneof"`
+}
+
 func (*Object_CoreNamespace) isObject_Kind() {}
 
 func (*Object_Flavor) isObject_Kind() {}
@@ -309,6 +428,8 @@ func (*Object_Workload) isObject_Kind() {}
 func (*Object_WorkloadEdit) isObject_Kind() {}
 
 func (*Object_Cohort) isObject_Kind() {}
+
+func (*Object_AdmissionCheck) isObject_Kind() {}
 
 // Gone withdraws an object.
 type Gone struct {
@@ -430,10 +551,12 @@ type Flavor struct {
 	state      protoimpl.MessageState `protogen:"open.v1"`
 	NodeLabels map[string]string      `protobuf:"bytes,1,rep,name=node_labels,json=nodeLabels,proto3" json:"node_labels,omitempty" protobuf_key:"bytes,1,opt,name=key" protobuf_val:"bytes,2,opt,name=value"`
 	// Only those that keep pods away: NoSchedule and NoExecute.
-	Taints        []*Taint      `protobuf:"bytes,2,rep,name=taints,proto3" json:"taints,omitempty"`
-	Tolerations   []*Toleration `protobuf:"bytes,3,rep,name=tolerations,proto3" json:"tolerations,omitempty"`
-	Topology      string        `protobuf:"bytes,4,opt,name=topology,proto3" json:"topology,omitempty"`
-	Deleting      bool          `protobuf:"varint,5,opt,name=deleting,proto3" json:"deleting,omitempty"`
+	Taints      []*Taint      `protobuf:"bytes,2,rep,name=taints,proto3" json:"taints,omitempty"`
+	Tolerations []*Toleration `protobuf:"bytes,3,rep,name=tolerations,proto3" json:"tolerations,omitempty"`
+	Topology    string        `protobuf:"bytes,4,opt,name=topology,proto3" json:"topology,omitempty"`
+	Deleting    bool          `protobuf:"varint,5,opt,name=deleting,proto3" json:"deleting,omitempty"`
+	// What its usage is multiplied by in fair sharing. Unset means 1.
+	Price         *float64 `protobuf:"fixed64,6,opt,name=price,proto3,oneof" json:"price,omitempty"`
 	unknownFields protoimpl.UnknownFields
 	sizeCache     protoimpl.SizeCache
 }
@@ -503,28 +626,94 @@ func (x *Flavor) GetDeleting() bool {
 	return false
 }
 
+func (x *Flavor) GetPrice() float64 {
+	if x != nil && x.Price != nil {
+		return *x.Price
+	}
+	return 0
+}
+
+type AdmissionCheck struct {
+	state protoimpl.MessageState `protogen:"open.v1"`
+	// Its controller has set the condition Active.
+	Active        bool `protobuf:"varint,1,opt,name=active,proto3" json:"active,omitempty"`
+	Deleting      bool `protobuf:"varint,2,opt,name=deleting,proto3" json:"deleting,omitempty"`
+	unknownFields protoimpl.UnknownFields
+	sizeCache     protoimpl.SizeCache
+}
+
+func (x *AdmissionCheck) Reset() {
+	*x = AdmissionCheck{}
+	mi := &file_usher_log_v1_fact_proto_msgTypes[4]
+	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+	ms.StoreMessageInfo(mi)
+}
+
+func (x *AdmissionCheck) String() string {
+	return protoimpl.X.MessageStringOf(x)
+}
+
+func (*AdmissionCheck) ProtoMessage() {}
+
+func (x *AdmissionCheck) ProtoReflect() protoreflect.Message {
+	mi := &file_usher_log_v1_fact_proto_msgTypes[4]
+	if x != nil {
+		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+		if ms.LoadMessageInfo() == nil {
+			ms.StoreMessageInfo(mi)
+		}
+		return ms
+	}
+	return mi.MessageOf(x)
+}
+
+// Deprecated: Use AdmissionCheck.ProtoReflect.Descriptor instead.
+func (*AdmissionCheck) Descriptor() ([]byte, []int) {
+	return file_usher_log_v1_fact_proto_rawDescGZIP(), []int{4}
+}
+
+func (x *AdmissionCheck) GetActive() bool {
+	if x != nil {
+		return x.Active
+	}
+	return false
+}
+
+func (x *AdmissionCheck) GetDeleting() bool {
+	if x != nil {
+		return x.Deleting
+	}
+	return false
+}
+
 type ClusterQueue struct {
 	state          protoimpl.MessageState `protogen:"open.v1"`
 	ResourceGroups []*ResourceGroup       `protobuf:"bytes,1,rep,name=resource_groups,json=resourceGroups,proto3" json:"resource_groups,omitempty"`
 	StrictFifo     bool                   `protobuf:"varint,2,opt,name=strict_fifo,json=strictFifo,proto3" json:"strict_fifo,omitempty"`
 	// Unset matches no namespace; empty matches all.
-	NamespaceSelector *Selector  `protobuf:"bytes,3,opt,name=namespace_selector,json=namespaceSelector,proto3" json:"namespace_selector,omitempty"`
-	StopPolicy        StopPolicy `protobuf:"varint,4,opt,name=stop_policy,json=stopPolicy,proto3,enum=usher.log.v1.StopPolicy" json:"stop_policy,omitempty"`
-	UsageBased        bool       `protobuf:"varint,5,opt,name=usage_based,json=usageBased,proto3" json:"usage_based,omitempty"`
-	Deleting          bool       `protobuf:"varint,6,opt,name=deleting,proto3" json:"deleting,omitempty"`
-	Cohort            string     `protobuf:"bytes,7,opt,name=cohort,proto3" json:"cohort,omitempty"`
-	// Some preemption policy is other than Never.
-	Preempts        bool     `protobuf:"varint,8,opt,name=preempts,proto3" json:"preempts,omitempty"`
-	AdmissionChecks []string `protobuf:"bytes,9,rep,name=admission_checks,json=admissionChecks,proto3" json:"admission_checks,omitempty"`
+	NamespaceSelector *Selector    `protobuf:"bytes,3,opt,name=namespace_selector,json=namespaceSelector,proto3" json:"namespace_selector,omitempty"`
+	StopPolicy        StopPolicy   `protobuf:"varint,4,opt,name=stop_policy,json=stopPolicy,proto3,enum=usher.log.v1.StopPolicy" json:"stop_policy,omitempty"`
+	UsageBased        bool         `protobuf:"varint,5,opt,name=usage_based,json=usageBased,proto3" json:"usage_based,omitempty"`
+	Deleting          bool         `protobuf:"varint,6,opt,name=deleting,proto3" json:"deleting,omitempty"`
+	Cohort            string       `protobuf:"bytes,7,opt,name=cohort,proto3" json:"cohort,omitempty"`
+	Preemption        *Preemption  `protobuf:"bytes,8,opt,name=preemption,proto3" json:"preemption,omitempty"`
+	AdmissionChecks   []*CheckRule `protobuf:"bytes,9,rep,name=admission_checks,json=admissionChecks,proto3" json:"admission_checks,omitempty"`
 	// Why the definition cannot be used, if it cannot.
-	Defect        string `protobuf:"bytes,10,opt,name=defect,proto3" json:"defect,omitempty"`
-	unknownFields protoimpl.UnknownFields
-	sizeCache     protoimpl.SizeCache
+	Defect      string       `protobuf:"bytes,10,opt,name=defect,proto3" json:"defect,omitempty"`
+	Fungibility *Fungibility `protobuf:"bytes,11,opt,name=fungibility,proto3" json:"fungibility,omitempty"`
+	// Its weight among its siblings in a cohort. Unset means 1.
+	Weight *float64 `protobuf:"fixed64,12,opt,name=weight,proto3,oneof" json:"weight,omitempty"`
+	// How long its workloads run before they can be preempted.
+	MinRuntimeNanos int64 `protobuf:"varint,13,opt,name=min_runtime_nanos,json=minRuntimeNanos,proto3" json:"min_runtime_nanos,omitempty"`
+	// How long its blocked head waits before quota is set aside for it. Zero means for ever.
+	ReserveAfterNanos int64 `protobuf:"varint,14,opt,name=reserve_after_nanos,json=reserveAfterNanos,proto3" json:"reserve_after_nanos,omitempty"`
+	unknownFields     protoimpl.UnknownFields
+	sizeCache         protoimpl.SizeCache
 }
 
 func (x *ClusterQueue) Reset() {
 	*x = ClusterQueue{}
-	mi := &file_usher_log_v1_fact_proto_msgTypes[4]
+	mi := &file_usher_log_v1_fact_proto_msgTypes[5]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -536,7 +725,7 @@ func (x *ClusterQueue) String() string {
 func (*ClusterQueue) ProtoMessage() {}
 
 func (x *ClusterQueue) ProtoReflect() protoreflect.Message {
-	mi := &file_usher_log_v1_fact_proto_msgTypes[4]
+	mi := &file_usher_log_v1_fact_proto_msgTypes[5]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -549,7 +738,7 @@ func (x *ClusterQueue) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use ClusterQueue.ProtoReflect.Descriptor instead.
 func (*ClusterQueue) Descriptor() ([]byte, []int) {
-	return file_usher_log_v1_fact_proto_rawDescGZIP(), []int{4}
+	return file_usher_log_v1_fact_proto_rawDescGZIP(), []int{5}
 }
 
 func (x *ClusterQueue) GetResourceGroups() []*ResourceGroup {
@@ -601,14 +790,14 @@ func (x *ClusterQueue) GetCohort() string {
 	return ""
 }
 
-func (x *ClusterQueue) GetPreempts() bool {
+func (x *ClusterQueue) GetPreemption() *Preemption {
 	if x != nil {
-		return x.Preempts
+		return x.Preemption
 	}
-	return false
+	return nil
 }
 
-func (x *ClusterQueue) GetAdmissionChecks() []string {
+func (x *ClusterQueue) GetAdmissionChecks() []*CheckRule {
 	if x != nil {
 		return x.AdmissionChecks
 	}
@@ -622,16 +811,237 @@ func (x *ClusterQueue) GetDefect() string {
 	return ""
 }
 
+func (x *ClusterQueue) GetFungibility() *Fungibility {
+	if x != nil {
+		return x.Fungibility
+	}
+	return nil
+}
+
+func (x *ClusterQueue) GetWeight() float64 {
+	if x != nil && x.Weight != nil {
+		return *x.Weight
+	}
+	return 0
+}
+
+func (x *ClusterQueue) GetMinRuntimeNanos() int64 {
+	if x != nil {
+		return x.MinRuntimeNanos
+	}
+	return 0
+}
+
+func (x *ClusterQueue) GetReserveAfterNanos() int64 {
+	if x != nil {
+		return x.ReserveAfterNanos
+	}
+	return 0
+}
+
+type Preemption struct {
+	state               protoimpl.MessageState `protogen:"open.v1"`
+	WithinClusterQueue  PreemptionPolicy       `protobuf:"varint,1,opt,name=within_cluster_queue,json=withinClusterQueue,proto3,enum=usher.log.v1.PreemptionPolicy" json:"within_cluster_queue,omitempty"`
+	ReclaimWithinCohort PreemptionPolicy       `protobuf:"varint,2,opt,name=reclaim_within_cohort,json=reclaimWithinCohort,proto3,enum=usher.log.v1.PreemptionPolicy" json:"reclaim_within_cohort,omitempty"`
+	// borrowWithinCohort's policy is LowerPriority.
+	WhileBorrowing       bool   `protobuf:"varint,3,opt,name=while_borrowing,json=whileBorrowing,proto3" json:"while_borrowing,omitempty"`
+	MaxPriorityThreshold *int32 `protobuf:"varint,4,opt,name=max_priority_threshold,json=maxPriorityThreshold,proto3,oneof" json:"max_priority_threshold,omitempty"`
+	unknownFields        protoimpl.UnknownFields
+	sizeCache            protoimpl.SizeCache
+}
+
+func (x *Preemption) Reset() {
+	*x = Preemption{}
+	mi := &file_usher_log_v1_fact_proto_msgTypes[6]
+	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+	ms.StoreMessageInfo(mi)
+}
+
+func (x *Preemption) String() string {
+	return protoimpl.X.MessageStringOf(x)
+}
+
+func (*Preemption) ProtoMessage() {}
+
+func (x *Preemption) ProtoReflect() protoreflect.Message {
+	mi := &file_usher_log_v1_fact_proto_msgTypes[6]
+	if x != nil {
+		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+		if ms.LoadMessageInfo() == nil {
+			ms.StoreMessageInfo(mi)
+		}
+		return ms
+	}
+	return mi.MessageOf(x)
+}
+
+// Deprecated: Use Preemption.ProtoReflect.Descriptor instead.
+func (*Preemption) Descriptor() ([]byte, []int) {
+	return file_usher_log_v1_fact_proto_rawDescGZIP(), []int{6}
+}
+
+func (x *Preemption) GetWithinClusterQueue() PreemptionPolicy {
+	if x != nil {
+		return x.WithinClusterQueue
+	}
+	return PreemptionPolicy_PREEMPTION_POLICY_UNSPECIFIED
+}
+
+func (x *Preemption) GetReclaimWithinCohort() PreemptionPolicy {
+	if x != nil {
+		return x.ReclaimWithinCohort
+	}
+	return PreemptionPolicy_PREEMPTION_POLICY_UNSPECIFIED
+}
+
+func (x *Preemption) GetWhileBorrowing() bool {
+	if x != nil {
+		return x.WhileBorrowing
+	}
+	return false
+}
+
+func (x *Preemption) GetMaxPriorityThreshold() int32 {
+	if x != nil && x.MaxPriorityThreshold != nil {
+		return *x.MaxPriorityThreshold
+	}
+	return 0
+}
+
+// Fungibility is how a ClusterQueue departs from Kueue's default search for a flavor.
+type Fungibility struct {
+	state protoimpl.MessageState `protogen:"open.v1"`
+	// whenCanBorrow is TryNextFlavor.
+	AvoidBorrowing bool `protobuf:"varint,1,opt,name=avoid_borrowing,json=avoidBorrowing,proto3" json:"avoid_borrowing,omitempty"`
+	// whenCanPreempt is MayStopSearch.
+	SettleForPreemption bool `protobuf:"varint,2,opt,name=settle_for_preemption,json=settleForPreemption,proto3" json:"settle_for_preemption,omitempty"`
+	// preference is PreemptionOverBorrowing.
+	PreferPreemption bool `protobuf:"varint,3,opt,name=prefer_preemption,json=preferPreemption,proto3" json:"prefer_preemption,omitempty"`
+	unknownFields    protoimpl.UnknownFields
+	sizeCache        protoimpl.SizeCache
+}
+
+func (x *Fungibility) Reset() {
+	*x = Fungibility{}
+	mi := &file_usher_log_v1_fact_proto_msgTypes[7]
+	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+	ms.StoreMessageInfo(mi)
+}
+
+func (x *Fungibility) String() string {
+	return protoimpl.X.MessageStringOf(x)
+}
+
+func (*Fungibility) ProtoMessage() {}
+
+func (x *Fungibility) ProtoReflect() protoreflect.Message {
+	mi := &file_usher_log_v1_fact_proto_msgTypes[7]
+	if x != nil {
+		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+		if ms.LoadMessageInfo() == nil {
+			ms.StoreMessageInfo(mi)
+		}
+		return ms
+	}
+	return mi.MessageOf(x)
+}
+
+// Deprecated: Use Fungibility.ProtoReflect.Descriptor instead.
+func (*Fungibility) Descriptor() ([]byte, []int) {
+	return file_usher_log_v1_fact_proto_rawDescGZIP(), []int{7}
+}
+
+func (x *Fungibility) GetAvoidBorrowing() bool {
+	if x != nil {
+		return x.AvoidBorrowing
+	}
+	return false
+}
+
+func (x *Fungibility) GetSettleForPreemption() bool {
+	if x != nil {
+		return x.SettleForPreemption
+	}
+	return false
+}
+
+func (x *Fungibility) GetPreferPreemption() bool {
+	if x != nil {
+		return x.PreferPreemption
+	}
+	return false
+}
+
+type CheckRule struct {
+	state protoimpl.MessageState `protogen:"open.v1"`
+	Name  string                 `protobuf:"bytes,1,opt,name=name,proto3" json:"name,omitempty"`
+	// Empty means all.
+	OnFlavors     []string `protobuf:"bytes,2,rep,name=on_flavors,json=onFlavors,proto3" json:"on_flavors,omitempty"`
+	unknownFields protoimpl.UnknownFields
+	sizeCache     protoimpl.SizeCache
+}
+
+func (x *CheckRule) Reset() {
+	*x = CheckRule{}
+	mi := &file_usher_log_v1_fact_proto_msgTypes[8]
+	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+	ms.StoreMessageInfo(mi)
+}
+
+func (x *CheckRule) String() string {
+	return protoimpl.X.MessageStringOf(x)
+}
+
+func (*CheckRule) ProtoMessage() {}
+
+func (x *CheckRule) ProtoReflect() protoreflect.Message {
+	mi := &file_usher_log_v1_fact_proto_msgTypes[8]
+	if x != nil {
+		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+		if ms.LoadMessageInfo() == nil {
+			ms.StoreMessageInfo(mi)
+		}
+		return ms
+	}
+	return mi.MessageOf(x)
+}
+
+// Deprecated: Use CheckRule.ProtoReflect.Descriptor instead.
+func (*CheckRule) Descriptor() ([]byte, []int) {
+	return file_usher_log_v1_fact_proto_rawDescGZIP(), []int{8}
+}
+
+func (x *CheckRule) GetName() string {
+	if x != nil {
+		return x.Name
+	}
+	return ""
+}
+
+func (x *CheckRule) GetOnFlavors() []string {
+	if x != nil {
+		return x.OnFlavors
+	}
+	return nil
+}
+
 type Cohort struct {
-	state         protoimpl.MessageState `protogen:"open.v1"`
-	Parent        string                 `protobuf:"bytes,1,opt,name=parent,proto3" json:"parent,omitempty"`
+	state          protoimpl.MessageState `protogen:"open.v1"`
+	Parent         string                 `protobuf:"bytes,1,opt,name=parent,proto3" json:"parent,omitempty"`
+	ResourceGroups []*ResourceGroup       `protobuf:"bytes,2,rep,name=resource_groups,json=resourceGroups,proto3" json:"resource_groups,omitempty"`
+	// Unset means 1.
+	Weight *float64 `protobuf:"fixed64,3,opt,name=weight,proto3,oneof" json:"weight,omitempty"`
+	// Borrowers in its tree are ordered by past usage. It counts only on a root.
+	UsageBased bool `protobuf:"varint,4,opt,name=usage_based,json=usageBased,proto3" json:"usage_based,omitempty"`
+	// Why the definition cannot be used, if it cannot.
+	Defect        string `protobuf:"bytes,5,opt,name=defect,proto3" json:"defect,omitempty"`
 	unknownFields protoimpl.UnknownFields
 	sizeCache     protoimpl.SizeCache
 }
 
 func (x *Cohort) Reset() {
 	*x = Cohort{}
-	mi := &file_usher_log_v1_fact_proto_msgTypes[5]
+	mi := &file_usher_log_v1_fact_proto_msgTypes[9]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -643,7 +1053,7 @@ func (x *Cohort) String() string {
 func (*Cohort) ProtoMessage() {}
 
 func (x *Cohort) ProtoReflect() protoreflect.Message {
-	mi := &file_usher_log_v1_fact_proto_msgTypes[5]
+	mi := &file_usher_log_v1_fact_proto_msgTypes[9]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -656,12 +1066,40 @@ func (x *Cohort) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use Cohort.ProtoReflect.Descriptor instead.
 func (*Cohort) Descriptor() ([]byte, []int) {
-	return file_usher_log_v1_fact_proto_rawDescGZIP(), []int{5}
+	return file_usher_log_v1_fact_proto_rawDescGZIP(), []int{9}
 }
 
 func (x *Cohort) GetParent() string {
 	if x != nil {
 		return x.Parent
+	}
+	return ""
+}
+
+func (x *Cohort) GetResourceGroups() []*ResourceGroup {
+	if x != nil {
+		return x.ResourceGroups
+	}
+	return nil
+}
+
+func (x *Cohort) GetWeight() float64 {
+	if x != nil && x.Weight != nil {
+		return *x.Weight
+	}
+	return 0
+}
+
+func (x *Cohort) GetUsageBased() bool {
+	if x != nil {
+		return x.UsageBased
+	}
+	return false
+}
+
+func (x *Cohort) GetDefect() string {
+	if x != nil {
+		return x.Defect
 	}
 	return ""
 }
@@ -676,7 +1114,7 @@ type ResourceGroup struct {
 
 func (x *ResourceGroup) Reset() {
 	*x = ResourceGroup{}
-	mi := &file_usher_log_v1_fact_proto_msgTypes[6]
+	mi := &file_usher_log_v1_fact_proto_msgTypes[10]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -688,7 +1126,7 @@ func (x *ResourceGroup) String() string {
 func (*ResourceGroup) ProtoMessage() {}
 
 func (x *ResourceGroup) ProtoReflect() protoreflect.Message {
-	mi := &file_usher_log_v1_fact_proto_msgTypes[6]
+	mi := &file_usher_log_v1_fact_proto_msgTypes[10]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -701,7 +1139,7 @@ func (x *ResourceGroup) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use ResourceGroup.ProtoReflect.Descriptor instead.
 func (*ResourceGroup) Descriptor() ([]byte, []int) {
-	return file_usher_log_v1_fact_proto_rawDescGZIP(), []int{6}
+	return file_usher_log_v1_fact_proto_rawDescGZIP(), []int{10}
 }
 
 func (x *ResourceGroup) GetResources() []string {
@@ -722,14 +1160,17 @@ type FlavorQuota struct {
 	state  protoimpl.MessageState `protogen:"open.v1"`
 	Flavor string                 `protobuf:"bytes,1,opt,name=flavor,proto3" json:"flavor,omitempty"`
 	// One for each of the group's resources, in the same order.
-	Nominal       []int64 `protobuf:"varint,2,rep,packed,name=nominal,proto3" json:"nominal,omitempty"`
-	unknownFields protoimpl.UnknownFields
-	sizeCache     protoimpl.SizeCache
+	Nominal []int64 `protobuf:"varint,2,rep,packed,name=nominal,proto3" json:"nominal,omitempty"`
+	// By resource. One that is missing has no limit.
+	BorrowingLimits map[string]int64 `protobuf:"bytes,3,rep,name=borrowing_limits,json=borrowingLimits,proto3" json:"borrowing_limits,omitempty" protobuf_key:"bytes,1,opt,name=key" protobuf_val:"varint,2,opt,name=value"`
+	LendingLimits   map[string]int64 `protobuf:"bytes,4,rep,name=lending_limits,json=lendingLimits,proto3" json:"lending_limits,omitempty" protobuf_key:"bytes,1,opt,name=key" protobuf_val:"varint,2,opt,name=value"`
+	unknownFields   protoimpl.UnknownFields
+	sizeCache       protoimpl.SizeCache
 }
 
 func (x *FlavorQuota) Reset() {
 	*x = FlavorQuota{}
-	mi := &file_usher_log_v1_fact_proto_msgTypes[7]
+	mi := &file_usher_log_v1_fact_proto_msgTypes[11]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -741,7 +1182,7 @@ func (x *FlavorQuota) String() string {
 func (*FlavorQuota) ProtoMessage() {}
 
 func (x *FlavorQuota) ProtoReflect() protoreflect.Message {
-	mi := &file_usher_log_v1_fact_proto_msgTypes[7]
+	mi := &file_usher_log_v1_fact_proto_msgTypes[11]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -754,7 +1195,7 @@ func (x *FlavorQuota) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use FlavorQuota.ProtoReflect.Descriptor instead.
 func (*FlavorQuota) Descriptor() ([]byte, []int) {
-	return file_usher_log_v1_fact_proto_rawDescGZIP(), []int{7}
+	return file_usher_log_v1_fact_proto_rawDescGZIP(), []int{11}
 }
 
 func (x *FlavorQuota) GetFlavor() string {
@@ -771,6 +1212,20 @@ func (x *FlavorQuota) GetNominal() []int64 {
 	return nil
 }
 
+func (x *FlavorQuota) GetBorrowingLimits() map[string]int64 {
+	if x != nil {
+		return x.BorrowingLimits
+	}
+	return nil
+}
+
+func (x *FlavorQuota) GetLendingLimits() map[string]int64 {
+	if x != nil {
+		return x.LendingLimits
+	}
+	return nil
+}
+
 type LocalQueue struct {
 	state         protoimpl.MessageState `protogen:"open.v1"`
 	ClusterQueue  string                 `protobuf:"bytes,1,opt,name=cluster_queue,json=clusterQueue,proto3" json:"cluster_queue,omitempty"`
@@ -782,7 +1237,7 @@ type LocalQueue struct {
 
 func (x *LocalQueue) Reset() {
 	*x = LocalQueue{}
-	mi := &file_usher_log_v1_fact_proto_msgTypes[8]
+	mi := &file_usher_log_v1_fact_proto_msgTypes[12]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -794,7 +1249,7 @@ func (x *LocalQueue) String() string {
 func (*LocalQueue) ProtoMessage() {}
 
 func (x *LocalQueue) ProtoReflect() protoreflect.Message {
-	mi := &file_usher_log_v1_fact_proto_msgTypes[8]
+	mi := &file_usher_log_v1_fact_proto_msgTypes[12]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -807,7 +1262,7 @@ func (x *LocalQueue) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use LocalQueue.ProtoReflect.Descriptor instead.
 func (*LocalQueue) Descriptor() ([]byte, []int) {
-	return file_usher_log_v1_fact_proto_rawDescGZIP(), []int{8}
+	return file_usher_log_v1_fact_proto_rawDescGZIP(), []int{12}
 }
 
 func (x *LocalQueue) GetClusterQueue() string {
@@ -841,7 +1296,7 @@ type PriorityClass struct {
 
 func (x *PriorityClass) Reset() {
 	*x = PriorityClass{}
-	mi := &file_usher_log_v1_fact_proto_msgTypes[9]
+	mi := &file_usher_log_v1_fact_proto_msgTypes[13]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -853,7 +1308,7 @@ func (x *PriorityClass) String() string {
 func (*PriorityClass) ProtoMessage() {}
 
 func (x *PriorityClass) ProtoReflect() protoreflect.Message {
-	mi := &file_usher_log_v1_fact_proto_msgTypes[9]
+	mi := &file_usher_log_v1_fact_proto_msgTypes[13]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -866,7 +1321,7 @@ func (x *PriorityClass) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use PriorityClass.ProtoReflect.Descriptor instead.
 func (*PriorityClass) Descriptor() ([]byte, []int) {
-	return file_usher_log_v1_fact_proto_rawDescGZIP(), []int{9}
+	return file_usher_log_v1_fact_proto_rawDescGZIP(), []int{13}
 }
 
 func (x *PriorityClass) GetValue() int32 {
@@ -911,15 +1366,24 @@ type Workload struct {
 	// Not running, yet with active or terminating pods.
 	Draining bool `protobuf:"varint,13,opt,name=draining,proto3" json:"draining,omitempty"`
 	// For each pod set, the pods that it will never need again. Empty if none.
-	Reclaimable   []int32  `protobuf:"varint,14,rep,packed,name=reclaimable,proto3" json:"reclaimable,omitempty"`
-	Finished      *Outcome `protobuf:"bytes,15,opt,name=finished,proto3" json:"finished,omitempty"`
+	Reclaimable []int32  `protobuf:"varint,14,rep,packed,name=reclaimable,proto3" json:"reclaimable,omitempty"`
+	Finished    *Outcome `protobuf:"bytes,15,opt,name=finished,proto3" json:"finished,omitempty"`
+	// For each pod set, what one pod counts against quota. Empty if that is what they
+	// request. It follows settings and other objects, and so is no part of the demand.
+	Charges []*Charge `protobuf:"bytes,16,rep,name=charges,proto3" json:"charges,omitempty"`
+	// Running, with all its pods ready or succeeded.
+	Ready bool `protobuf:"varint,17,opt,name=ready,proto3" json:"ready,omitempty"`
+	// Zero means no limit.
+	MaxExecutionSeconds int32 `protobuf:"varint,18,opt,name=max_execution_seconds,json=maxExecutionSeconds,proto3" json:"max_execution_seconds,omitempty"`
+	// For a Workload that stands alone. A job's are in its WorkloadEdit.
+	Verdicts      *Verdicts `protobuf:"bytes,19,opt,name=verdicts,proto3" json:"verdicts,omitempty"`
 	unknownFields protoimpl.UnknownFields
 	sizeCache     protoimpl.SizeCache
 }
 
 func (x *Workload) Reset() {
 	*x = Workload{}
-	mi := &file_usher_log_v1_fact_proto_msgTypes[10]
+	mi := &file_usher_log_v1_fact_proto_msgTypes[14]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -931,7 +1395,7 @@ func (x *Workload) String() string {
 func (*Workload) ProtoMessage() {}
 
 func (x *Workload) ProtoReflect() protoreflect.Message {
-	mi := &file_usher_log_v1_fact_proto_msgTypes[10]
+	mi := &file_usher_log_v1_fact_proto_msgTypes[14]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -944,7 +1408,7 @@ func (x *Workload) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use Workload.ProtoReflect.Descriptor instead.
 func (*Workload) Descriptor() ([]byte, []int) {
-	return file_usher_log_v1_fact_proto_rawDescGZIP(), []int{10}
+	return file_usher_log_v1_fact_proto_rawDescGZIP(), []int{14}
 }
 
 func (x *Workload) GetFramework() string {
@@ -1065,6 +1529,34 @@ func (x *Workload) GetFinished() *Outcome {
 	return nil
 }
 
+func (x *Workload) GetCharges() []*Charge {
+	if x != nil {
+		return x.Charges
+	}
+	return nil
+}
+
+func (x *Workload) GetReady() bool {
+	if x != nil {
+		return x.Ready
+	}
+	return false
+}
+
+func (x *Workload) GetMaxExecutionSeconds() int32 {
+	if x != nil {
+		return x.MaxExecutionSeconds
+	}
+	return 0
+}
+
+func (x *Workload) GetVerdicts() *Verdicts {
+	if x != nil {
+		return x.Verdicts
+	}
+	return nil
+}
+
 type isWorkload_Priority interface {
 	isWorkload_Priority()
 }
@@ -1087,6 +1579,260 @@ func (*Workload_WorkloadPriorityClass) isWorkload_Priority() {}
 
 func (*Workload_PodPriorityClass) isWorkload_Priority() {}
 
+type Charge struct {
+	state protoimpl.MessageState `protogen:"open.v1"`
+	// Sorted by resource.
+	Requests      []*Request `protobuf:"bytes,1,rep,name=requests,proto3" json:"requests,omitempty"`
+	unknownFields protoimpl.UnknownFields
+	sizeCache     protoimpl.SizeCache
+}
+
+func (x *Charge) Reset() {
+	*x = Charge{}
+	mi := &file_usher_log_v1_fact_proto_msgTypes[15]
+	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+	ms.StoreMessageInfo(mi)
+}
+
+func (x *Charge) String() string {
+	return protoimpl.X.MessageStringOf(x)
+}
+
+func (*Charge) ProtoMessage() {}
+
+func (x *Charge) ProtoReflect() protoreflect.Message {
+	mi := &file_usher_log_v1_fact_proto_msgTypes[15]
+	if x != nil {
+		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+		if ms.LoadMessageInfo() == nil {
+			ms.StoreMessageInfo(mi)
+		}
+		return ms
+	}
+	return mi.MessageOf(x)
+}
+
+// Deprecated: Use Charge.ProtoReflect.Descriptor instead.
+func (*Charge) Descriptor() ([]byte, []int) {
+	return file_usher_log_v1_fact_proto_rawDescGZIP(), []int{15}
+}
+
+func (x *Charge) GetRequests() []*Request {
+	if x != nil {
+		return x.Requests
+	}
+	return nil
+}
+
+// Verdicts is what outside controllers have said of one reservation.
+type Verdicts struct {
+	state protoimpl.MessageState `protogen:"open.v1"`
+	Epoch uint64                 `protobuf:"varint,1,opt,name=epoch,proto3" json:"epoch,omitempty"`
+	// Pending checks are left out.
+	Checks        []*Verdict `protobuf:"bytes,2,rep,name=checks,proto3" json:"checks,omitempty"`
+	unknownFields protoimpl.UnknownFields
+	sizeCache     protoimpl.SizeCache
+}
+
+func (x *Verdicts) Reset() {
+	*x = Verdicts{}
+	mi := &file_usher_log_v1_fact_proto_msgTypes[16]
+	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+	ms.StoreMessageInfo(mi)
+}
+
+func (x *Verdicts) String() string {
+	return protoimpl.X.MessageStringOf(x)
+}
+
+func (*Verdicts) ProtoMessage() {}
+
+func (x *Verdicts) ProtoReflect() protoreflect.Message {
+	mi := &file_usher_log_v1_fact_proto_msgTypes[16]
+	if x != nil {
+		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+		if ms.LoadMessageInfo() == nil {
+			ms.StoreMessageInfo(mi)
+		}
+		return ms
+	}
+	return mi.MessageOf(x)
+}
+
+// Deprecated: Use Verdicts.ProtoReflect.Descriptor instead.
+func (*Verdicts) Descriptor() ([]byte, []int) {
+	return file_usher_log_v1_fact_proto_rawDescGZIP(), []int{16}
+}
+
+func (x *Verdicts) GetEpoch() uint64 {
+	if x != nil {
+		return x.Epoch
+	}
+	return 0
+}
+
+func (x *Verdicts) GetChecks() []*Verdict {
+	if x != nil {
+		return x.Checks
+	}
+	return nil
+}
+
+type Verdict struct {
+	state protoimpl.MessageState `protogen:"open.v1"`
+	Check string                 `protobuf:"bytes,1,opt,name=check,proto3" json:"check,omitempty"`
+	State CheckState             `protobuf:"varint,2,opt,name=state,proto3,enum=usher.log.v1.CheckState" json:"state,omitempty"`
+	// For a retry or a rejection.
+	Message             string `protobuf:"bytes,3,opt,name=message,proto3" json:"message,omitempty"`
+	RequeueAfterSeconds int32  `protobuf:"varint,4,opt,name=requeue_after_seconds,json=requeueAfterSeconds,proto3" json:"requeue_after_seconds,omitempty"`
+	// For a check that is ready.
+	Updates       []*PodSetUpdate `protobuf:"bytes,5,rep,name=updates,proto3" json:"updates,omitempty"`
+	unknownFields protoimpl.UnknownFields
+	sizeCache     protoimpl.SizeCache
+}
+
+func (x *Verdict) Reset() {
+	*x = Verdict{}
+	mi := &file_usher_log_v1_fact_proto_msgTypes[17]
+	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+	ms.StoreMessageInfo(mi)
+}
+
+func (x *Verdict) String() string {
+	return protoimpl.X.MessageStringOf(x)
+}
+
+func (*Verdict) ProtoMessage() {}
+
+func (x *Verdict) ProtoReflect() protoreflect.Message {
+	mi := &file_usher_log_v1_fact_proto_msgTypes[17]
+	if x != nil {
+		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+		if ms.LoadMessageInfo() == nil {
+			ms.StoreMessageInfo(mi)
+		}
+		return ms
+	}
+	return mi.MessageOf(x)
+}
+
+// Deprecated: Use Verdict.ProtoReflect.Descriptor instead.
+func (*Verdict) Descriptor() ([]byte, []int) {
+	return file_usher_log_v1_fact_proto_rawDescGZIP(), []int{17}
+}
+
+func (x *Verdict) GetCheck() string {
+	if x != nil {
+		return x.Check
+	}
+	return ""
+}
+
+func (x *Verdict) GetState() CheckState {
+	if x != nil {
+		return x.State
+	}
+	return CheckState_CHECK_STATE_UNSPECIFIED
+}
+
+func (x *Verdict) GetMessage() string {
+	if x != nil {
+		return x.Message
+	}
+	return ""
+}
+
+func (x *Verdict) GetRequeueAfterSeconds() int32 {
+	if x != nil {
+		return x.RequeueAfterSeconds
+	}
+	return 0
+}
+
+func (x *Verdict) GetUpdates() []*PodSetUpdate {
+	if x != nil {
+		return x.Updates
+	}
+	return nil
+}
+
+// PodSetUpdate is what an admission check adds to a pod template.
+type PodSetUpdate struct {
+	state         protoimpl.MessageState `protogen:"open.v1"`
+	PodSet        string                 `protobuf:"bytes,1,opt,name=pod_set,json=podSet,proto3" json:"pod_set,omitempty"`
+	Labels        map[string]string      `protobuf:"bytes,2,rep,name=labels,proto3" json:"labels,omitempty" protobuf_key:"bytes,1,opt,name=key" protobuf_val:"bytes,2,opt,name=value"`
+	Annotations   map[string]string      `protobuf:"bytes,3,rep,name=annotations,proto3" json:"annotations,omitempty" protobuf_key:"bytes,1,opt,name=key" protobuf_val:"bytes,2,opt,name=value"`
+	NodeSelector  map[string]string      `protobuf:"bytes,4,rep,name=node_selector,json=nodeSelector,proto3" json:"node_selector,omitempty" protobuf_key:"bytes,1,opt,name=key" protobuf_val:"bytes,2,opt,name=value"`
+	Tolerations   []*Toleration          `protobuf:"bytes,5,rep,name=tolerations,proto3" json:"tolerations,omitempty"`
+	unknownFields protoimpl.UnknownFields
+	sizeCache     protoimpl.SizeCache
+}
+
+func (x *PodSetUpdate) Reset() {
+	*x = PodSetUpdate{}
+	mi := &file_usher_log_v1_fact_proto_msgTypes[18]
+	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+	ms.StoreMessageInfo(mi)
+}
+
+func (x *PodSetUpdate) String() string {
+	return protoimpl.X.MessageStringOf(x)
+}
+
+func (*PodSetUpdate) ProtoMessage() {}
+
+func (x *PodSetUpdate) ProtoReflect() protoreflect.Message {
+	mi := &file_usher_log_v1_fact_proto_msgTypes[18]
+	if x != nil {
+		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+		if ms.LoadMessageInfo() == nil {
+			ms.StoreMessageInfo(mi)
+		}
+		return ms
+	}
+	return mi.MessageOf(x)
+}
+
+// Deprecated: Use PodSetUpdate.ProtoReflect.Descriptor instead.
+func (*PodSetUpdate) Descriptor() ([]byte, []int) {
+	return file_usher_log_v1_fact_proto_rawDescGZIP(), []int{18}
+}
+
+func (x *PodSetUpdate) GetPodSet() string {
+	if x != nil {
+		return x.PodSet
+	}
+	return ""
+}
+
+func (x *PodSetUpdate) GetLabels() map[string]string {
+	if x != nil {
+		return x.Labels
+	}
+	return nil
+}
+
+func (x *PodSetUpdate) GetAnnotations() map[string]string {
+	if x != nil {
+		return x.Annotations
+	}
+	return nil
+}
+
+func (x *PodSetUpdate) GetNodeSelector() map[string]string {
+	if x != nil {
+		return x.NodeSelector
+	}
+	return nil
+}
+
+func (x *PodSetUpdate) GetTolerations() []*Toleration {
+	if x != nil {
+		return x.Tolerations
+	}
+	return nil
+}
+
 // Outcome is a condition's reason and message.
 type Outcome struct {
 	state         protoimpl.MessageState `protogen:"open.v1"`
@@ -1098,7 +1844,7 @@ type Outcome struct {
 
 func (x *Outcome) Reset() {
 	*x = Outcome{}
-	mi := &file_usher_log_v1_fact_proto_msgTypes[11]
+	mi := &file_usher_log_v1_fact_proto_msgTypes[19]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -1110,7 +1856,7 @@ func (x *Outcome) String() string {
 func (*Outcome) ProtoMessage() {}
 
 func (x *Outcome) ProtoReflect() protoreflect.Message {
-	mi := &file_usher_log_v1_fact_proto_msgTypes[11]
+	mi := &file_usher_log_v1_fact_proto_msgTypes[19]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -1123,7 +1869,7 @@ func (x *Outcome) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use Outcome.ProtoReflect.Descriptor instead.
 func (*Outcome) Descriptor() ([]byte, []int) {
-	return file_usher_log_v1_fact_proto_rawDescGZIP(), []int{11}
+	return file_usher_log_v1_fact_proto_rawDescGZIP(), []int{19}
 }
 
 func (x *Outcome) GetReason() string {
@@ -1151,7 +1897,7 @@ type Demand struct {
 
 func (x *Demand) Reset() {
 	*x = Demand{}
-	mi := &file_usher_log_v1_fact_proto_msgTypes[12]
+	mi := &file_usher_log_v1_fact_proto_msgTypes[20]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -1163,7 +1909,7 @@ func (x *Demand) String() string {
 func (*Demand) ProtoMessage() {}
 
 func (x *Demand) ProtoReflect() protoreflect.Message {
-	mi := &file_usher_log_v1_fact_proto_msgTypes[12]
+	mi := &file_usher_log_v1_fact_proto_msgTypes[20]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -1176,7 +1922,7 @@ func (x *Demand) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use Demand.ProtoReflect.Descriptor instead.
 func (*Demand) Descriptor() ([]byte, []int) {
-	return file_usher_log_v1_fact_proto_rawDescGZIP(), []int{12}
+	return file_usher_log_v1_fact_proto_rawDescGZIP(), []int{20}
 }
 
 func (x *Demand) GetQueue() string {
@@ -1202,15 +1948,17 @@ type PodSet struct {
 	Requests     []*Request        `protobuf:"bytes,3,rep,name=requests,proto3" json:"requests,omitempty"`
 	NodeSelector map[string]string `protobuf:"bytes,4,rep,name=node_selector,json=nodeSelector,proto3" json:"node_selector,omitempty" protobuf_key:"bytes,1,opt,name=key" protobuf_val:"bytes,2,opt,name=value"`
 	// Required node affinity: any one must match.
-	Affinity      []*Selector   `protobuf:"bytes,5,rep,name=affinity,proto3" json:"affinity,omitempty"`
-	Tolerations   []*Toleration `protobuf:"bytes,6,rep,name=tolerations,proto3" json:"tolerations,omitempty"`
+	Affinity    []*Selector   `protobuf:"bytes,5,rep,name=affinity,proto3" json:"affinity,omitempty"`
+	Tolerations []*Toleration `protobuf:"bytes,6,rep,name=tolerations,proto3" json:"tolerations,omitempty"`
+	// The fewest pods that it can be admitted with. Zero means all or none.
+	MinCount      int32 `protobuf:"varint,7,opt,name=min_count,json=minCount,proto3" json:"min_count,omitempty"`
 	unknownFields protoimpl.UnknownFields
 	sizeCache     protoimpl.SizeCache
 }
 
 func (x *PodSet) Reset() {
 	*x = PodSet{}
-	mi := &file_usher_log_v1_fact_proto_msgTypes[13]
+	mi := &file_usher_log_v1_fact_proto_msgTypes[21]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -1222,7 +1970,7 @@ func (x *PodSet) String() string {
 func (*PodSet) ProtoMessage() {}
 
 func (x *PodSet) ProtoReflect() protoreflect.Message {
-	mi := &file_usher_log_v1_fact_proto_msgTypes[13]
+	mi := &file_usher_log_v1_fact_proto_msgTypes[21]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -1235,7 +1983,7 @@ func (x *PodSet) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use PodSet.ProtoReflect.Descriptor instead.
 func (*PodSet) Descriptor() ([]byte, []int) {
-	return file_usher_log_v1_fact_proto_rawDescGZIP(), []int{13}
+	return file_usher_log_v1_fact_proto_rawDescGZIP(), []int{21}
 }
 
 func (x *PodSet) GetName() string {
@@ -1280,6 +2028,13 @@ func (x *PodSet) GetTolerations() []*Toleration {
 	return nil
 }
 
+func (x *PodSet) GetMinCount() int32 {
+	if x != nil {
+		return x.MinCount
+	}
+	return 0
+}
+
 type Request struct {
 	state         protoimpl.MessageState `protogen:"open.v1"`
 	Resource      string                 `protobuf:"bytes,1,opt,name=resource,proto3" json:"resource,omitempty"`
@@ -1290,7 +2045,7 @@ type Request struct {
 
 func (x *Request) Reset() {
 	*x = Request{}
-	mi := &file_usher_log_v1_fact_proto_msgTypes[14]
+	mi := &file_usher_log_v1_fact_proto_msgTypes[22]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -1302,7 +2057,7 @@ func (x *Request) String() string {
 func (*Request) ProtoMessage() {}
 
 func (x *Request) ProtoReflect() protoreflect.Message {
-	mi := &file_usher_log_v1_fact_proto_msgTypes[14]
+	mi := &file_usher_log_v1_fact_proto_msgTypes[22]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -1315,7 +2070,7 @@ func (x *Request) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use Request.ProtoReflect.Descriptor instead.
 func (*Request) Descriptor() ([]byte, []int) {
-	return file_usher_log_v1_fact_proto_rawDescGZIP(), []int{14}
+	return file_usher_log_v1_fact_proto_rawDescGZIP(), []int{22}
 }
 
 func (x *Request) GetResource() string {
@@ -1334,18 +2089,21 @@ func (x *Request) GetAmount() int64 {
 
 // WorkloadEdit is how a job's Workload object differs from what Usher wrote.
 type WorkloadEdit struct {
-	state         protoimpl.MessageState `protogen:"open.v1"`
-	JobUid        string                 `protobuf:"bytes,1,opt,name=job_uid,json=jobUid,proto3" json:"job_uid,omitempty"`
-	Inactive      bool                   `protobuf:"varint,2,opt,name=inactive,proto3" json:"inactive,omitempty"`
-	Priority      *int32                 `protobuf:"varint,3,opt,name=priority,proto3,oneof" json:"priority,omitempty"`
-	Deleting      bool                   `protobuf:"varint,4,opt,name=deleting,proto3" json:"deleting,omitempty"`
-	unknownFields protoimpl.UnknownFields
-	sizeCache     protoimpl.SizeCache
+	state    protoimpl.MessageState `protogen:"open.v1"`
+	JobUid   string                 `protobuf:"bytes,1,opt,name=job_uid,json=jobUid,proto3" json:"job_uid,omitempty"`
+	Inactive bool                   `protobuf:"varint,2,opt,name=inactive,proto3" json:"inactive,omitempty"`
+	Priority *int32                 `protobuf:"varint,3,opt,name=priority,proto3,oneof" json:"priority,omitempty"`
+	Deleting bool                   `protobuf:"varint,4,opt,name=deleting,proto3" json:"deleting,omitempty"`
+	Verdicts *Verdicts              `protobuf:"bytes,5,opt,name=verdicts,proto3" json:"verdicts,omitempty"`
+	// The last stop for which Usher itself set active to false.
+	DeactivatedEpoch uint64 `protobuf:"varint,6,opt,name=deactivated_epoch,json=deactivatedEpoch,proto3" json:"deactivated_epoch,omitempty"`
+	unknownFields    protoimpl.UnknownFields
+	sizeCache        protoimpl.SizeCache
 }
 
 func (x *WorkloadEdit) Reset() {
 	*x = WorkloadEdit{}
-	mi := &file_usher_log_v1_fact_proto_msgTypes[15]
+	mi := &file_usher_log_v1_fact_proto_msgTypes[23]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -1357,7 +2115,7 @@ func (x *WorkloadEdit) String() string {
 func (*WorkloadEdit) ProtoMessage() {}
 
 func (x *WorkloadEdit) ProtoReflect() protoreflect.Message {
-	mi := &file_usher_log_v1_fact_proto_msgTypes[15]
+	mi := &file_usher_log_v1_fact_proto_msgTypes[23]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -1370,7 +2128,7 @@ func (x *WorkloadEdit) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use WorkloadEdit.ProtoReflect.Descriptor instead.
 func (*WorkloadEdit) Descriptor() ([]byte, []int) {
-	return file_usher_log_v1_fact_proto_rawDescGZIP(), []int{15}
+	return file_usher_log_v1_fact_proto_rawDescGZIP(), []int{23}
 }
 
 func (x *WorkloadEdit) GetJobUid() string {
@@ -1401,6 +2159,20 @@ func (x *WorkloadEdit) GetDeleting() bool {
 	return false
 }
 
+func (x *WorkloadEdit) GetVerdicts() *Verdicts {
+	if x != nil {
+		return x.Verdicts
+	}
+	return nil
+}
+
+func (x *WorkloadEdit) GetDeactivatedEpoch() uint64 {
+	if x != nil {
+		return x.DeactivatedEpoch
+	}
+	return 0
+}
+
 // Selector matches labels that meet all its requirements.
 type Selector struct {
 	state         protoimpl.MessageState `protogen:"open.v1"`
@@ -1411,7 +2183,7 @@ type Selector struct {
 
 func (x *Selector) Reset() {
 	*x = Selector{}
-	mi := &file_usher_log_v1_fact_proto_msgTypes[16]
+	mi := &file_usher_log_v1_fact_proto_msgTypes[24]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -1423,7 +2195,7 @@ func (x *Selector) String() string {
 func (*Selector) ProtoMessage() {}
 
 func (x *Selector) ProtoReflect() protoreflect.Message {
-	mi := &file_usher_log_v1_fact_proto_msgTypes[16]
+	mi := &file_usher_log_v1_fact_proto_msgTypes[24]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -1436,7 +2208,7 @@ func (x *Selector) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use Selector.ProtoReflect.Descriptor instead.
 func (*Selector) Descriptor() ([]byte, []int) {
-	return file_usher_log_v1_fact_proto_rawDescGZIP(), []int{16}
+	return file_usher_log_v1_fact_proto_rawDescGZIP(), []int{24}
 }
 
 func (x *Selector) GetRequirements() []*Requirement {
@@ -1458,7 +2230,7 @@ type Requirement struct {
 
 func (x *Requirement) Reset() {
 	*x = Requirement{}
-	mi := &file_usher_log_v1_fact_proto_msgTypes[17]
+	mi := &file_usher_log_v1_fact_proto_msgTypes[25]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -1470,7 +2242,7 @@ func (x *Requirement) String() string {
 func (*Requirement) ProtoMessage() {}
 
 func (x *Requirement) ProtoReflect() protoreflect.Message {
-	mi := &file_usher_log_v1_fact_proto_msgTypes[17]
+	mi := &file_usher_log_v1_fact_proto_msgTypes[25]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -1483,7 +2255,7 @@ func (x *Requirement) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use Requirement.ProtoReflect.Descriptor instead.
 func (*Requirement) Descriptor() ([]byte, []int) {
-	return file_usher_log_v1_fact_proto_rawDescGZIP(), []int{17}
+	return file_usher_log_v1_fact_proto_rawDescGZIP(), []int{25}
 }
 
 func (x *Requirement) GetKey() string {
@@ -1518,7 +2290,7 @@ type Taint struct {
 
 func (x *Taint) Reset() {
 	*x = Taint{}
-	mi := &file_usher_log_v1_fact_proto_msgTypes[18]
+	mi := &file_usher_log_v1_fact_proto_msgTypes[26]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -1530,7 +2302,7 @@ func (x *Taint) String() string {
 func (*Taint) ProtoMessage() {}
 
 func (x *Taint) ProtoReflect() protoreflect.Message {
-	mi := &file_usher_log_v1_fact_proto_msgTypes[18]
+	mi := &file_usher_log_v1_fact_proto_msgTypes[26]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -1543,7 +2315,7 @@ func (x *Taint) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use Taint.ProtoReflect.Descriptor instead.
 func (*Taint) Descriptor() ([]byte, []int) {
-	return file_usher_log_v1_fact_proto_rawDescGZIP(), []int{18}
+	return file_usher_log_v1_fact_proto_rawDescGZIP(), []int{26}
 }
 
 func (x *Taint) GetKey() string {
@@ -1580,7 +2352,7 @@ type Toleration struct {
 
 func (x *Toleration) Reset() {
 	*x = Toleration{}
-	mi := &file_usher_log_v1_fact_proto_msgTypes[19]
+	mi := &file_usher_log_v1_fact_proto_msgTypes[27]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -1592,7 +2364,7 @@ func (x *Toleration) String() string {
 func (*Toleration) ProtoMessage() {}
 
 func (x *Toleration) ProtoReflect() protoreflect.Message {
-	mi := &file_usher_log_v1_fact_proto_msgTypes[19]
+	mi := &file_usher_log_v1_fact_proto_msgTypes[27]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -1605,7 +2377,7 @@ func (x *Toleration) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use Toleration.ProtoReflect.Descriptor instead.
 func (*Toleration) Descriptor() ([]byte, []int) {
-	return file_usher_log_v1_fact_proto_rawDescGZIP(), []int{19}
+	return file_usher_log_v1_fact_proto_rawDescGZIP(), []int{27}
 }
 
 func (x *Toleration) GetKey() string {
@@ -1647,7 +2419,7 @@ var File_usher_log_v1_fact_proto protoreflect.FileDescriptor
 
 const file_usher_log_v1_fact_proto_rawDesc = "" +
 	"\n" +
-	"\x17usher/log/v1/fact.proto\x12\fusher.log.v1\"\xc1\x05\n" +
+	"\x17usher/log/v1/fact.proto\x12\fusher.log.v1\"\x8a\x06\n" +
 	"\x06Object\x12\x10\n" +
 	"\x03uid\x18\x01 \x01(\tR\x03uid\x12\x1c\n" +
 	"\tnamespace\x18\x02 \x01(\tR\tnamespace\x12\x12\n" +
@@ -1664,7 +2436,8 @@ const file_usher_log_v1_fact_proto_rawDesc = "" +
 	" \x01(\v2\x1b.usher.log.v1.PriorityClassH\x00R\x10podPriorityClass\x124\n" +
 	"\bworkload\x18\v \x01(\v2\x16.usher.log.v1.WorkloadH\x00R\bworkload\x12A\n" +
 	"\rworkload_edit\x18\f \x01(\v2\x1a.usher.log.v1.WorkloadEditH\x00R\fworkloadEdit\x12.\n" +
-	"\x06cohort\x18\x0e \x01(\v2\x14.usher.log.v1.CohortH\x00R\x06cohortB\x06\n" +
+	"\x06cohort\x18\x0e \x01(\v2\x14.usher.log.v1.CohortH\x00R\x06cohort\x12G\n" +
+	"\x0fadmission_check\x18\x0f \x01(\v2\x1c.usher.log.v1.AdmissionCheckH\x00R\x0eadmissionCheckB\x06\n" +
 	"\x04kind\"g\n" +
 	"\x04Gone\x12\x10\n" +
 	"\x03uid\x18\x01 \x01(\tR\x03uid\x12\x18\n" +
@@ -1676,17 +2449,22 @@ const file_usher_log_v1_fact_proto_rawDesc = "" +
 	"\x06labels\x18\x01 \x03(\v2#.usher.log.v1.Namespace.LabelsEntryR\x06labels\x1a9\n" +
 	"\vLabelsEntry\x12\x10\n" +
 	"\x03key\x18\x01 \x01(\tR\x03key\x12\x14\n" +
-	"\x05value\x18\x02 \x01(\tR\x05value:\x028\x01\"\xaf\x02\n" +
+	"\x05value\x18\x02 \x01(\tR\x05value:\x028\x01\"\xd4\x02\n" +
 	"\x06Flavor\x12E\n" +
 	"\vnode_labels\x18\x01 \x03(\v2$.usher.log.v1.Flavor.NodeLabelsEntryR\n" +
 	"nodeLabels\x12+\n" +
 	"\x06taints\x18\x02 \x03(\v2\x13.usher.log.v1.TaintR\x06taints\x12:\n" +
 	"\vtolerations\x18\x03 \x03(\v2\x18.usher.log.v1.TolerationR\vtolerations\x12\x1a\n" +
 	"\btopology\x18\x04 \x01(\tR\btopology\x12\x1a\n" +
-	"\bdeleting\x18\x05 \x01(\bR\bdeleting\x1a=\n" +
+	"\bdeleting\x18\x05 \x01(\bR\bdeleting\x12\x19\n" +
+	"\x05price\x18\x06 \x01(\x01H\x00R\x05price\x88\x01\x01\x1a=\n" +
 	"\x0fNodeLabelsEntry\x12\x10\n" +
 	"\x03key\x18\x01 \x01(\tR\x03key\x12\x14\n" +
-	"\x05value\x18\x02 \x01(\tR\x05value:\x028\x01\"\xab\x03\n" +
+	"\x05value\x18\x02 \x01(\tR\x05value:\x028\x01B\b\n" +
+	"\x06_price\"D\n" +
+	"\x0eAdmissionCheck\x12\x16\n" +
+	"\x06active\x18\x01 \x01(\bR\x06active\x12\x1a\n" +
+	"\bdeleting\x18\x02 \x01(\bR\bdeleting\"\xa3\x05\n" +
 	"\fClusterQueue\x12D\n" +
 	"\x0fresource_groups\x18\x01 \x03(\v2\x1b.usher.log.v1.ResourceGroupR\x0eresourceGroups\x12\x1f\n" +
 	"\vstrict_fifo\x18\x02 \x01(\bR\n" +
@@ -1697,19 +2475,55 @@ const file_usher_log_v1_fact_proto_rawDesc = "" +
 	"\vusage_based\x18\x05 \x01(\bR\n" +
 	"usageBased\x12\x1a\n" +
 	"\bdeleting\x18\x06 \x01(\bR\bdeleting\x12\x16\n" +
-	"\x06cohort\x18\a \x01(\tR\x06cohort\x12\x1a\n" +
-	"\bpreempts\x18\b \x01(\bR\bpreempts\x12)\n" +
-	"\x10admission_checks\x18\t \x03(\tR\x0fadmissionChecks\x12\x16\n" +
+	"\x06cohort\x18\a \x01(\tR\x06cohort\x128\n" +
+	"\n" +
+	"preemption\x18\b \x01(\v2\x18.usher.log.v1.PreemptionR\n" +
+	"preemption\x12B\n" +
+	"\x10admission_checks\x18\t \x03(\v2\x17.usher.log.v1.CheckRuleR\x0fadmissionChecks\x12\x16\n" +
 	"\x06defect\x18\n" +
-	" \x01(\tR\x06defect\" \n" +
+	" \x01(\tR\x06defect\x12;\n" +
+	"\vfungibility\x18\v \x01(\v2\x19.usher.log.v1.FungibilityR\vfungibility\x12\x1b\n" +
+	"\x06weight\x18\f \x01(\x01H\x00R\x06weight\x88\x01\x01\x12*\n" +
+	"\x11min_runtime_nanos\x18\r \x01(\x03R\x0fminRuntimeNanos\x12.\n" +
+	"\x13reserve_after_nanos\x18\x0e \x01(\x03R\x11reserveAfterNanosB\t\n" +
+	"\a_weight\"\xb1\x02\n" +
+	"\n" +
+	"Preemption\x12P\n" +
+	"\x14within_cluster_queue\x18\x01 \x01(\x0e2\x1e.usher.log.v1.PreemptionPolicyR\x12withinClusterQueue\x12R\n" +
+	"\x15reclaim_within_cohort\x18\x02 \x01(\x0e2\x1e.usher.log.v1.PreemptionPolicyR\x13reclaimWithinCohort\x12'\n" +
+	"\x0fwhile_borrowing\x18\x03 \x01(\bR\x0ewhileBorrowing\x129\n" +
+	"\x16max_priority_threshold\x18\x04 \x01(\x05H\x00R\x14maxPriorityThreshold\x88\x01\x01B\x19\n" +
+	"\x17_max_priority_threshold\"\x97\x01\n" +
+	"\vFungibility\x12'\n" +
+	"\x0favoid_borrowing\x18\x01 \x01(\bR\x0eavoidBorrowing\x122\n" +
+	"\x15settle_for_preemption\x18\x02 \x01(\bR\x13settleForPreemption\x12+\n" +
+	"\x11prefer_preemption\x18\x03 \x01(\bR\x10preferPreemption\">\n" +
+	"\tCheckRule\x12\x12\n" +
+	"\x04name\x18\x01 \x01(\tR\x04name\x12\x1d\n" +
+	"\n" +
+	"on_flavors\x18\x02 \x03(\tR\tonFlavors\"\xc7\x01\n" +
 	"\x06Cohort\x12\x16\n" +
-	"\x06parent\x18\x01 \x01(\tR\x06parent\"b\n" +
+	"\x06parent\x18\x01 \x01(\tR\x06parent\x12D\n" +
+	"\x0fresource_groups\x18\x02 \x03(\v2\x1b.usher.log.v1.ResourceGroupR\x0eresourceGroups\x12\x1b\n" +
+	"\x06weight\x18\x03 \x01(\x01H\x00R\x06weight\x88\x01\x01\x12\x1f\n" +
+	"\vusage_based\x18\x04 \x01(\bR\n" +
+	"usageBased\x12\x16\n" +
+	"\x06defect\x18\x05 \x01(\tR\x06defectB\t\n" +
+	"\a_weight\"b\n" +
 	"\rResourceGroup\x12\x1c\n" +
 	"\tresources\x18\x01 \x03(\tR\tresources\x123\n" +
-	"\aflavors\x18\x02 \x03(\v2\x19.usher.log.v1.FlavorQuotaR\aflavors\"?\n" +
+	"\aflavors\x18\x02 \x03(\v2\x19.usher.log.v1.FlavorQuotaR\aflavors\"\xf5\x02\n" +
 	"\vFlavorQuota\x12\x16\n" +
 	"\x06flavor\x18\x01 \x01(\tR\x06flavor\x12\x18\n" +
-	"\anominal\x18\x02 \x03(\x03R\anominal\"\x84\x01\n" +
+	"\anominal\x18\x02 \x03(\x03R\anominal\x12Y\n" +
+	"\x10borrowing_limits\x18\x03 \x03(\v2..usher.log.v1.FlavorQuota.BorrowingLimitsEntryR\x0fborrowingLimits\x12S\n" +
+	"\x0elending_limits\x18\x04 \x03(\v2,.usher.log.v1.FlavorQuota.LendingLimitsEntryR\rlendingLimits\x1aB\n" +
+	"\x14BorrowingLimitsEntry\x12\x10\n" +
+	"\x03key\x18\x01 \x01(\tR\x03key\x12\x14\n" +
+	"\x05value\x18\x02 \x01(\x03R\x05value:\x028\x01\x1a@\n" +
+	"\x12LendingLimitsEntry\x12\x10\n" +
+	"\x03key\x18\x01 \x01(\tR\x03key\x12\x14\n" +
+	"\x05value\x18\x02 \x01(\x03R\x05value:\x028\x01\"\x84\x01\n" +
 	"\n" +
 	"LocalQueue\x12#\n" +
 	"\rcluster_queue\x18\x01 \x01(\tR\fclusterQueue\x129\n" +
@@ -1718,7 +2532,7 @@ const file_usher_log_v1_fact_proto_rawDesc = "" +
 	"\x06weight\x18\x03 \x01(\x01R\x06weight\"L\n" +
 	"\rPriorityClass\x12\x14\n" +
 	"\x05value\x18\x01 \x01(\x05R\x05value\x12%\n" +
-	"\x0eglobal_default\x18\x02 \x01(\bR\rglobalDefault\"\xdd\x04\n" +
+	"\x0eglobal_default\x18\x02 \x01(\bR\rglobalDefault\"\x8b\x06\n" +
 	"\bWorkload\x12\x1c\n" +
 	"\tframework\x18\x01 \x01(\tR\tframework\x12#\n" +
 	"\rworkload_name\x18\x02 \x01(\tR\fworkloadName\x12!\n" +
@@ -1736,33 +2550,66 @@ const file_usher_log_v1_fact_proto_rawDesc = "" +
 	"\arunning\x18\f \x01(\bR\arunning\x12\x1a\n" +
 	"\bdraining\x18\r \x01(\bR\bdraining\x12 \n" +
 	"\vreclaimable\x18\x0e \x03(\x05R\vreclaimable\x121\n" +
-	"\bfinished\x18\x0f \x01(\v2\x15.usher.log.v1.OutcomeR\bfinishedB\n" +
+	"\bfinished\x18\x0f \x01(\v2\x15.usher.log.v1.OutcomeR\bfinished\x12.\n" +
+	"\acharges\x18\x10 \x03(\v2\x14.usher.log.v1.ChargeR\acharges\x12\x14\n" +
+	"\x05ready\x18\x11 \x01(\bR\x05ready\x122\n" +
+	"\x15max_execution_seconds\x18\x12 \x01(\x05R\x13maxExecutionSeconds\x122\n" +
+	"\bverdicts\x18\x13 \x01(\v2\x16.usher.log.v1.VerdictsR\bverdictsB\n" +
 	"\n" +
 	"\bpriority\";\n" +
+	"\x06Charge\x121\n" +
+	"\brequests\x18\x01 \x03(\v2\x15.usher.log.v1.RequestR\brequests\"O\n" +
+	"\bVerdicts\x12\x14\n" +
+	"\x05epoch\x18\x01 \x01(\x04R\x05epoch\x12-\n" +
+	"\x06checks\x18\x02 \x03(\v2\x15.usher.log.v1.VerdictR\x06checks\"\xd3\x01\n" +
+	"\aVerdict\x12\x14\n" +
+	"\x05check\x18\x01 \x01(\tR\x05check\x12.\n" +
+	"\x05state\x18\x02 \x01(\x0e2\x18.usher.log.v1.CheckStateR\x05state\x12\x18\n" +
+	"\amessage\x18\x03 \x01(\tR\amessage\x122\n" +
+	"\x15requeue_after_seconds\x18\x04 \x01(\x05R\x13requeueAfterSeconds\x124\n" +
+	"\aupdates\x18\x05 \x03(\v2\x1a.usher.log.v1.PodSetUpdateR\aupdates\"\x81\x04\n" +
+	"\fPodSetUpdate\x12\x17\n" +
+	"\apod_set\x18\x01 \x01(\tR\x06podSet\x12>\n" +
+	"\x06labels\x18\x02 \x03(\v2&.usher.log.v1.PodSetUpdate.LabelsEntryR\x06labels\x12M\n" +
+	"\vannotations\x18\x03 \x03(\v2+.usher.log.v1.PodSetUpdate.AnnotationsEntryR\vannotations\x12Q\n" +
+	"\rnode_selector\x18\x04 \x03(\v2,.usher.log.v1.PodSetUpdate.NodeSelectorEntryR\fnodeSelector\x12:\n" +
+	"\vtolerations\x18\x05 \x03(\v2\x18.usher.log.v1.TolerationR\vtolerations\x1a9\n" +
+	"\vLabelsEntry\x12\x10\n" +
+	"\x03key\x18\x01 \x01(\tR\x03key\x12\x14\n" +
+	"\x05value\x18\x02 \x01(\tR\x05value:\x028\x01\x1a>\n" +
+	"\x10AnnotationsEntry\x12\x10\n" +
+	"\x03key\x18\x01 \x01(\tR\x03key\x12\x14\n" +
+	"\x05value\x18\x02 \x01(\tR\x05value:\x028\x01\x1a?\n" +
+	"\x11NodeSelectorEntry\x12\x10\n" +
+	"\x03key\x18\x01 \x01(\tR\x03key\x12\x14\n" +
+	"\x05value\x18\x02 \x01(\tR\x05value:\x028\x01\";\n" +
 	"\aOutcome\x12\x16\n" +
 	"\x06reason\x18\x01 \x01(\tR\x06reason\x12\x18\n" +
 	"\amessage\x18\x02 \x01(\tR\amessage\"O\n" +
 	"\x06Demand\x12\x14\n" +
 	"\x05queue\x18\x01 \x01(\tR\x05queue\x12/\n" +
-	"\bpod_sets\x18\x02 \x03(\v2\x14.usher.log.v1.PodSetR\apodSets\"\xe3\x02\n" +
+	"\bpod_sets\x18\x02 \x03(\v2\x14.usher.log.v1.PodSetR\apodSets\"\x80\x03\n" +
 	"\x06PodSet\x12\x12\n" +
 	"\x04name\x18\x01 \x01(\tR\x04name\x12\x14\n" +
 	"\x05count\x18\x02 \x01(\x05R\x05count\x121\n" +
 	"\brequests\x18\x03 \x03(\v2\x15.usher.log.v1.RequestR\brequests\x12K\n" +
 	"\rnode_selector\x18\x04 \x03(\v2&.usher.log.v1.PodSet.NodeSelectorEntryR\fnodeSelector\x122\n" +
 	"\baffinity\x18\x05 \x03(\v2\x16.usher.log.v1.SelectorR\baffinity\x12:\n" +
-	"\vtolerations\x18\x06 \x03(\v2\x18.usher.log.v1.TolerationR\vtolerations\x1a?\n" +
+	"\vtolerations\x18\x06 \x03(\v2\x18.usher.log.v1.TolerationR\vtolerations\x12\x1b\n" +
+	"\tmin_count\x18\a \x01(\x05R\bminCount\x1a?\n" +
 	"\x11NodeSelectorEntry\x12\x10\n" +
 	"\x03key\x18\x01 \x01(\tR\x03key\x12\x14\n" +
 	"\x05value\x18\x02 \x01(\tR\x05value:\x028\x01\"=\n" +
 	"\aRequest\x12\x1a\n" +
 	"\bresource\x18\x01 \x01(\tR\bresource\x12\x16\n" +
-	"\x06amount\x18\x02 \x01(\x03R\x06amount\"\x8d\x01\n" +
+	"\x06amount\x18\x02 \x01(\x03R\x06amount\"\xee\x01\n" +
 	"\fWorkloadEdit\x12\x17\n" +
 	"\ajob_uid\x18\x01 \x01(\tR\x06jobUid\x12\x1a\n" +
 	"\binactive\x18\x02 \x01(\bR\binactive\x12\x1f\n" +
 	"\bpriority\x18\x03 \x01(\x05H\x00R\bpriority\x88\x01\x01\x12\x1a\n" +
-	"\bdeleting\x18\x04 \x01(\bR\bdeletingB\v\n" +
+	"\bdeleting\x18\x04 \x01(\bR\bdeleting\x122\n" +
+	"\bverdicts\x18\x05 \x01(\v2\x16.usher.log.v1.VerdictsR\bverdicts\x12+\n" +
+	"\x11deactivated_epoch\x18\x06 \x01(\x04R\x10deactivatedEpochB\v\n" +
 	"\t_priority\"I\n" +
 	"\bSelector\x12=\n" +
 	"\frequirements\x18\x01 \x03(\v2\x19.usher.log.v1.RequirementR\frequirements\"S\n" +
@@ -1787,7 +2634,18 @@ const file_usher_log_v1_fact_proto_rawDesc = "" +
 	"StopPolicy\x12\x1b\n" +
 	"\x17STOP_POLICY_UNSPECIFIED\x10\x00\x12\x14\n" +
 	"\x10STOP_POLICY_HOLD\x10\x01\x12\x1e\n" +
-	"\x1aSTOP_POLICY_HOLD_AND_DRAIN\x10\x02B*Z(usher.dev/usher/proto/usher/log/v1;logv1b\x06proto3"
+	"\x1aSTOP_POLICY_HOLD_AND_DRAIN\x10\x02*\xab\x01\n" +
+	"\x10PreemptionPolicy\x12!\n" +
+	"\x1dPREEMPTION_POLICY_UNSPECIFIED\x10\x00\x12$\n" +
+	" PREEMPTION_POLICY_LOWER_PRIORITY\x10\x01\x123\n" +
+	"/PREEMPTION_POLICY_LOWER_OR_NEWER_EQUAL_PRIORITY\x10\x02\x12\x19\n" +
+	"\x15PREEMPTION_POLICY_ANY\x10\x03*q\n" +
+	"\n" +
+	"CheckState\x12\x1b\n" +
+	"\x17CHECK_STATE_UNSPECIFIED\x10\x00\x12\x15\n" +
+	"\x11CHECK_STATE_READY\x10\x01\x12\x15\n" +
+	"\x11CHECK_STATE_RETRY\x10\x02\x12\x18\n" +
+	"\x14CHECK_STATE_REJECTED\x10\x03B*Z(usher.dev/usher/proto/usher/log/v1;logv1b\x06proto3"
 
 var (
 	file_usher_log_v1_fact_proto_rawDescOnce sync.Once
@@ -1801,67 +2659,102 @@ func file_usher_log_v1_fact_proto_rawDescGZIP() []byte {
 	return file_usher_log_v1_fact_proto_rawDescData
 }
 
-var file_usher_log_v1_fact_proto_enumTypes = make([]protoimpl.EnumInfo, 1)
-var file_usher_log_v1_fact_proto_msgTypes = make([]protoimpl.MessageInfo, 23)
+var file_usher_log_v1_fact_proto_enumTypes = make([]protoimpl.EnumInfo, 3)
+var file_usher_log_v1_fact_proto_msgTypes = make([]protoimpl.MessageInfo, 36)
 var file_usher_log_v1_fact_proto_goTypes = []any{
-	(StopPolicy)(0),       // 0: usher.log.v1.StopPolicy
-	(*Object)(nil),        // 1: usher.log.v1.Object
-	(*Gone)(nil),          // 2: usher.log.v1.Gone
-	(*Namespace)(nil),     // 3: usher.log.v1.Namespace
-	(*Flavor)(nil),        // 4: usher.log.v1.Flavor
-	(*ClusterQueue)(nil),  // 5: usher.log.v1.ClusterQueue
-	(*Cohort)(nil),        // 6: usher.log.v1.Cohort
-	(*ResourceGroup)(nil), // 7: usher.log.v1.ResourceGroup
-	(*FlavorQuota)(nil),   // 8: usher.log.v1.FlavorQuota
-	(*LocalQueue)(nil),    // 9: usher.log.v1.LocalQueue
-	(*PriorityClass)(nil), // 10: usher.log.v1.PriorityClass
-	(*Workload)(nil),      // 11: usher.log.v1.Workload
-	(*Outcome)(nil),       // 12: usher.log.v1.Outcome
-	(*Demand)(nil),        // 13: usher.log.v1.Demand
-	(*PodSet)(nil),        // 14: usher.log.v1.PodSet
-	(*Request)(nil),       // 15: usher.log.v1.Request
-	(*WorkloadEdit)(nil),  // 16: usher.log.v1.WorkloadEdit
-	(*Selector)(nil),      // 17: usher.log.v1.Selector
-	(*Requirement)(nil),   // 18: usher.log.v1.Requirement
-	(*Taint)(nil),         // 19: usher.log.v1.Taint
-	(*Toleration)(nil),    // 20: usher.log.v1.Toleration
-	nil,                   // 21: usher.log.v1.Namespace.LabelsEntry
-	nil,                   // 22: usher.log.v1.Flavor.NodeLabelsEntry
-	nil,                   // 23: usher.log.v1.PodSet.NodeSelectorEntry
+	(StopPolicy)(0),        // 0: usher.log.v1.StopPolicy
+	(PreemptionPolicy)(0),  // 1: usher.log.v1.PreemptionPolicy
+	(CheckState)(0),        // 2: usher.log.v1.CheckState
+	(*Object)(nil),         // 3: usher.log.v1.Object
+	(*Gone)(nil),           // 4: usher.log.v1.Gone
+	(*Namespace)(nil),      // 5: usher.log.v1.Namespace
+	(*Flavor)(nil),         // 6: usher.log.v1.Flavor
+	(*AdmissionCheck)(nil), // 7: usher.log.v1.AdmissionCheck
+	(*ClusterQueue)(nil),   // 8: usher.log.v1.ClusterQueue
+	(*Preemption)(nil),     // 9: usher.log.v1.Preemption
+	(*Fungibility)(nil),    // 10: usher.log.v1.Fungibility
+	(*CheckRule)(nil),      // 11: usher.log.v1.CheckRule
+	(*Cohort)(nil),         // 12: usher.log.v1.Cohort
+	(*ResourceGroup)(nil),  // 13: usher.log.v1.ResourceGroup
+	(*FlavorQuota)(nil),    // 14: usher.log.v1.FlavorQuota
+	(*LocalQueue)(nil),     // 15: usher.log.v1.LocalQueue
+	(*PriorityClass)(nil),  // 16: usher.log.v1.PriorityClass
+	(*Workload)(nil),       // 17: usher.log.v1.Workload
+	(*Charge)(nil),         // 18: usher.log.v1.Charge
+	(*Verdicts)(nil),       // 19: usher.log.v1.Verdicts
+	(*Verdict)(nil),        // 20: usher.log.v1.Verdict
+	(*PodSetUpdate)(nil),   // 21: usher.log.v1.PodSetUpdate
+	(*Outcome)(nil),        // 22: usher.log.v1.Outcome
+	(*Demand)(nil),         // 23: usher.log.v1.Demand
+	(*PodSet)(nil),         // 24: usher.log.v1.PodSet
+	(*Request)(nil),        // 25: usher.log.v1.Request
+	(*WorkloadEdit)(nil),   // 26: usher.log.v1.WorkloadEdit
+	(*Selector)(nil),       // 27: usher.log.v1.Selector
+	(*Requirement)(nil),    // 28: usher.log.v1.Requirement
+	(*Taint)(nil),          // 29: usher.log.v1.Taint
+	(*Toleration)(nil),     // 30: usher.log.v1.Toleration
+	nil,                    // 31: usher.log.v1.Namespace.LabelsEntry
+	nil,                    // 32: usher.log.v1.Flavor.NodeLabelsEntry
+	nil,                    // 33: usher.log.v1.FlavorQuota.BorrowingLimitsEntry
+	nil,                    // 34: usher.log.v1.FlavorQuota.LendingLimitsEntry
+	nil,                    // 35: usher.log.v1.PodSetUpdate.LabelsEntry
+	nil,                    // 36: usher.log.v1.PodSetUpdate.AnnotationsEntry
+	nil,                    // 37: usher.log.v1.PodSetUpdate.NodeSelectorEntry
+	nil,                    // 38: usher.log.v1.PodSet.NodeSelectorEntry
 }
 var file_usher_log_v1_fact_proto_depIdxs = []int32{
-	3,  // 0: usher.log.v1.Object.core_namespace:type_name -> usher.log.v1.Namespace
-	4,  // 1: usher.log.v1.Object.flavor:type_name -> usher.log.v1.Flavor
-	5,  // 2: usher.log.v1.Object.cluster_queue:type_name -> usher.log.v1.ClusterQueue
-	9,  // 3: usher.log.v1.Object.local_queue:type_name -> usher.log.v1.LocalQueue
-	10, // 4: usher.log.v1.Object.workload_priority_class:type_name -> usher.log.v1.PriorityClass
-	10, // 5: usher.log.v1.Object.pod_priority_class:type_name -> usher.log.v1.PriorityClass
-	11, // 6: usher.log.v1.Object.workload:type_name -> usher.log.v1.Workload
-	16, // 7: usher.log.v1.Object.workload_edit:type_name -> usher.log.v1.WorkloadEdit
-	6,  // 8: usher.log.v1.Object.cohort:type_name -> usher.log.v1.Cohort
-	21, // 9: usher.log.v1.Namespace.labels:type_name -> usher.log.v1.Namespace.LabelsEntry
-	22, // 10: usher.log.v1.Flavor.node_labels:type_name -> usher.log.v1.Flavor.NodeLabelsEntry
-	19, // 11: usher.log.v1.Flavor.taints:type_name -> usher.log.v1.Taint
-	20, // 12: usher.log.v1.Flavor.tolerations:type_name -> usher.log.v1.Toleration
-	7,  // 13: usher.log.v1.ClusterQueue.resource_groups:type_name -> usher.log.v1.ResourceGroup
-	17, // 14: usher.log.v1.ClusterQueue.namespace_selector:type_name -> usher.log.v1.Selector
-	0,  // 15: usher.log.v1.ClusterQueue.stop_policy:type_name -> usher.log.v1.StopPolicy
-	8,  // 16: usher.log.v1.ResourceGroup.flavors:type_name -> usher.log.v1.FlavorQuota
-	0,  // 17: usher.log.v1.LocalQueue.stop_policy:type_name -> usher.log.v1.StopPolicy
-	13, // 18: usher.log.v1.Workload.demand:type_name -> usher.log.v1.Demand
-	12, // 19: usher.log.v1.Workload.blocked:type_name -> usher.log.v1.Outcome
-	12, // 20: usher.log.v1.Workload.finished:type_name -> usher.log.v1.Outcome
-	14, // 21: usher.log.v1.Demand.pod_sets:type_name -> usher.log.v1.PodSet
-	15, // 22: usher.log.v1.PodSet.requests:type_name -> usher.log.v1.Request
-	23, // 23: usher.log.v1.PodSet.node_selector:type_name -> usher.log.v1.PodSet.NodeSelectorEntry
-	17, // 24: usher.log.v1.PodSet.affinity:type_name -> usher.log.v1.Selector
-	20, // 25: usher.log.v1.PodSet.tolerations:type_name -> usher.log.v1.Toleration
-	18, // 26: usher.log.v1.Selector.requirements:type_name -> usher.log.v1.Requirement
-	27, // [27:27] is the sub-list for method output_type
-	27, // [27:27] is the sub-list for method input_type
-	27, // [27:27] is the sub-list for extension type_name
-	27, // [27:27] is the sub-list for extension extendee
-	0,  // [0:27] is the sub-list for field type_name
+	5,  // 0: usher.log.v1.Object.core_namespace:type_name -> usher.log.v1.Namespace
+	6,  // 1: usher.log.v1.Object.flavor:type_name -> usher.log.v1.Flavor
+	8,  // 2: usher.log.v1.Object.cluster_queue:type_name -> usher.log.v1.ClusterQueue
+	15, // 3: usher.log.v1.Object.local_queue:type_name -> usher.log.v1.LocalQueue
+	16, // 4: usher.log.v1.Object.workload_priority_class:type_name -> usher.log.v1.PriorityClass
+	16, // 5: usher.log.v1.Object.pod_priority_class:type_name -> usher.log.v1.PriorityClass
+	17, // 6: usher.log.v1.Object.workload:type_name -> usher.log.v1.Workload
+	26, // 7: usher.log.v1.Object.workload_edit:type_name -> usher.log.v1.WorkloadEdit
+	12, // 8: usher.log.v1.Object.cohort:type_name -> usher.log.v1.Cohort
+	7,  // 9: usher.log.v1.Object.admission_check:type_name -> usher.log.v1.AdmissionCheck
+	31, // 10: usher.log.v1.Namespace.labels:type_name -> usher.log.v1.Namespace.LabelsEntry
+	32, // 11: usher.log.v1.Flavor.node_labels:type_name -> usher.log.v1.Flavor.NodeLabelsEntry
+	29, // 12: usher.log.v1.Flavor.taints:type_name -> usher.log.v1.Taint
+	30, // 13: usher.log.v1.Flavor.tolerations:type_name -> usher.log.v1.Toleration
+	13, // 14: usher.log.v1.ClusterQueue.resource_groups:type_name -> usher.log.v1.ResourceGroup
+	27, // 15: usher.log.v1.ClusterQueue.namespace_selector:type_name -> usher.log.v1.Selector
+	0,  // 16: usher.log.v1.ClusterQueue.stop_policy:type_name -> usher.log.v1.StopPolicy
+	9,  // 17: usher.log.v1.ClusterQueue.preemption:type_name -> usher.log.v1.Preemption
+	11, // 18: usher.log.v1.ClusterQueue.admission_checks:type_name -> usher.log.v1.CheckRule
+	10, // 19: usher.log.v1.ClusterQueue.fungibility:type_name -> usher.log.v1.Fungibility
+	1,  // 20: usher.log.v1.Preemption.within_cluster_queue:type_name -> usher.log.v1.PreemptionPolicy
+	1,  // 21: usher.log.v1.Preemption.reclaim_within_cohort:type_name -> usher.log.v1.PreemptionPolicy
+	13, // 22: usher.log.v1.Cohort.resource_groups:type_name -> usher.log.v1.ResourceGroup
+	14, // 23: usher.log.v1.ResourceGroup.flavors:type_name -> usher.log.v1.FlavorQuota
+	33, // 24: usher.log.v1.FlavorQuota.borrowing_limits:type_name -> usher.log.v1.FlavorQuota.BorrowingLimitsEntry
+	34, // 25: usher.log.v1.FlavorQuota.lending_limits:type_name -> usher.log.v1.FlavorQuota.LendingLimitsEntry
+	0,  // 26: usher.log.v1.LocalQueue.stop_policy:type_name -> usher.log.v1.StopPolicy
+	23, // 27: usher.log.v1.Workload.demand:type_name -> usher.log.v1.Demand
+	22, // 28: usher.log.v1.Workload.blocked:type_name -> usher.log.v1.Outcome
+	22, // 29: usher.log.v1.Workload.finished:type_name -> usher.log.v1.Outcome
+	18, // 30: usher.log.v1.Workload.charges:type_name -> usher.log.v1.Charge
+	19, // 31: usher.log.v1.Workload.verdicts:type_name -> usher.log.v1.Verdicts
+	25, // 32: usher.log.v1.Charge.requests:type_name -> usher.log.v1.Request
+	20, // 33: usher.log.v1.Verdicts.checks:type_name -> usher.log.v1.Verdict
+	2,  // 34: usher.log.v1.Verdict.state:type_name -> usher.log.v1.CheckState
+	21, // 35: usher.log.v1.Verdict.updates:type_name -> usher.log.v1.PodSetUpdate
+	35, // 36: usher.log.v1.PodSetUpdate.labels:type_name -> usher.log.v1.PodSetUpdate.LabelsEntry
+	36, // 37: usher.log.v1.PodSetUpdate.annotations:type_name -> usher.log.v1.PodSetUpdate.AnnotationsEntry
+	37, // 38: usher.log.v1.PodSetUpdate.node_selector:type_name -> usher.log.v1.PodSetUpdate.NodeSelectorEntry
+	30, // 39: usher.log.v1.PodSetUpdate.tolerations:type_name -> usher.log.v1.Toleration
+	24, // 40: usher.log.v1.Demand.pod_sets:type_name -> usher.log.v1.PodSet
+	25, // 41: usher.log.v1.PodSet.requests:type_name -> usher.log.v1.Request
+	38, // 42: usher.log.v1.PodSet.node_selector:type_name -> usher.log.v1.PodSet.NodeSelectorEntry
+	27, // 43: usher.log.v1.PodSet.affinity:type_name -> usher.log.v1.Selector
+	30, // 44: usher.log.v1.PodSet.tolerations:type_name -> usher.log.v1.Toleration
+	19, // 45: usher.log.v1.WorkloadEdit.verdicts:type_name -> usher.log.v1.Verdicts
+	28, // 46: usher.log.v1.Selector.requirements:type_name -> usher.log.v1.Requirement
+	47, // [47:47] is the sub-list for method output_type
+	47, // [47:47] is the sub-list for method input_type
+	47, // [47:47] is the sub-list for extension type_name
+	47, // [47:47] is the sub-list for extension extendee
+	0,  // [0:47] is the sub-list for field type_name
 }
 
 func init() { file_usher_log_v1_fact_proto_init() }
@@ -1879,21 +2772,26 @@ func file_usher_log_v1_fact_proto_init() {
 		(*Object_Workload)(nil),
 		(*Object_WorkloadEdit)(nil),
 		(*Object_Cohort)(nil),
+		(*Object_AdmissionCheck)(nil),
 	}
-	file_usher_log_v1_fact_proto_msgTypes[10].OneofWrappers = []any{
+	file_usher_log_v1_fact_proto_msgTypes[3].OneofWrappers = []any{}
+	file_usher_log_v1_fact_proto_msgTypes[5].OneofWrappers = []any{}
+	file_usher_log_v1_fact_proto_msgTypes[6].OneofWrappers = []any{}
+	file_usher_log_v1_fact_proto_msgTypes[9].OneofWrappers = []any{}
+	file_usher_log_v1_fact_proto_msgTypes[14].OneofWrappers = []any{
 		(*Workload_PriorityValue)(nil),
 		(*Workload_WorkloadPriorityClass)(nil),
 		(*Workload_PodPriorityClass)(nil),
 	}
-	file_usher_log_v1_fact_proto_msgTypes[15].OneofWrappers = []any{}
-	file_usher_log_v1_fact_proto_msgTypes[19].OneofWrappers = []any{}
+	file_usher_log_v1_fact_proto_msgTypes[23].OneofWrappers = []any{}
+	file_usher_log_v1_fact_proto_msgTypes[27].OneofWrappers = []any{}
 	type x struct{}
 	out := protoimpl.TypeBuilder{
 		File: protoimpl.DescBuilder{
 			GoPackagePath: reflect.TypeOf(x{}).PkgPath(),
 			RawDescriptor: unsafe.Slice(unsafe.StringData(file_usher_log_v1_fact_proto_rawDesc), len(file_usher_log_v1_fact_proto_rawDesc)),
-			NumEnums:      1,
-			NumMessages:   23,
+			NumEnums:      3,
+			NumMessages:   36,
 			NumExtensions: 0,
 			NumServices:   0,
 		},

@@ -24,6 +24,55 @@ const (
 	_ = protoimpl.EnforceVersion(protoimpl.MaxVersion - 20)
 )
 
+type ShareStrategy int32
+
+const (
+	ShareStrategy_SHARE_STRATEGY_UNSPECIFIED                 ShareStrategy = 0
+	ShareStrategy_SHARE_STRATEGY_LESS_THAN_OR_EQUAL_TO_FINAL ShareStrategy = 1
+	ShareStrategy_SHARE_STRATEGY_LESS_THAN_INITIAL           ShareStrategy = 2
+)
+
+// Enum value maps for ShareStrategy.
+var (
+	ShareStrategy_name = map[int32]string{
+		0: "SHARE_STRATEGY_UNSPECIFIED",
+		1: "SHARE_STRATEGY_LESS_THAN_OR_EQUAL_TO_FINAL",
+		2: "SHARE_STRATEGY_LESS_THAN_INITIAL",
+	}
+	ShareStrategy_value = map[string]int32{
+		"SHARE_STRATEGY_UNSPECIFIED":                 0,
+		"SHARE_STRATEGY_LESS_THAN_OR_EQUAL_TO_FINAL": 1,
+		"SHARE_STRATEGY_LESS_THAN_INITIAL":           2,
+	}
+)
+
+func (x ShareStrategy) Enum() *ShareStrategy {
+	p := new(ShareStrategy)
+	*p = x
+	return p
+}
+
+func (x ShareStrategy) String() string {
+	return protoimpl.X.EnumStringOf(x.Descriptor(), protoreflect.EnumNumber(x))
+}
+
+func (ShareStrategy) Descriptor() protoreflect.EnumDescriptor {
+	return file_usher_log_v1_record_proto_enumTypes[0].Descriptor()
+}
+
+func (ShareStrategy) Type() protoreflect.EnumType {
+	return &file_usher_log_v1_record_proto_enumTypes[0]
+}
+
+func (x ShareStrategy) Number() protoreflect.EnumNumber {
+	return protoreflect.EnumNumber(x)
+}
+
+// Deprecated: Use ShareStrategy.Descriptor instead.
+func (ShareStrategy) EnumDescriptor() ([]byte, []int) {
+	return file_usher_log_v1_record_proto_rawDescGZIP(), []int{0}
+}
+
 // Record is one message of the stream. Its events take effect together, in order.
 type Record struct {
 	state protoimpl.MessageState `protogen:"open.v1"`
@@ -173,6 +222,8 @@ type Event struct {
 	//	*Event_Heartbeat
 	//	*Event_Admitted
 	//	*Event_Evicted
+	//	*Event_Preempted
+	//	*Event_Cleared
 	//	*Event_StartRefused
 	Kind          isEvent_Kind `protobuf_oneof:"kind"`
 	unknownFields protoimpl.UnknownFields
@@ -297,6 +348,24 @@ func (x *Event) GetEvicted() *Evicted {
 	return nil
 }
 
+func (x *Event) GetPreempted() *Preempted {
+	if x != nil {
+		if x, ok := x.Kind.(*Event_Preempted); ok {
+			return x.Preempted
+		}
+	}
+	return nil
+}
+
+func (x *Event) GetCleared() *Cleared {
+	if x != nil {
+		if x, ok := x.Kind.(*Event_Cleared); ok {
+			return x.Cleared
+		}
+	}
+	return nil
+}
+
 func (x *Event) GetStartRefused() *StartRefused {
 	if x != nil {
 		if x, ok := x.Kind.(*Event_StartRefused); ok {
@@ -349,6 +418,14 @@ type Event_Evicted struct {
 	Evicted *Evicted `protobuf:"bytes,9,opt,name=evicted,proto3,oneof"`
 }
 
+type Event_Preempted struct {
+	Preempted *Preempted `protobuf:"bytes,11,opt,name=preempted,proto3,oneof"`
+}
+
+type Event_Cleared struct {
+	Cleared *Cleared `protobuf:"bytes,12,opt,name=cleared,proto3,oneof"`
+}
+
 type Event_StartRefused struct {
 	// Queue-sync.
 	StartRefused *StartRefused `protobuf:"bytes,10,opt,name=start_refused,json=startRefused,proto3,oneof"`
@@ -371,6 +448,10 @@ func (*Event_Heartbeat) isEvent_Kind() {}
 func (*Event_Admitted) isEvent_Kind() {}
 
 func (*Event_Evicted) isEvent_Kind() {}
+
+func (*Event_Preempted) isEvent_Kind() {}
+
+func (*Event_Cleared) isEvent_Kind() {}
 
 func (*Event_StartRefused) isEvent_Kind() {}
 
@@ -445,6 +526,15 @@ type Policy struct {
 	FairSharing *FairSharing `protobuf:"bytes,2,opt,name=fair_sharing,json=fairSharing,proto3" json:"fair_sharing,omitempty"`
 	// Admit work that asks for topology-aware placement, without that placement.
 	TopologyOnQuotaAlone bool `protobuf:"varint,3,opt,name=topology_on_quota_alone,json=topologyOnQuotaAlone,proto3" json:"topology_on_quota_alone,omitempty"`
+	// Not empty if cohorts are shared by present share, as by Kueue's fairSharing.
+	ShareStrategies []ShareStrategy `protobuf:"varint,4,rep,packed,name=share_strategies,json=shareStrategies,proto3,enum=usher.log.v1.ShareStrategy" json:"share_strategies,omitempty"`
+	// Unset when nobody waits for pods to be ready.
+	PodsReady *PodsReady `protobuf:"bytes,5,opt,name=pods_ready,json=podsReady,proto3" json:"pods_ready,omitempty"`
+	// A resource that a ClusterQueue does not cover is free there.
+	IgnoreUndeclared bool `protobuf:"varint,6,opt,name=ignore_undeclared,json=ignoreUndeclared,proto3" json:"ignore_undeclared,omitempty"`
+	// How long a finished Workload is kept, and one that Usher deactivated. Unset means for ever.
+	KeepFinishedNanos    *int64 `protobuf:"varint,7,opt,name=keep_finished_nanos,json=keepFinishedNanos,proto3,oneof" json:"keep_finished_nanos,omitempty"`
+	KeepDeactivatedNanos *int64 `protobuf:"varint,8,opt,name=keep_deactivated_nanos,json=keepDeactivatedNanos,proto3,oneof" json:"keep_deactivated_nanos,omitempty"`
 	unknownFields        protoimpl.UnknownFields
 	sizeCache            protoimpl.SizeCache
 }
@@ -500,6 +590,135 @@ func (x *Policy) GetTopologyOnQuotaAlone() bool {
 	return false
 }
 
+func (x *Policy) GetShareStrategies() []ShareStrategy {
+	if x != nil {
+		return x.ShareStrategies
+	}
+	return nil
+}
+
+func (x *Policy) GetPodsReady() *PodsReady {
+	if x != nil {
+		return x.PodsReady
+	}
+	return nil
+}
+
+func (x *Policy) GetIgnoreUndeclared() bool {
+	if x != nil {
+		return x.IgnoreUndeclared
+	}
+	return false
+}
+
+func (x *Policy) GetKeepFinishedNanos() int64 {
+	if x != nil && x.KeepFinishedNanos != nil {
+		return *x.KeepFinishedNanos
+	}
+	return 0
+}
+
+func (x *Policy) GetKeepDeactivatedNanos() int64 {
+	if x != nil && x.KeepDeactivatedNanos != nil {
+		return *x.KeepDeactivatedNanos
+	}
+	return 0
+}
+
+type PodsReady struct {
+	state        protoimpl.MessageState `protogen:"open.v1"`
+	TimeoutNanos int64                  `protobuf:"varint,1,opt,name=timeout_nanos,json=timeoutNanos,proto3" json:"timeout_nanos,omitempty"`
+	// Zero means that pods which were once ready have no limit.
+	RecoveryTimeoutNanos int64 `protobuf:"varint,2,opt,name=recovery_timeout_nanos,json=recoveryTimeoutNanos,proto3" json:"recovery_timeout_nanos,omitempty"`
+	BlockAdmission       bool  `protobuf:"varint,3,opt,name=block_admission,json=blockAdmission,proto3" json:"block_admission,omitempty"`
+	// A workload that timed out keeps its place in line.
+	RequeueByCreation  bool   `protobuf:"varint,4,opt,name=requeue_by_creation,json=requeueByCreation,proto3" json:"requeue_by_creation,omitempty"`
+	BackoffBaseSeconds int32  `protobuf:"varint,5,opt,name=backoff_base_seconds,json=backoffBaseSeconds,proto3" json:"backoff_base_seconds,omitempty"`
+	BackoffMaxSeconds  int32  `protobuf:"varint,6,opt,name=backoff_max_seconds,json=backoffMaxSeconds,proto3" json:"backoff_max_seconds,omitempty"`
+	BackoffLimit       *int32 `protobuf:"varint,7,opt,name=backoff_limit,json=backoffLimit,proto3,oneof" json:"backoff_limit,omitempty"`
+	unknownFields      protoimpl.UnknownFields
+	sizeCache          protoimpl.SizeCache
+}
+
+func (x *PodsReady) Reset() {
+	*x = PodsReady{}
+	mi := &file_usher_log_v1_record_proto_msgTypes[5]
+	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+	ms.StoreMessageInfo(mi)
+}
+
+func (x *PodsReady) String() string {
+	return protoimpl.X.MessageStringOf(x)
+}
+
+func (*PodsReady) ProtoMessage() {}
+
+func (x *PodsReady) ProtoReflect() protoreflect.Message {
+	mi := &file_usher_log_v1_record_proto_msgTypes[5]
+	if x != nil {
+		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+		if ms.LoadMessageInfo() == nil {
+			ms.StoreMessageInfo(mi)
+		}
+		return ms
+	}
+	return mi.MessageOf(x)
+}
+
+// Deprecated: Use PodsReady.ProtoReflect.Descriptor instead.
+func (*PodsReady) Descriptor() ([]byte, []int) {
+	return file_usher_log_v1_record_proto_rawDescGZIP(), []int{5}
+}
+
+func (x *PodsReady) GetTimeoutNanos() int64 {
+	if x != nil {
+		return x.TimeoutNanos
+	}
+	return 0
+}
+
+func (x *PodsReady) GetRecoveryTimeoutNanos() int64 {
+	if x != nil {
+		return x.RecoveryTimeoutNanos
+	}
+	return 0
+}
+
+func (x *PodsReady) GetBlockAdmission() bool {
+	if x != nil {
+		return x.BlockAdmission
+	}
+	return false
+}
+
+func (x *PodsReady) GetRequeueByCreation() bool {
+	if x != nil {
+		return x.RequeueByCreation
+	}
+	return false
+}
+
+func (x *PodsReady) GetBackoffBaseSeconds() int32 {
+	if x != nil {
+		return x.BackoffBaseSeconds
+	}
+	return 0
+}
+
+func (x *PodsReady) GetBackoffMaxSeconds() int32 {
+	if x != nil {
+		return x.BackoffMaxSeconds
+	}
+	return 0
+}
+
+func (x *PodsReady) GetBackoffLimit() int32 {
+	if x != nil && x.BackoffLimit != nil {
+		return *x.BackoffLimit
+	}
+	return 0
+}
+
 type FairSharing struct {
 	state                 protoimpl.MessageState `protogen:"open.v1"`
 	HalfLifeNanos         int64                  `protobuf:"varint,1,opt,name=half_life_nanos,json=halfLifeNanos,proto3" json:"half_life_nanos,omitempty"`
@@ -512,7 +731,7 @@ type FairSharing struct {
 
 func (x *FairSharing) Reset() {
 	*x = FairSharing{}
-	mi := &file_usher_log_v1_record_proto_msgTypes[5]
+	mi := &file_usher_log_v1_record_proto_msgTypes[6]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -524,7 +743,7 @@ func (x *FairSharing) String() string {
 func (*FairSharing) ProtoMessage() {}
 
 func (x *FairSharing) ProtoReflect() protoreflect.Message {
-	mi := &file_usher_log_v1_record_proto_msgTypes[5]
+	mi := &file_usher_log_v1_record_proto_msgTypes[6]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -537,7 +756,7 @@ func (x *FairSharing) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use FairSharing.ProtoReflect.Descriptor instead.
 func (*FairSharing) Descriptor() ([]byte, []int) {
-	return file_usher_log_v1_record_proto_rawDescGZIP(), []int{5}
+	return file_usher_log_v1_record_proto_rawDescGZIP(), []int{6}
 }
 
 func (x *FairSharing) GetHalfLifeNanos() int64 {
@@ -570,7 +789,7 @@ type Synced struct {
 
 func (x *Synced) Reset() {
 	*x = Synced{}
-	mi := &file_usher_log_v1_record_proto_msgTypes[6]
+	mi := &file_usher_log_v1_record_proto_msgTypes[7]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -582,7 +801,7 @@ func (x *Synced) String() string {
 func (*Synced) ProtoMessage() {}
 
 func (x *Synced) ProtoReflect() protoreflect.Message {
-	mi := &file_usher_log_v1_record_proto_msgTypes[6]
+	mi := &file_usher_log_v1_record_proto_msgTypes[7]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -595,7 +814,7 @@ func (x *Synced) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use Synced.ProtoReflect.Descriptor instead.
 func (*Synced) Descriptor() ([]byte, []int) {
-	return file_usher_log_v1_record_proto_rawDescGZIP(), []int{6}
+	return file_usher_log_v1_record_proto_rawDescGZIP(), []int{7}
 }
 
 // Heartbeat says that ingest's watches were healthy at the record's time. Like
@@ -608,7 +827,7 @@ type Heartbeat struct {
 
 func (x *Heartbeat) Reset() {
 	*x = Heartbeat{}
-	mi := &file_usher_log_v1_record_proto_msgTypes[7]
+	mi := &file_usher_log_v1_record_proto_msgTypes[8]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -620,7 +839,7 @@ func (x *Heartbeat) String() string {
 func (*Heartbeat) ProtoMessage() {}
 
 func (x *Heartbeat) ProtoReflect() protoreflect.Message {
-	mi := &file_usher_log_v1_record_proto_msgTypes[7]
+	mi := &file_usher_log_v1_record_proto_msgTypes[8]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -633,7 +852,7 @@ func (x *Heartbeat) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use Heartbeat.ProtoReflect.Descriptor instead.
 func (*Heartbeat) Descriptor() ([]byte, []int) {
-	return file_usher_log_v1_record_proto_rawDescGZIP(), []int{7}
+	return file_usher_log_v1_record_proto_rawDescGZIP(), []int{8}
 }
 
 // Adopted is a start or stop that the cluster shows and the log lacks.
@@ -644,14 +863,21 @@ type Adopted struct {
 	// What the workload holds, if anything.
 	Admission *Admission `protobuf:"bytes,3,opt,name=admission,proto3" json:"admission,omitempty"`
 	// Set if the epoch is a stop.
-	StopReason    string `protobuf:"bytes,4,opt,name=stop_reason,json=stopReason,proto3" json:"stop_reason,omitempty"`
+	StopReason string `protobuf:"bytes,4,opt,name=stop_reason,json=stopReason,proto3" json:"stop_reason,omitempty"`
+	// It holds quota and has not been admitted.
+	AwaitsChecks bool `protobuf:"varint,5,opt,name=awaits_checks,json=awaitsChecks,proto3" json:"awaits_checks,omitempty"`
+	// When this run began, or zero if that is unknown.
+	StartedUnix int64 `protobuf:"varint,6,opt,name=started_unix,json=startedUnix,proto3" json:"started_unix,omitempty"`
+	// What earlier runs took, and how often its pods were not ready in time.
+	RanSeconds    int32 `protobuf:"varint,7,opt,name=ran_seconds,json=ranSeconds,proto3" json:"ran_seconds,omitempty"`
+	Timeouts      int32 `protobuf:"varint,8,opt,name=timeouts,proto3" json:"timeouts,omitempty"`
 	unknownFields protoimpl.UnknownFields
 	sizeCache     protoimpl.SizeCache
 }
 
 func (x *Adopted) Reset() {
 	*x = Adopted{}
-	mi := &file_usher_log_v1_record_proto_msgTypes[8]
+	mi := &file_usher_log_v1_record_proto_msgTypes[9]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -663,7 +889,7 @@ func (x *Adopted) String() string {
 func (*Adopted) ProtoMessage() {}
 
 func (x *Adopted) ProtoReflect() protoreflect.Message {
-	mi := &file_usher_log_v1_record_proto_msgTypes[8]
+	mi := &file_usher_log_v1_record_proto_msgTypes[9]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -676,7 +902,7 @@ func (x *Adopted) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use Adopted.ProtoReflect.Descriptor instead.
 func (*Adopted) Descriptor() ([]byte, []int) {
-	return file_usher_log_v1_record_proto_rawDescGZIP(), []int{8}
+	return file_usher_log_v1_record_proto_rawDescGZIP(), []int{9}
 }
 
 func (x *Adopted) GetUid() string {
@@ -707,6 +933,34 @@ func (x *Adopted) GetStopReason() string {
 	return ""
 }
 
+func (x *Adopted) GetAwaitsChecks() bool {
+	if x != nil {
+		return x.AwaitsChecks
+	}
+	return false
+}
+
+func (x *Adopted) GetStartedUnix() int64 {
+	if x != nil {
+		return x.StartedUnix
+	}
+	return 0
+}
+
+func (x *Adopted) GetRanSeconds() int32 {
+	if x != nil {
+		return x.RanSeconds
+	}
+	return 0
+}
+
+func (x *Adopted) GetTimeouts() int32 {
+	if x != nil {
+		return x.Timeouts
+	}
+	return 0
+}
+
 // UsageAdopted is the usage found in a LocalQueue's status before the first sync.
 type UsageAdopted struct {
 	state     protoimpl.MessageState `protogen:"open.v1"`
@@ -720,7 +974,7 @@ type UsageAdopted struct {
 
 func (x *UsageAdopted) Reset() {
 	*x = UsageAdopted{}
-	mi := &file_usher_log_v1_record_proto_msgTypes[9]
+	mi := &file_usher_log_v1_record_proto_msgTypes[10]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -732,7 +986,7 @@ func (x *UsageAdopted) String() string {
 func (*UsageAdopted) ProtoMessage() {}
 
 func (x *UsageAdopted) ProtoReflect() protoreflect.Message {
-	mi := &file_usher_log_v1_record_proto_msgTypes[9]
+	mi := &file_usher_log_v1_record_proto_msgTypes[10]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -745,7 +999,7 @@ func (x *UsageAdopted) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use UsageAdopted.ProtoReflect.Descriptor instead.
 func (*UsageAdopted) Descriptor() ([]byte, []int) {
-	return file_usher_log_v1_record_proto_rawDescGZIP(), []int{9}
+	return file_usher_log_v1_record_proto_rawDescGZIP(), []int{10}
 }
 
 func (x *UsageAdopted) GetNamespace() string {
@@ -781,7 +1035,7 @@ type StartRefused struct {
 
 func (x *StartRefused) Reset() {
 	*x = StartRefused{}
-	mi := &file_usher_log_v1_record_proto_msgTypes[10]
+	mi := &file_usher_log_v1_record_proto_msgTypes[11]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -793,7 +1047,7 @@ func (x *StartRefused) String() string {
 func (*StartRefused) ProtoMessage() {}
 
 func (x *StartRefused) ProtoReflect() protoreflect.Message {
-	mi := &file_usher_log_v1_record_proto_msgTypes[10]
+	mi := &file_usher_log_v1_record_proto_msgTypes[11]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -806,7 +1060,7 @@ func (x *StartRefused) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use StartRefused.ProtoReflect.Descriptor instead.
 func (*StartRefused) Descriptor() ([]byte, []int) {
-	return file_usher_log_v1_record_proto_rawDescGZIP(), []int{10}
+	return file_usher_log_v1_record_proto_rawDescGZIP(), []int{11}
 }
 
 func (x *StartRefused) GetUid() string {
@@ -843,7 +1097,7 @@ const file_usher_log_v1_record_proto_rawDesc = "" +
 	"\x06events\x18\x05 \x03(\v2\x13.usher.log.v1.EventR\x06events\";\n" +
 	"\x05Basis\x12\x1a\n" +
 	"\bsequence\x18\x01 \x01(\x04R\bsequence\x12\x16\n" +
-	"\x06digest\x18\x02 \x01(\fR\x06digest\"\xb8\x04\n" +
+	"\x06digest\x18\x02 \x01(\fR\x06digest\"\xa4\x05\n" +
 	"\x05Event\x12>\n" +
 	"\fterm_started\x18\x01 \x01(\v2\x19.usher.log.v1.TermStartedH\x00R\vtermStarted\x122\n" +
 	"\bobserved\x18\x02 \x01(\v2\x14.usher.log.v1.ObjectH\x00R\bobserved\x12(\n" +
@@ -853,18 +1107,37 @@ const file_usher_log_v1_record_proto_rawDesc = "" +
 	"\x06synced\x18\x06 \x01(\v2\x14.usher.log.v1.SyncedH\x00R\x06synced\x127\n" +
 	"\theartbeat\x18\a \x01(\v2\x17.usher.log.v1.HeartbeatH\x00R\theartbeat\x124\n" +
 	"\badmitted\x18\b \x01(\v2\x16.usher.log.v1.AdmittedH\x00R\badmitted\x121\n" +
-	"\aevicted\x18\t \x01(\v2\x15.usher.log.v1.EvictedH\x00R\aevicted\x12A\n" +
+	"\aevicted\x18\t \x01(\v2\x15.usher.log.v1.EvictedH\x00R\aevicted\x127\n" +
+	"\tpreempted\x18\v \x01(\v2\x17.usher.log.v1.PreemptedH\x00R\tpreempted\x121\n" +
+	"\acleared\x18\f \x01(\v2\x15.usher.log.v1.ClearedH\x00R\acleared\x12A\n" +
 	"\rstart_refused\x18\n" +
 	" \x01(\v2\x1a.usher.log.v1.StartRefusedH\x00R\fstartRefusedB\x06\n" +
 	"\x04kind\"g\n" +
 	"\vTermStarted\x12\x12\n" +
 	"\x04role\x18\x01 \x01(\tR\x04role\x12\x16\n" +
 	"\x06holder\x18\x02 \x01(\tR\x06holder\x12,\n" +
-	"\x06policy\x18\x03 \x01(\v2\x14.usher.log.v1.PolicyR\x06policy\"\xaa\x01\n" +
+	"\x06policy\x18\x03 \x01(\v2\x14.usher.log.v1.PolicyR\x06policy\"\xfa\x03\n" +
 	"\x06Policy\x12+\n" +
 	"\x11scheduler_version\x18\x01 \x01(\rR\x10schedulerVersion\x12<\n" +
 	"\ffair_sharing\x18\x02 \x01(\v2\x19.usher.log.v1.FairSharingR\vfairSharing\x125\n" +
-	"\x17topology_on_quota_alone\x18\x03 \x01(\bR\x14topologyOnQuotaAlone\"\x8c\x02\n" +
+	"\x17topology_on_quota_alone\x18\x03 \x01(\bR\x14topologyOnQuotaAlone\x12F\n" +
+	"\x10share_strategies\x18\x04 \x03(\x0e2\x1b.usher.log.v1.ShareStrategyR\x0fshareStrategies\x126\n" +
+	"\n" +
+	"pods_ready\x18\x05 \x01(\v2\x17.usher.log.v1.PodsReadyR\tpodsReady\x12+\n" +
+	"\x11ignore_undeclared\x18\x06 \x01(\bR\x10ignoreUndeclared\x123\n" +
+	"\x13keep_finished_nanos\x18\a \x01(\x03H\x00R\x11keepFinishedNanos\x88\x01\x01\x129\n" +
+	"\x16keep_deactivated_nanos\x18\b \x01(\x03H\x01R\x14keepDeactivatedNanos\x88\x01\x01B\x16\n" +
+	"\x14_keep_finished_nanosB\x19\n" +
+	"\x17_keep_deactivated_nanos\"\xdd\x02\n" +
+	"\tPodsReady\x12#\n" +
+	"\rtimeout_nanos\x18\x01 \x01(\x03R\ftimeoutNanos\x124\n" +
+	"\x16recovery_timeout_nanos\x18\x02 \x01(\x03R\x14recoveryTimeoutNanos\x12'\n" +
+	"\x0fblock_admission\x18\x03 \x01(\bR\x0eblockAdmission\x12.\n" +
+	"\x13requeue_by_creation\x18\x04 \x01(\bR\x11requeueByCreation\x120\n" +
+	"\x14backoff_base_seconds\x18\x05 \x01(\x05R\x12backoffBaseSeconds\x12.\n" +
+	"\x13backoff_max_seconds\x18\x06 \x01(\x05R\x11backoffMaxSeconds\x12(\n" +
+	"\rbackoff_limit\x18\a \x01(\x05H\x00R\fbackoffLimit\x88\x01\x01B\x10\n" +
+	"\x0e_backoff_limit\"\x8c\x02\n" +
 	"\vFairSharing\x12&\n" +
 	"\x0fhalf_life_nanos\x18\x01 \x01(\x03R\rhalfLifeNanos\x126\n" +
 	"\x17sampling_interval_nanos\x18\x02 \x01(\x03R\x15samplingIntervalNanos\x12Y\n" +
@@ -873,13 +1146,18 @@ const file_usher_log_v1_record_proto_rawDesc = "" +
 	"\x03key\x18\x01 \x01(\tR\x03key\x12\x14\n" +
 	"\x05value\x18\x02 \x01(\x01R\x05value:\x028\x01\"\b\n" +
 	"\x06Synced\"\v\n" +
-	"\tHeartbeat\"\x89\x01\n" +
+	"\tHeartbeat\"\x8e\x02\n" +
 	"\aAdopted\x12\x10\n" +
 	"\x03uid\x18\x01 \x01(\tR\x03uid\x12\x14\n" +
 	"\x05epoch\x18\x02 \x01(\x04R\x05epoch\x125\n" +
 	"\tadmission\x18\x03 \x01(\v2\x17.usher.log.v1.AdmissionR\tadmission\x12\x1f\n" +
 	"\vstop_reason\x18\x04 \x01(\tR\n" +
-	"stopReason\"\xc3\x01\n" +
+	"stopReason\x12#\n" +
+	"\rawaits_checks\x18\x05 \x01(\bR\fawaitsChecks\x12!\n" +
+	"\fstarted_unix\x18\x06 \x01(\x03R\vstartedUnix\x12\x1f\n" +
+	"\vran_seconds\x18\a \x01(\x05R\n" +
+	"ranSeconds\x12\x1a\n" +
+	"\btimeouts\x18\b \x01(\x05R\btimeouts\"\xc3\x01\n" +
 	"\fUsageAdopted\x12\x1c\n" +
 	"\tnamespace\x18\x01 \x01(\tR\tnamespace\x12\x12\n" +
 	"\x04name\x18\x02 \x01(\tR\x04name\x12D\n" +
@@ -890,7 +1168,11 @@ const file_usher_log_v1_record_proto_rawDesc = "" +
 	"\fStartRefused\x12\x10\n" +
 	"\x03uid\x18\x01 \x01(\tR\x03uid\x12\x14\n" +
 	"\x05epoch\x18\x02 \x01(\x04R\x05epoch\x12\x18\n" +
-	"\amessage\x18\x03 \x01(\tR\amessageB*Z(usher.dev/usher/proto/usher/log/v1;logv1b\x06proto3"
+	"\amessage\x18\x03 \x01(\tR\amessage*\x85\x01\n" +
+	"\rShareStrategy\x12\x1e\n" +
+	"\x1aSHARE_STRATEGY_UNSPECIFIED\x10\x00\x12.\n" +
+	"*SHARE_STRATEGY_LESS_THAN_OR_EQUAL_TO_FINAL\x10\x01\x12$\n" +
+	" SHARE_STRATEGY_LESS_THAN_INITIAL\x10\x02B*Z(usher.dev/usher/proto/usher/log/v1;logv1b\x06proto3"
 
 var (
 	file_usher_log_v1_record_proto_rawDescOnce sync.Once
@@ -904,50 +1186,59 @@ func file_usher_log_v1_record_proto_rawDescGZIP() []byte {
 	return file_usher_log_v1_record_proto_rawDescData
 }
 
-var file_usher_log_v1_record_proto_msgTypes = make([]protoimpl.MessageInfo, 13)
+var file_usher_log_v1_record_proto_enumTypes = make([]protoimpl.EnumInfo, 1)
+var file_usher_log_v1_record_proto_msgTypes = make([]protoimpl.MessageInfo, 14)
 var file_usher_log_v1_record_proto_goTypes = []any{
-	(*Record)(nil),       // 0: usher.log.v1.Record
-	(*Basis)(nil),        // 1: usher.log.v1.Basis
-	(*Event)(nil),        // 2: usher.log.v1.Event
-	(*TermStarted)(nil),  // 3: usher.log.v1.TermStarted
-	(*Policy)(nil),       // 4: usher.log.v1.Policy
-	(*FairSharing)(nil),  // 5: usher.log.v1.FairSharing
-	(*Synced)(nil),       // 6: usher.log.v1.Synced
-	(*Heartbeat)(nil),    // 7: usher.log.v1.Heartbeat
-	(*Adopted)(nil),      // 8: usher.log.v1.Adopted
-	(*UsageAdopted)(nil), // 9: usher.log.v1.UsageAdopted
-	(*StartRefused)(nil), // 10: usher.log.v1.StartRefused
-	nil,                  // 11: usher.log.v1.FairSharing.ResourceWeightsEntry
-	nil,                  // 12: usher.log.v1.UsageAdopted.ConsumedEntry
-	(*Object)(nil),       // 13: usher.log.v1.Object
-	(*Gone)(nil),         // 14: usher.log.v1.Gone
-	(*Admitted)(nil),     // 15: usher.log.v1.Admitted
-	(*Evicted)(nil),      // 16: usher.log.v1.Evicted
-	(*Admission)(nil),    // 17: usher.log.v1.Admission
+	(ShareStrategy)(0),   // 0: usher.log.v1.ShareStrategy
+	(*Record)(nil),       // 1: usher.log.v1.Record
+	(*Basis)(nil),        // 2: usher.log.v1.Basis
+	(*Event)(nil),        // 3: usher.log.v1.Event
+	(*TermStarted)(nil),  // 4: usher.log.v1.TermStarted
+	(*Policy)(nil),       // 5: usher.log.v1.Policy
+	(*PodsReady)(nil),    // 6: usher.log.v1.PodsReady
+	(*FairSharing)(nil),  // 7: usher.log.v1.FairSharing
+	(*Synced)(nil),       // 8: usher.log.v1.Synced
+	(*Heartbeat)(nil),    // 9: usher.log.v1.Heartbeat
+	(*Adopted)(nil),      // 10: usher.log.v1.Adopted
+	(*UsageAdopted)(nil), // 11: usher.log.v1.UsageAdopted
+	(*StartRefused)(nil), // 12: usher.log.v1.StartRefused
+	nil,                  // 13: usher.log.v1.FairSharing.ResourceWeightsEntry
+	nil,                  // 14: usher.log.v1.UsageAdopted.ConsumedEntry
+	(*Object)(nil),       // 15: usher.log.v1.Object
+	(*Gone)(nil),         // 16: usher.log.v1.Gone
+	(*Admitted)(nil),     // 17: usher.log.v1.Admitted
+	(*Evicted)(nil),      // 18: usher.log.v1.Evicted
+	(*Preempted)(nil),    // 19: usher.log.v1.Preempted
+	(*Cleared)(nil),      // 20: usher.log.v1.Cleared
+	(*Admission)(nil),    // 21: usher.log.v1.Admission
 }
 var file_usher_log_v1_record_proto_depIdxs = []int32{
-	1,  // 0: usher.log.v1.Record.basis:type_name -> usher.log.v1.Basis
-	2,  // 1: usher.log.v1.Record.events:type_name -> usher.log.v1.Event
-	3,  // 2: usher.log.v1.Event.term_started:type_name -> usher.log.v1.TermStarted
-	13, // 3: usher.log.v1.Event.observed:type_name -> usher.log.v1.Object
-	14, // 4: usher.log.v1.Event.gone:type_name -> usher.log.v1.Gone
-	8,  // 5: usher.log.v1.Event.adopted:type_name -> usher.log.v1.Adopted
-	9,  // 6: usher.log.v1.Event.usage_adopted:type_name -> usher.log.v1.UsageAdopted
-	6,  // 7: usher.log.v1.Event.synced:type_name -> usher.log.v1.Synced
-	7,  // 8: usher.log.v1.Event.heartbeat:type_name -> usher.log.v1.Heartbeat
-	15, // 9: usher.log.v1.Event.admitted:type_name -> usher.log.v1.Admitted
-	16, // 10: usher.log.v1.Event.evicted:type_name -> usher.log.v1.Evicted
-	10, // 11: usher.log.v1.Event.start_refused:type_name -> usher.log.v1.StartRefused
-	4,  // 12: usher.log.v1.TermStarted.policy:type_name -> usher.log.v1.Policy
-	5,  // 13: usher.log.v1.Policy.fair_sharing:type_name -> usher.log.v1.FairSharing
-	11, // 14: usher.log.v1.FairSharing.resource_weights:type_name -> usher.log.v1.FairSharing.ResourceWeightsEntry
-	17, // 15: usher.log.v1.Adopted.admission:type_name -> usher.log.v1.Admission
-	12, // 16: usher.log.v1.UsageAdopted.consumed:type_name -> usher.log.v1.UsageAdopted.ConsumedEntry
-	17, // [17:17] is the sub-list for method output_type
-	17, // [17:17] is the sub-list for method input_type
-	17, // [17:17] is the sub-list for extension type_name
-	17, // [17:17] is the sub-list for extension extendee
-	0,  // [0:17] is the sub-list for field type_name
+	2,  // 0: usher.log.v1.Record.basis:type_name -> usher.log.v1.Basis
+	3,  // 1: usher.log.v1.Record.events:type_name -> usher.log.v1.Event
+	4,  // 2: usher.log.v1.Event.term_started:type_name -> usher.log.v1.TermStarted
+	15, // 3: usher.log.v1.Event.observed:type_name -> usher.log.v1.Object
+	16, // 4: usher.log.v1.Event.gone:type_name -> usher.log.v1.Gone
+	10, // 5: usher.log.v1.Event.adopted:type_name -> usher.log.v1.Adopted
+	11, // 6: usher.log.v1.Event.usage_adopted:type_name -> usher.log.v1.UsageAdopted
+	8,  // 7: usher.log.v1.Event.synced:type_name -> usher.log.v1.Synced
+	9,  // 8: usher.log.v1.Event.heartbeat:type_name -> usher.log.v1.Heartbeat
+	17, // 9: usher.log.v1.Event.admitted:type_name -> usher.log.v1.Admitted
+	18, // 10: usher.log.v1.Event.evicted:type_name -> usher.log.v1.Evicted
+	19, // 11: usher.log.v1.Event.preempted:type_name -> usher.log.v1.Preempted
+	20, // 12: usher.log.v1.Event.cleared:type_name -> usher.log.v1.Cleared
+	12, // 13: usher.log.v1.Event.start_refused:type_name -> usher.log.v1.StartRefused
+	5,  // 14: usher.log.v1.TermStarted.policy:type_name -> usher.log.v1.Policy
+	7,  // 15: usher.log.v1.Policy.fair_sharing:type_name -> usher.log.v1.FairSharing
+	0,  // 16: usher.log.v1.Policy.share_strategies:type_name -> usher.log.v1.ShareStrategy
+	6,  // 17: usher.log.v1.Policy.pods_ready:type_name -> usher.log.v1.PodsReady
+	13, // 18: usher.log.v1.FairSharing.resource_weights:type_name -> usher.log.v1.FairSharing.ResourceWeightsEntry
+	21, // 19: usher.log.v1.Adopted.admission:type_name -> usher.log.v1.Admission
+	14, // 20: usher.log.v1.UsageAdopted.consumed:type_name -> usher.log.v1.UsageAdopted.ConsumedEntry
+	21, // [21:21] is the sub-list for method output_type
+	21, // [21:21] is the sub-list for method input_type
+	21, // [21:21] is the sub-list for extension type_name
+	21, // [21:21] is the sub-list for extension extendee
+	0,  // [0:21] is the sub-list for field type_name
 }
 
 func init() { file_usher_log_v1_record_proto_init() }
@@ -967,20 +1258,25 @@ func file_usher_log_v1_record_proto_init() {
 		(*Event_Heartbeat)(nil),
 		(*Event_Admitted)(nil),
 		(*Event_Evicted)(nil),
+		(*Event_Preempted)(nil),
+		(*Event_Cleared)(nil),
 		(*Event_StartRefused)(nil),
 	}
+	file_usher_log_v1_record_proto_msgTypes[4].OneofWrappers = []any{}
+	file_usher_log_v1_record_proto_msgTypes[5].OneofWrappers = []any{}
 	type x struct{}
 	out := protoimpl.TypeBuilder{
 		File: protoimpl.DescBuilder{
 			GoPackagePath: reflect.TypeOf(x{}).PkgPath(),
 			RawDescriptor: unsafe.Slice(unsafe.StringData(file_usher_log_v1_record_proto_rawDesc), len(file_usher_log_v1_record_proto_rawDesc)),
-			NumEnums:      0,
-			NumMessages:   13,
+			NumEnums:      1,
+			NumMessages:   14,
 			NumExtensions: 0,
 			NumServices:   0,
 		},
 		GoTypes:           file_usher_log_v1_record_proto_goTypes,
 		DependencyIndexes: file_usher_log_v1_record_proto_depIdxs,
+		EnumInfos:         file_usher_log_v1_record_proto_enumTypes,
 		MessageInfos:      file_usher_log_v1_record_proto_msgTypes,
 	}.Build()
 	File_usher_log_v1_record_proto = out.File

@@ -37,6 +37,7 @@ type Snapshot struct {
 	Policy          *Policy  `protobuf:"bytes,8,opt,name=policy,proto3" json:"policy,omitempty"`
 	// How many workloads the log has ever seen.
 	Arrivals uint64 `protobuf:"varint,9,opt,name=arrivals,proto3" json:"arrivals,omitempty"`
+	AllReady uint64 `protobuf:"varint,15,opt,name=all_ready,json=allReady,proto3" json:"all_ready,omitempty"`
 	// All but workloads, by UID.
 	Objects []*Object `protobuf:"bytes,10,rep,name=objects,proto3" json:"objects,omitempty"`
 	// Oldest first.
@@ -139,6 +140,13 @@ func (x *Snapshot) GetPolicy() *Policy {
 func (x *Snapshot) GetArrivals() uint64 {
 	if x != nil {
 		return x.Arrivals
+	}
+	return 0
+}
+
+func (x *Snapshot) GetAllReady() uint64 {
+	if x != nil {
+		return x.AllReady
 	}
 	return 0
 }
@@ -251,6 +259,8 @@ type ClusterQueueState struct {
 	Name          string                 `protobuf:"bytes,1,opt,name=name,proto3" json:"name,omitempty"`
 	Revision      uint64                 `protobuf:"varint,2,opt,name=revision,proto3" json:"revision,omitempty"`
 	Changed       uint64                 `protobuf:"varint,3,opt,name=changed,proto3" json:"changed,omitempty"`
+	Stirred       uint64                 `protobuf:"varint,4,opt,name=stirred,proto3" json:"stirred,omitempty"`
+	Account       *Account               `protobuf:"bytes,5,opt,name=account,proto3" json:"account,omitempty"`
 	unknownFields protoimpl.UnknownFields
 	sizeCache     protoimpl.SizeCache
 }
@@ -306,16 +316,28 @@ func (x *ClusterQueueState) GetChanged() uint64 {
 	return 0
 }
 
+func (x *ClusterQueueState) GetStirred() uint64 {
+	if x != nil {
+		return x.Stirred
+	}
+	return 0
+}
+
+func (x *ClusterQueueState) GetAccount() *Account {
+	if x != nil {
+		return x.Account
+	}
+	return nil
+}
+
 type LocalQueueState struct {
-	state           protoimpl.MessageState `protogen:"open.v1"`
-	Namespace       string                 `protobuf:"bytes,1,opt,name=namespace,proto3" json:"namespace,omitempty"`
-	Name            string                 `protobuf:"bytes,2,opt,name=name,proto3" json:"name,omitempty"`
-	Revision        uint64                 `protobuf:"varint,3,opt,name=revision,proto3" json:"revision,omitempty"`
-	Changed         uint64                 `protobuf:"varint,4,opt,name=changed,proto3" json:"changed,omitempty"`
-	Inherited       bool                   `protobuf:"varint,5,opt,name=inherited,proto3" json:"inherited,omitempty"`
-	SettledUnixNano int64                  `protobuf:"varint,6,opt,name=settled_unix_nano,json=settledUnixNano,proto3" json:"settled_unix_nano,omitempty"`
-	// By resource.
-	Account       []*AccountEntry `protobuf:"bytes,7,rep,name=account,proto3" json:"account,omitempty"`
+	state         protoimpl.MessageState `protogen:"open.v1"`
+	Namespace     string                 `protobuf:"bytes,1,opt,name=namespace,proto3" json:"namespace,omitempty"`
+	Name          string                 `protobuf:"bytes,2,opt,name=name,proto3" json:"name,omitempty"`
+	Revision      uint64                 `protobuf:"varint,3,opt,name=revision,proto3" json:"revision,omitempty"`
+	Changed       uint64                 `protobuf:"varint,4,opt,name=changed,proto3" json:"changed,omitempty"`
+	Inherited     bool                   `protobuf:"varint,5,opt,name=inherited,proto3" json:"inherited,omitempty"`
+	Account       *Account               `protobuf:"bytes,6,opt,name=account,proto3" json:"account,omitempty"`
 	unknownFields protoimpl.UnknownFields
 	sizeCache     protoimpl.SizeCache
 }
@@ -385,16 +407,62 @@ func (x *LocalQueueState) GetInherited() bool {
 	return false
 }
 
-func (x *LocalQueueState) GetSettledUnixNano() int64 {
+func (x *LocalQueueState) GetAccount() *Account {
+	if x != nil {
+		return x.Account
+	}
+	return nil
+}
+
+type Account struct {
+	state           protoimpl.MessageState `protogen:"open.v1"`
+	SettledUnixNano int64                  `protobuf:"varint,1,opt,name=settled_unix_nano,json=settledUnixNano,proto3" json:"settled_unix_nano,omitempty"`
+	// By resource.
+	Entries       []*AccountEntry `protobuf:"bytes,2,rep,name=entries,proto3" json:"entries,omitempty"`
+	unknownFields protoimpl.UnknownFields
+	sizeCache     protoimpl.SizeCache
+}
+
+func (x *Account) Reset() {
+	*x = Account{}
+	mi := &file_usher_log_v1_snapshot_proto_msgTypes[4]
+	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+	ms.StoreMessageInfo(mi)
+}
+
+func (x *Account) String() string {
+	return protoimpl.X.MessageStringOf(x)
+}
+
+func (*Account) ProtoMessage() {}
+
+func (x *Account) ProtoReflect() protoreflect.Message {
+	mi := &file_usher_log_v1_snapshot_proto_msgTypes[4]
+	if x != nil {
+		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+		if ms.LoadMessageInfo() == nil {
+			ms.StoreMessageInfo(mi)
+		}
+		return ms
+	}
+	return mi.MessageOf(x)
+}
+
+// Deprecated: Use Account.ProtoReflect.Descriptor instead.
+func (*Account) Descriptor() ([]byte, []int) {
+	return file_usher_log_v1_snapshot_proto_rawDescGZIP(), []int{4}
+}
+
+func (x *Account) GetSettledUnixNano() int64 {
 	if x != nil {
 		return x.SettledUnixNano
 	}
 	return 0
 }
 
-func (x *LocalQueueState) GetAccount() []*AccountEntry {
+func (x *Account) GetEntries() []*AccountEntry {
 	if x != nil {
-		return x.Account
+		return x.Entries
 	}
 	return nil
 }
@@ -402,15 +470,14 @@ func (x *LocalQueueState) GetAccount() []*AccountEntry {
 type AccountEntry struct {
 	state         protoimpl.MessageState `protogen:"open.v1"`
 	Resource      string                 `protobuf:"bytes,1,opt,name=resource,proto3" json:"resource,omitempty"`
-	Reserved      int64                  `protobuf:"varint,2,opt,name=reserved,proto3" json:"reserved,omitempty"`
-	Consumed      float64                `protobuf:"fixed64,3,opt,name=consumed,proto3" json:"consumed,omitempty"`
+	Consumed      float64                `protobuf:"fixed64,2,opt,name=consumed,proto3" json:"consumed,omitempty"`
 	unknownFields protoimpl.UnknownFields
 	sizeCache     protoimpl.SizeCache
 }
 
 func (x *AccountEntry) Reset() {
 	*x = AccountEntry{}
-	mi := &file_usher_log_v1_snapshot_proto_msgTypes[4]
+	mi := &file_usher_log_v1_snapshot_proto_msgTypes[5]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -422,7 +489,7 @@ func (x *AccountEntry) String() string {
 func (*AccountEntry) ProtoMessage() {}
 
 func (x *AccountEntry) ProtoReflect() protoreflect.Message {
-	mi := &file_usher_log_v1_snapshot_proto_msgTypes[4]
+	mi := &file_usher_log_v1_snapshot_proto_msgTypes[5]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -435,7 +502,7 @@ func (x *AccountEntry) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use AccountEntry.ProtoReflect.Descriptor instead.
 func (*AccountEntry) Descriptor() ([]byte, []int) {
-	return file_usher_log_v1_snapshot_proto_rawDescGZIP(), []int{4}
+	return file_usher_log_v1_snapshot_proto_rawDescGZIP(), []int{5}
 }
 
 func (x *AccountEntry) GetResource() string {
@@ -443,13 +510,6 @@ func (x *AccountEntry) GetResource() string {
 		return x.Resource
 	}
 	return ""
-}
-
-func (x *AccountEntry) GetReserved() int64 {
-	if x != nil {
-		return x.Reserved
-	}
-	return 0
 }
 
 func (x *AccountEntry) GetConsumed() float64 {
@@ -474,13 +534,17 @@ type WorkloadState struct {
 	Stop          *StopState        `protobuf:"bytes,10,opt,name=stop,proto3" json:"stop,omitempty"`
 	Refusal       *RefusalState     `protobuf:"bytes,11,opt,name=refusal,proto3" json:"refusal,omitempty"`
 	Evictions     map[string]int32  `protobuf:"bytes,12,rep,name=evictions,proto3" json:"evictions,omitempty" protobuf_key:"bytes,1,opt,name=key" protobuf_val:"varint,2,opt,name=value"`
+	Claim         *Admission        `protobuf:"bytes,13,opt,name=claim,proto3" json:"claim,omitempty"`
+	Claimed       uint64            `protobuf:"varint,14,opt,name=claimed,proto3" json:"claimed,omitempty"`
+	RanNanos      int64             `protobuf:"varint,15,opt,name=ran_nanos,json=ranNanos,proto3" json:"ran_nanos,omitempty"`
+	Timeouts      int32             `protobuf:"varint,16,opt,name=timeouts,proto3" json:"timeouts,omitempty"`
 	unknownFields protoimpl.UnknownFields
 	sizeCache     protoimpl.SizeCache
 }
 
 func (x *WorkloadState) Reset() {
 	*x = WorkloadState{}
-	mi := &file_usher_log_v1_snapshot_proto_msgTypes[5]
+	mi := &file_usher_log_v1_snapshot_proto_msgTypes[6]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -492,7 +556,7 @@ func (x *WorkloadState) String() string {
 func (*WorkloadState) ProtoMessage() {}
 
 func (x *WorkloadState) ProtoReflect() protoreflect.Message {
-	mi := &file_usher_log_v1_snapshot_proto_msgTypes[5]
+	mi := &file_usher_log_v1_snapshot_proto_msgTypes[6]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -505,7 +569,7 @@ func (x *WorkloadState) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use WorkloadState.ProtoReflect.Descriptor instead.
 func (*WorkloadState) Descriptor() ([]byte, []int) {
-	return file_usher_log_v1_snapshot_proto_rawDescGZIP(), []int{5}
+	return file_usher_log_v1_snapshot_proto_rawDescGZIP(), []int{6}
 }
 
 func (x *WorkloadState) GetObject() *Object {
@@ -592,19 +656,52 @@ func (x *WorkloadState) GetEvictions() map[string]int32 {
 	return nil
 }
 
+func (x *WorkloadState) GetClaim() *Admission {
+	if x != nil {
+		return x.Claim
+	}
+	return nil
+}
+
+func (x *WorkloadState) GetClaimed() uint64 {
+	if x != nil {
+		return x.Claimed
+	}
+	return 0
+}
+
+func (x *WorkloadState) GetRanNanos() int64 {
+	if x != nil {
+		return x.RanNanos
+	}
+	return 0
+}
+
+func (x *WorkloadState) GetTimeouts() int32 {
+	if x != nil {
+		return x.Timeouts
+	}
+	return 0
+}
+
 type ReservationState struct {
-	state         protoimpl.MessageState `protogen:"open.v1"`
-	Admission     *Admission             `protobuf:"bytes,1,opt,name=admission,proto3" json:"admission,omitempty"`
-	SinceUnixNano int64                  `protobuf:"varint,2,opt,name=since_unix_nano,json=sinceUnixNano,proto3" json:"since_unix_nano,omitempty"`
-	Pods          []int32                `protobuf:"varint,3,rep,packed,name=pods,proto3" json:"pods,omitempty"`
-	Outdated      bool                   `protobuf:"varint,4,opt,name=outdated,proto3" json:"outdated,omitempty"`
-	unknownFields protoimpl.UnknownFields
-	sizeCache     protoimpl.SizeCache
+	state                protoimpl.MessageState `protogen:"open.v1"`
+	Admission            *Admission             `protobuf:"bytes,1,opt,name=admission,proto3" json:"admission,omitempty"`
+	SinceUnixNano        int64                  `protobuf:"varint,2,opt,name=since_unix_nano,json=sinceUnixNano,proto3" json:"since_unix_nano,omitempty"`
+	Pods                 []int32                `protobuf:"varint,3,rep,packed,name=pods,proto3" json:"pods,omitempty"`
+	Outdated             bool                   `protobuf:"varint,4,opt,name=outdated,proto3" json:"outdated,omitempty"`
+	AdmittedUnixNano     int64                  `protobuf:"varint,5,opt,name=admitted_unix_nano,json=admittedUnixNano,proto3" json:"admitted_unix_nano,omitempty"`
+	Updates              []*PodSetUpdate        `protobuf:"bytes,6,rep,name=updates,proto3" json:"updates,omitempty"`
+	StartedUnixNano      int64                  `protobuf:"varint,7,opt,name=started_unix_nano,json=startedUnixNano,proto3" json:"started_unix_nano,omitempty"`
+	Ready                bool                   `protobuf:"varint,8,opt,name=ready,proto3" json:"ready,omitempty"`
+	ReadyChangedUnixNano int64                  `protobuf:"varint,9,opt,name=ready_changed_unix_nano,json=readyChangedUnixNano,proto3" json:"ready_changed_unix_nano,omitempty"`
+	unknownFields        protoimpl.UnknownFields
+	sizeCache            protoimpl.SizeCache
 }
 
 func (x *ReservationState) Reset() {
 	*x = ReservationState{}
-	mi := &file_usher_log_v1_snapshot_proto_msgTypes[6]
+	mi := &file_usher_log_v1_snapshot_proto_msgTypes[7]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -616,7 +713,7 @@ func (x *ReservationState) String() string {
 func (*ReservationState) ProtoMessage() {}
 
 func (x *ReservationState) ProtoReflect() protoreflect.Message {
-	mi := &file_usher_log_v1_snapshot_proto_msgTypes[6]
+	mi := &file_usher_log_v1_snapshot_proto_msgTypes[7]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -629,7 +726,7 @@ func (x *ReservationState) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use ReservationState.ProtoReflect.Descriptor instead.
 func (*ReservationState) Descriptor() ([]byte, []int) {
-	return file_usher_log_v1_snapshot_proto_rawDescGZIP(), []int{6}
+	return file_usher_log_v1_snapshot_proto_rawDescGZIP(), []int{7}
 }
 
 func (x *ReservationState) GetAdmission() *Admission {
@@ -660,19 +757,58 @@ func (x *ReservationState) GetOutdated() bool {
 	return false
 }
 
+func (x *ReservationState) GetAdmittedUnixNano() int64 {
+	if x != nil {
+		return x.AdmittedUnixNano
+	}
+	return 0
+}
+
+func (x *ReservationState) GetUpdates() []*PodSetUpdate {
+	if x != nil {
+		return x.Updates
+	}
+	return nil
+}
+
+func (x *ReservationState) GetStartedUnixNano() int64 {
+	if x != nil {
+		return x.StartedUnixNano
+	}
+	return 0
+}
+
+func (x *ReservationState) GetReady() bool {
+	if x != nil {
+		return x.Ready
+	}
+	return false
+}
+
+func (x *ReservationState) GetReadyChangedUnixNano() int64 {
+	if x != nil {
+		return x.ReadyChangedUnixNano
+	}
+	return 0
+}
+
 type StopState struct {
-	state         protoimpl.MessageState `protogen:"open.v1"`
-	Reason        string                 `protobuf:"bytes,1,opt,name=reason,proto3" json:"reason,omitempty"`
-	Message       string                 `protobuf:"bytes,2,opt,name=message,proto3" json:"message,omitempty"`
-	TimeUnixNano  int64                  `protobuf:"varint,3,opt,name=time_unix_nano,json=timeUnixNano,proto3" json:"time_unix_nano,omitempty"`
-	Done          bool                   `protobuf:"varint,4,opt,name=done,proto3" json:"done,omitempty"`
-	unknownFields protoimpl.UnknownFields
-	sizeCache     protoimpl.SizeCache
+	state            protoimpl.MessageState `protogen:"open.v1"`
+	Reason           string                 `protobuf:"bytes,1,opt,name=reason,proto3" json:"reason,omitempty"`
+	Message          string                 `protobuf:"bytes,2,opt,name=message,proto3" json:"message,omitempty"`
+	TimeUnixNano     int64                  `protobuf:"varint,3,opt,name=time_unix_nano,json=timeUnixNano,proto3" json:"time_unix_nano,omitempty"`
+	Done             bool                   `protobuf:"varint,4,opt,name=done,proto3" json:"done,omitempty"`
+	RequeueUnixNano  int64                  `protobuf:"varint,5,opt,name=requeue_unix_nano,json=requeueUnixNano,proto3" json:"requeue_unix_nano,omitempty"`
+	Deactivating     bool                   `protobuf:"varint,6,opt,name=deactivating,proto3" json:"deactivating,omitempty"`
+	PreemptionReason string                 `protobuf:"bytes,7,opt,name=preemption_reason,json=preemptionReason,proto3" json:"preemption_reason,omitempty"`
+	Preemptor        string                 `protobuf:"bytes,8,opt,name=preemptor,proto3" json:"preemptor,omitempty"`
+	unknownFields    protoimpl.UnknownFields
+	sizeCache        protoimpl.SizeCache
 }
 
 func (x *StopState) Reset() {
 	*x = StopState{}
-	mi := &file_usher_log_v1_snapshot_proto_msgTypes[7]
+	mi := &file_usher_log_v1_snapshot_proto_msgTypes[8]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -684,7 +820,7 @@ func (x *StopState) String() string {
 func (*StopState) ProtoMessage() {}
 
 func (x *StopState) ProtoReflect() protoreflect.Message {
-	mi := &file_usher_log_v1_snapshot_proto_msgTypes[7]
+	mi := &file_usher_log_v1_snapshot_proto_msgTypes[8]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -697,7 +833,7 @@ func (x *StopState) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use StopState.ProtoReflect.Descriptor instead.
 func (*StopState) Descriptor() ([]byte, []int) {
-	return file_usher_log_v1_snapshot_proto_rawDescGZIP(), []int{7}
+	return file_usher_log_v1_snapshot_proto_rawDescGZIP(), []int{8}
 }
 
 func (x *StopState) GetReason() string {
@@ -728,6 +864,34 @@ func (x *StopState) GetDone() bool {
 	return false
 }
 
+func (x *StopState) GetRequeueUnixNano() int64 {
+	if x != nil {
+		return x.RequeueUnixNano
+	}
+	return 0
+}
+
+func (x *StopState) GetDeactivating() bool {
+	if x != nil {
+		return x.Deactivating
+	}
+	return false
+}
+
+func (x *StopState) GetPreemptionReason() string {
+	if x != nil {
+		return x.PreemptionReason
+	}
+	return ""
+}
+
+func (x *StopState) GetPreemptor() string {
+	if x != nil {
+		return x.Preemptor
+	}
+	return ""
+}
+
 type RefusalState struct {
 	state         protoimpl.MessageState `protogen:"open.v1"`
 	Message       string                 `protobuf:"bytes,1,opt,name=message,proto3" json:"message,omitempty"`
@@ -739,7 +903,7 @@ type RefusalState struct {
 
 func (x *RefusalState) Reset() {
 	*x = RefusalState{}
-	mi := &file_usher_log_v1_snapshot_proto_msgTypes[8]
+	mi := &file_usher_log_v1_snapshot_proto_msgTypes[9]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -751,7 +915,7 @@ func (x *RefusalState) String() string {
 func (*RefusalState) ProtoMessage() {}
 
 func (x *RefusalState) ProtoReflect() protoreflect.Message {
-	mi := &file_usher_log_v1_snapshot_proto_msgTypes[8]
+	mi := &file_usher_log_v1_snapshot_proto_msgTypes[9]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -764,7 +928,7 @@ func (x *RefusalState) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use RefusalState.ProtoReflect.Descriptor instead.
 func (*RefusalState) Descriptor() ([]byte, []int) {
-	return file_usher_log_v1_snapshot_proto_rawDescGZIP(), []int{8}
+	return file_usher_log_v1_snapshot_proto_rawDescGZIP(), []int{9}
 }
 
 func (x *RefusalState) GetMessage() string {
@@ -792,7 +956,7 @@ var File_usher_log_v1_snapshot_proto protoreflect.FileDescriptor
 
 const file_usher_log_v1_snapshot_proto_rawDesc = "" +
 	"\n" +
-	"\x1busher/log/v1/snapshot.proto\x12\fusher.log.v1\x1a\x1busher/log/v1/decision.proto\x1a\x17usher/log/v1/fact.proto\x1a\x19usher/log/v1/record.proto\"\xd4\x04\n" +
+	"\x1busher/log/v1/snapshot.proto\x12\fusher.log.v1\x1a\x1busher/log/v1/decision.proto\x1a\x17usher/log/v1/fact.proto\x1a\x19usher/log/v1/record.proto\"\xf1\x04\n" +
 	"\bSnapshot\x12\x16\n" +
 	"\x06format\x18\x01 \x01(\rR\x06format\x12\x1a\n" +
 	"\bsequence\x18\x02 \x01(\x04R\bsequence\x12\x18\n" +
@@ -802,7 +966,8 @@ const file_usher_log_v1_snapshot_proto_rawDesc = "" +
 	"\avouched\x18\x06 \x01(\x04R\avouched\x12*\n" +
 	"\x11vouched_unix_nano\x18\a \x01(\x03R\x0fvouchedUnixNano\x12,\n" +
 	"\x06policy\x18\b \x01(\v2\x14.usher.log.v1.PolicyR\x06policy\x12\x1a\n" +
-	"\barrivals\x18\t \x01(\x04R\barrivals\x12.\n" +
+	"\barrivals\x18\t \x01(\x04R\barrivals\x12\x1b\n" +
+	"\tall_ready\x18\x0f \x01(\x04R\ballReady\x12.\n" +
 	"\aobjects\x18\n" +
 	" \x03(\v2\x14.usher.log.v1.ObjectR\aobjects\x127\n" +
 	"\n" +
@@ -815,23 +980,26 @@ const file_usher_log_v1_snapshot_proto_rawDesc = "" +
 	"\x03uid\x18\x01 \x01(\tR\x03uid\x12\x18\n" +
 	"\aversion\x18\x02 \x01(\tR\aversion\x12\x12\n" +
 	"\x04turn\x18\x03 \x01(\rR\x04turn\x12*\n" +
-	"\x11expires_unix_nano\x18\x04 \x01(\x03R\x0fexpiresUnixNano\"]\n" +
+	"\x11expires_unix_nano\x18\x04 \x01(\x03R\x0fexpiresUnixNano\"\xa8\x01\n" +
 	"\x11ClusterQueueState\x12\x12\n" +
 	"\x04name\x18\x01 \x01(\tR\x04name\x12\x1a\n" +
 	"\brevision\x18\x02 \x01(\x04R\brevision\x12\x18\n" +
-	"\achanged\x18\x03 \x01(\x04R\achanged\"\xf9\x01\n" +
+	"\achanged\x18\x03 \x01(\x04R\achanged\x12\x18\n" +
+	"\astirred\x18\x04 \x01(\x04R\astirred\x12/\n" +
+	"\aaccount\x18\x05 \x01(\v2\x15.usher.log.v1.AccountR\aaccount\"\xc8\x01\n" +
 	"\x0fLocalQueueState\x12\x1c\n" +
 	"\tnamespace\x18\x01 \x01(\tR\tnamespace\x12\x12\n" +
 	"\x04name\x18\x02 \x01(\tR\x04name\x12\x1a\n" +
 	"\brevision\x18\x03 \x01(\x04R\brevision\x12\x18\n" +
 	"\achanged\x18\x04 \x01(\x04R\achanged\x12\x1c\n" +
-	"\tinherited\x18\x05 \x01(\bR\tinherited\x12*\n" +
-	"\x11settled_unix_nano\x18\x06 \x01(\x03R\x0fsettledUnixNano\x124\n" +
-	"\aaccount\x18\a \x03(\v2\x1a.usher.log.v1.AccountEntryR\aaccount\"b\n" +
+	"\tinherited\x18\x05 \x01(\bR\tinherited\x12/\n" +
+	"\aaccount\x18\x06 \x01(\v2\x15.usher.log.v1.AccountR\aaccount\"k\n" +
+	"\aAccount\x12*\n" +
+	"\x11settled_unix_nano\x18\x01 \x01(\x03R\x0fsettledUnixNano\x124\n" +
+	"\aentries\x18\x02 \x03(\v2\x1a.usher.log.v1.AccountEntryR\aentries\"F\n" +
 	"\fAccountEntry\x12\x1a\n" +
 	"\bresource\x18\x01 \x01(\tR\bresource\x12\x1a\n" +
-	"\breserved\x18\x02 \x01(\x03R\breserved\x12\x1a\n" +
-	"\bconsumed\x18\x03 \x01(\x01R\bconsumed\"\xaf\x04\n" +
+	"\bconsumed\x18\x02 \x01(\x01R\bconsumed\"\xb1\x05\n" +
 	"\rWorkloadState\x12,\n" +
 	"\x06object\x18\x01 \x01(\v2\x14.usher.log.v1.ObjectR\x06object\x12\x18\n" +
 	"\aarrival\x18\x02 \x01(\x04R\aarrival\x12\x1a\n" +
@@ -847,20 +1015,33 @@ const file_usher_log_v1_snapshot_proto_rawDesc = "" +
 	"\x04stop\x18\n" +
 	" \x01(\v2\x17.usher.log.v1.StopStateR\x04stop\x124\n" +
 	"\arefusal\x18\v \x01(\v2\x1a.usher.log.v1.RefusalStateR\arefusal\x12H\n" +
-	"\tevictions\x18\f \x03(\v2*.usher.log.v1.WorkloadState.EvictionsEntryR\tevictions\x1a<\n" +
+	"\tevictions\x18\f \x03(\v2*.usher.log.v1.WorkloadState.EvictionsEntryR\tevictions\x12-\n" +
+	"\x05claim\x18\r \x01(\v2\x17.usher.log.v1.AdmissionR\x05claim\x12\x18\n" +
+	"\aclaimed\x18\x0e \x01(\x04R\aclaimed\x12\x1b\n" +
+	"\tran_nanos\x18\x0f \x01(\x03R\branNanos\x12\x1a\n" +
+	"\btimeouts\x18\x10 \x01(\x05R\btimeouts\x1a<\n" +
 	"\x0eEvictionsEntry\x12\x10\n" +
 	"\x03key\x18\x01 \x01(\tR\x03key\x12\x14\n" +
-	"\x05value\x18\x02 \x01(\x05R\x05value:\x028\x01\"\xa1\x01\n" +
+	"\x05value\x18\x02 \x01(\x05R\x05value:\x028\x01\"\xfe\x02\n" +
 	"\x10ReservationState\x125\n" +
 	"\tadmission\x18\x01 \x01(\v2\x17.usher.log.v1.AdmissionR\tadmission\x12&\n" +
 	"\x0fsince_unix_nano\x18\x02 \x01(\x03R\rsinceUnixNano\x12\x12\n" +
 	"\x04pods\x18\x03 \x03(\x05R\x04pods\x12\x1a\n" +
-	"\boutdated\x18\x04 \x01(\bR\boutdated\"w\n" +
+	"\boutdated\x18\x04 \x01(\bR\boutdated\x12,\n" +
+	"\x12admitted_unix_nano\x18\x05 \x01(\x03R\x10admittedUnixNano\x124\n" +
+	"\aupdates\x18\x06 \x03(\v2\x1a.usher.log.v1.PodSetUpdateR\aupdates\x12*\n" +
+	"\x11started_unix_nano\x18\a \x01(\x03R\x0fstartedUnixNano\x12\x14\n" +
+	"\x05ready\x18\b \x01(\bR\x05ready\x125\n" +
+	"\x17ready_changed_unix_nano\x18\t \x01(\x03R\x14readyChangedUnixNano\"\x92\x02\n" +
 	"\tStopState\x12\x16\n" +
 	"\x06reason\x18\x01 \x01(\tR\x06reason\x12\x18\n" +
 	"\amessage\x18\x02 \x01(\tR\amessage\x12$\n" +
 	"\x0etime_unix_nano\x18\x03 \x01(\x03R\ftimeUnixNano\x12\x12\n" +
-	"\x04done\x18\x04 \x01(\bR\x04done\"f\n" +
+	"\x04done\x18\x04 \x01(\bR\x04done\x12*\n" +
+	"\x11requeue_unix_nano\x18\x05 \x01(\x03R\x0frequeueUnixNano\x12\"\n" +
+	"\fdeactivating\x18\x06 \x01(\bR\fdeactivating\x12+\n" +
+	"\x11preemption_reason\x18\a \x01(\tR\x10preemptionReason\x12\x1c\n" +
+	"\tpreemptor\x18\b \x01(\tR\tpreemptor\"f\n" +
 	"\fRefusalState\x12\x18\n" +
 	"\amessage\x18\x01 \x01(\tR\amessage\x12\x14\n" +
 	"\x05count\x18\x02 \x01(\x03R\x05count\x12&\n" +
@@ -878,41 +1059,47 @@ func file_usher_log_v1_snapshot_proto_rawDescGZIP() []byte {
 	return file_usher_log_v1_snapshot_proto_rawDescData
 }
 
-var file_usher_log_v1_snapshot_proto_msgTypes = make([]protoimpl.MessageInfo, 10)
+var file_usher_log_v1_snapshot_proto_msgTypes = make([]protoimpl.MessageInfo, 11)
 var file_usher_log_v1_snapshot_proto_goTypes = []any{
 	(*Snapshot)(nil),          // 0: usher.log.v1.Snapshot
 	(*Tombstone)(nil),         // 1: usher.log.v1.Tombstone
 	(*ClusterQueueState)(nil), // 2: usher.log.v1.ClusterQueueState
 	(*LocalQueueState)(nil),   // 3: usher.log.v1.LocalQueueState
-	(*AccountEntry)(nil),      // 4: usher.log.v1.AccountEntry
-	(*WorkloadState)(nil),     // 5: usher.log.v1.WorkloadState
-	(*ReservationState)(nil),  // 6: usher.log.v1.ReservationState
-	(*StopState)(nil),         // 7: usher.log.v1.StopState
-	(*RefusalState)(nil),      // 8: usher.log.v1.RefusalState
-	nil,                       // 9: usher.log.v1.WorkloadState.EvictionsEntry
-	(*Policy)(nil),            // 10: usher.log.v1.Policy
-	(*Object)(nil),            // 11: usher.log.v1.Object
-	(*Admission)(nil),         // 12: usher.log.v1.Admission
+	(*Account)(nil),           // 4: usher.log.v1.Account
+	(*AccountEntry)(nil),      // 5: usher.log.v1.AccountEntry
+	(*WorkloadState)(nil),     // 6: usher.log.v1.WorkloadState
+	(*ReservationState)(nil),  // 7: usher.log.v1.ReservationState
+	(*StopState)(nil),         // 8: usher.log.v1.StopState
+	(*RefusalState)(nil),      // 9: usher.log.v1.RefusalState
+	nil,                       // 10: usher.log.v1.WorkloadState.EvictionsEntry
+	(*Policy)(nil),            // 11: usher.log.v1.Policy
+	(*Object)(nil),            // 12: usher.log.v1.Object
+	(*Admission)(nil),         // 13: usher.log.v1.Admission
+	(*PodSetUpdate)(nil),      // 14: usher.log.v1.PodSetUpdate
 }
 var file_usher_log_v1_snapshot_proto_depIdxs = []int32{
-	10, // 0: usher.log.v1.Snapshot.policy:type_name -> usher.log.v1.Policy
-	11, // 1: usher.log.v1.Snapshot.objects:type_name -> usher.log.v1.Object
+	11, // 0: usher.log.v1.Snapshot.policy:type_name -> usher.log.v1.Policy
+	12, // 1: usher.log.v1.Snapshot.objects:type_name -> usher.log.v1.Object
 	1,  // 2: usher.log.v1.Snapshot.tombstones:type_name -> usher.log.v1.Tombstone
 	2,  // 3: usher.log.v1.Snapshot.cluster_queues:type_name -> usher.log.v1.ClusterQueueState
 	3,  // 4: usher.log.v1.Snapshot.local_queues:type_name -> usher.log.v1.LocalQueueState
-	5,  // 5: usher.log.v1.Snapshot.workloads:type_name -> usher.log.v1.WorkloadState
-	4,  // 6: usher.log.v1.LocalQueueState.account:type_name -> usher.log.v1.AccountEntry
-	11, // 7: usher.log.v1.WorkloadState.object:type_name -> usher.log.v1.Object
-	6,  // 8: usher.log.v1.WorkloadState.reservation:type_name -> usher.log.v1.ReservationState
-	7,  // 9: usher.log.v1.WorkloadState.stop:type_name -> usher.log.v1.StopState
-	8,  // 10: usher.log.v1.WorkloadState.refusal:type_name -> usher.log.v1.RefusalState
-	9,  // 11: usher.log.v1.WorkloadState.evictions:type_name -> usher.log.v1.WorkloadState.EvictionsEntry
-	12, // 12: usher.log.v1.ReservationState.admission:type_name -> usher.log.v1.Admission
-	13, // [13:13] is the sub-list for method output_type
-	13, // [13:13] is the sub-list for method input_type
-	13, // [13:13] is the sub-list for extension type_name
-	13, // [13:13] is the sub-list for extension extendee
-	0,  // [0:13] is the sub-list for field type_name
+	6,  // 5: usher.log.v1.Snapshot.workloads:type_name -> usher.log.v1.WorkloadState
+	4,  // 6: usher.log.v1.ClusterQueueState.account:type_name -> usher.log.v1.Account
+	4,  // 7: usher.log.v1.LocalQueueState.account:type_name -> usher.log.v1.Account
+	5,  // 8: usher.log.v1.Account.entries:type_name -> usher.log.v1.AccountEntry
+	12, // 9: usher.log.v1.WorkloadState.object:type_name -> usher.log.v1.Object
+	7,  // 10: usher.log.v1.WorkloadState.reservation:type_name -> usher.log.v1.ReservationState
+	8,  // 11: usher.log.v1.WorkloadState.stop:type_name -> usher.log.v1.StopState
+	9,  // 12: usher.log.v1.WorkloadState.refusal:type_name -> usher.log.v1.RefusalState
+	10, // 13: usher.log.v1.WorkloadState.evictions:type_name -> usher.log.v1.WorkloadState.EvictionsEntry
+	13, // 14: usher.log.v1.WorkloadState.claim:type_name -> usher.log.v1.Admission
+	13, // 15: usher.log.v1.ReservationState.admission:type_name -> usher.log.v1.Admission
+	14, // 16: usher.log.v1.ReservationState.updates:type_name -> usher.log.v1.PodSetUpdate
+	17, // [17:17] is the sub-list for method output_type
+	17, // [17:17] is the sub-list for method input_type
+	17, // [17:17] is the sub-list for extension type_name
+	17, // [17:17] is the sub-list for extension extendee
+	0,  // [0:17] is the sub-list for field type_name
 }
 
 func init() { file_usher_log_v1_snapshot_proto_init() }
@@ -929,7 +1116,7 @@ func file_usher_log_v1_snapshot_proto_init() {
 			GoPackagePath: reflect.TypeOf(x{}).PkgPath(),
 			RawDescriptor: unsafe.Slice(unsafe.StringData(file_usher_log_v1_snapshot_proto_rawDesc), len(file_usher_log_v1_snapshot_proto_rawDesc)),
 			NumEnums:      0,
-			NumMessages:   10,
+			NumMessages:   11,
 			NumExtensions: 0,
 			NumServices:   0,
 		},

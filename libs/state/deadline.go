@@ -1,0 +1,133 @@
+package state
+
+import (
+	"cmp"
+	"fmt"
+	"time"
+
+	logv1 "usher.dev/usher/proto/usher/log/v1"
+)
+
+// NextDeadline is the earliest time at which a heartbeat would change a workload.
+func (s *State) NextDeadline() (at time.Time, found bool) {
+	w, found := s.timed.Min()
+	if !found {
+		return time.Time{}, false
+	}
+	return w.deadline, true
+}
+
+// vouch notes a heartbeat. Deadlines pass only here, so that nobody is evicted for
+// what ingest could not see.
+func (s *State) vouch() {
+	s.Vouched, s.VouchedAt = s.Sequence, s.Time
+	for w, found := s.timed.Min(); found && s.passed(w.deadline); w, found = s.timed.Min() {
+		s.update(w, func() {})
+		if w.Reservation != nil {
+			s.touchQueues(w.Reservation) // it may be open to preemption now
+		}
+	}
+}
+
+func (s *State) passed(deadline time.Time) bool {
+	return !deadline.IsZero() && !deadline.After(s.VouchedAt)
+}
+
+// schedule sets w's next deadline, if it has one.
+func (s *State) schedule(w *Workload) {
+	var times [3]time.Time
+	switch {
+	case w.Reservation == nil:
+		times = [3]time.Time{w.retryAt(), w.requeueAt()}
+	case w.Stop == nil:
+		times = [3]time.Time{w.EndsBy(), s.readyBy(w), w.Reservation.protectedUntil()}
+	}
+	for _, at := range times {
+		if at.After(s.VouchedAt) && (w.deadline.IsZero() || at.Before(w.deadline)) {
+			w.deadline = at
+		}
+	}
+	if !w.deadline.IsZero() {
+		s.timed.Set(w)
+	}
+}
+
+func dueBefore(a, b *Workload) bool {
+	return cmp.Or(a.deadline.Compare(b.deadline), cmp.Compare(a.arrival, b.arrival)) < 0
+}
+
+func (w *Workload) retryAt() time.Time {
+	if w.Refusal == nil {
+		return time.Time{}
+	}
+	return w.Refusal.RetryAt
+}
+
+func (w *Workload) requeueAt() time.Time {
+	if w.Stop == nil {
+		return time.Time{}
+	}
+	return w.Stop.RequeueAt
+}
+
+// EndsBy is when its maximum execution time runs out, or zero if it has none or has
+// not been seen to start.
+func (w *Workload) EndsBy() time.Time {
+	if r := w.Reservation; r != nil && !r.Started.IsZero() && w.Fact.MaxExecutionSeconds > 0 {
+		return r.Started.Add(w.TimeLimit() - w.Ran)
+	}
+	return time.Time{}
+}
+
+// TimeLimit is its maximum execution time over all its runs, or zero if it has none.
+func (w *Workload) TimeLimit() time.Duration {
+	return time.Duration(w.Fact.MaxExecutionSeconds) * time.Second
+}
+
+// readyBy is when its pods must be ready, or zero.
+func (s *State) readyBy(w *Workload) time.Time {
+	switch r, policy := w.Reservation, s.Policy.GetPodsReady(); {
+	case policy == nil, r.Ready, r.Started.IsZero():
+	case r.ReadyChanged.IsZero() && r.Started.Before(r.Since):
+		return r.Since.Add(time.Duration(policy.TimeoutNanos)) // adopted, and its past is unknown
+	case r.ReadyChanged.IsZero():
+		return r.Started.Add(time.Duration(policy.TimeoutNanos))
+	case policy.RecoveryTimeoutNanos > 0:
+		return r.ReadyChanged.Add(time.Duration(policy.RecoveryTimeoutNanos))
+	}
+	return time.Time{}
+}
+
+func (r *Reservation) protectedUntil() time.Time {
+	if least := r.ClusterQueue.Spec.GetMinRuntimeNanos(); least > 0 && !r.AwaitsChecks() {
+		return cmp.Or(r.Started, r.Admitted).Add(time.Duration(least))
+	}
+	return time.Time{}
+}
+
+// Protected reports whether a holder has yet to run for its queue's minimum runtime.
+func (s *State) Protected(w *Workload) bool { return w.Reservation.protectedUntil().After(s.VouchedAt) }
+
+func (s *State) whyTimedOut(w *Workload) *Cause {
+	if s.passed(w.EndsBy()) {
+		return &Cause{StopOutOfTime, fmt.Sprintf("It exceeded its maximum execution time of %s", w.TimeLimit())}
+	}
+	if !s.passed(s.readyBy(w)) {
+		return nil
+	}
+	policy := s.Policy.PodsReady
+	message := fmt.Sprintf("Its pods were not ready within %s", time.Duration(policy.TimeoutNanos))
+	if !w.Reservation.ReadyChanged.IsZero() {
+		message = fmt.Sprintf("Its pods did not recover within %s", time.Duration(policy.RecoveryTimeoutNanos))
+	}
+	if policy.BackoffLimit != nil && w.Timeouts >= *policy.BackoffLimit {
+		return &Cause{StopNeverReady, fmt.Sprintf("%s, and it has reached its limit of %d retries", message, *policy.BackoffLimit)}
+	}
+	return &Cause{StopNotReady, message}
+}
+
+// backoff is the wait after the nth timeout.
+func backoff(policy *logv1.PodsReady, n int32) time.Duration {
+	seconds := min(int64(policy.GetBackoffBaseSeconds())<<min(max(0, n-1), 31), int64(policy.GetBackoffMaxSeconds()))
+	return time.Duration(seconds) * time.Second
+}
