@@ -1,11 +1,10 @@
 package main
 
 import (
-	"errors"
 	"fmt"
-	"strconv"
-	"strings"
 	"time"
+
+	"usher.dev/usher/libs/frameworks"
 )
 
 // durationFlag is a duration with a lower bound, which may also be written in days.
@@ -23,15 +22,10 @@ func (f durationFlag) String() string { return f.value.String() }
 func (f durationFlag) Type() string   { return "duration" }
 
 func (f durationFlag) Set(text string) error {
-	value, err := time.ParseDuration(text)
-	if number, inDays := strings.CutSuffix(text, "d"); inDays {
-		var days uint64
-		days, err = strconv.ParseUint(number, 10, 16)
-		value = time.Duration(days) * 24 * time.Hour
-	}
+	value, err := frameworks.ParseDuration(text)
 	switch {
 	case err != nil:
-		return errors.New("must be a duration such as 30s, 5m, 12h or 90d")
+		return err
 	case value < f.least:
 		return fmt.Errorf("must be at least %s", f.least)
 	}

@@ -69,15 +69,19 @@ func rights() []*rbacv1apply.PolicyRuleApplyConfiguration {
 	}
 	read, queues := []string{"get", "list", "watch"}, kueue.SchemeGroupVersion.Group
 	return []*rbacv1apply.PolicyRuleApplyConfiguration{
-		allow(read, "", "namespaces", "pods"),
+		allow(read, "", "limitranges", "namespaces", "pods"),
+		allow(read, "node.k8s.io", "runtimeclasses"),
 		allow(read, "scheduling.k8s.io", "priorityclasses"),
 		allow(read, "batch", "jobs"),
-		allow(read, queues, "clusterqueues", "cohorts", "localqueues", "resourceflavors", "workloadpriorityclasses", "workloads"),
+		allow(read, queues, "admissionchecks", "clusterqueues", "cohorts", "localqueues", "resourceflavors", "workloadpriorityclasses", "workloads"),
 		allow([]string{"patch"}, "batch", "jobs", "jobs/status"),
+		// A deactivated Job is deleted when its retention ends.
+		allow([]string{"delete"}, "batch", "jobs"),
 		// Some clusters ask for this before a Workload may block the deletion of the Job that owns it.
 		allow([]string{"update"}, "batch", "jobs/finalizers"),
 		allow([]string{"create", "update", "patch", "delete"}, queues, "workloads"),
-		allow([]string{"update", "patch"}, queues, "workloads/status", "clusterqueues", "clusterqueues/status", "localqueues/status", "resourceflavors"),
+		allow([]string{"update", "patch"}, queues, "admissionchecks", "clusterqueues", "resourceflavors"),
+		allow([]string{"update", "patch"}, queues, "clusterqueues/status", "cohorts/status", "localqueues/status", "workloads/status"),
 		allow([]string{"create", "patch"}, "", "events"),
 		allow([]string{"create", "patch"}, "events.k8s.io", "events"),
 	}

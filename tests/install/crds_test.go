@@ -71,6 +71,7 @@ func TestCRDs(t *testing.T) {
 	t.Run("each has Kueue's short name", func(t *testing.T) {
 		for plural, want := range map[string]string{
 			"clusterqueues": "cq", "localqueues": "lq", "resourceflavors": "rf", "workloadpriorityclasses": "wpc", "workloads": "kwl",
+			"admissionchecks": "ac", "cohorts": "co",
 		} {
 			crd, err := newUser(t, cluster).get(manifest(t, "apiextensions.k8s.io/v1", "CustomResourceDefinition", plural+".kueue.x-k8s.io", ""))
 			must(t, err)
