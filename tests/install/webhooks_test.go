@@ -95,11 +95,11 @@ func TestWebhooks(t *testing.T) {
 
 	t.Run("queues are finalized, checked and warned of", func(t *testing.T) {
 		admin := newUser(t, cluster)
-		queue := admin.mustApply(manifest(t, kueueAPI, "ClusterQueue", "q", "spec: {cohortName: c}"))
+		queue := admin.mustApply(manifest(t, kueueAPI, "ClusterQueue", "q", "metadata: {annotations: {usher.dev/price: '2'}}\nspec: {cohortName: c}"))
 		if !slices.Equal(queue.GetFinalizers(), []string{"kueue.x-k8s.io/resource-in-use"}) || len(admin.warnings) != 1 {
 			t.Errorf("finalizers %q, warnings %q", queue.GetFinalizers(), admin.warnings)
 		}
-		for kind, name := range map[string]string{"ClusterQueue": "q", "LocalQueue": "default/q"} {
+		for kind, name := range map[string]string{"ClusterQueue": "q", "Cohort": "c", "LocalQueue": "default/q"} {
 			_, err := admin.apply(manifest(t, kueueAPI, kind, name, "spec: {fairSharing: {weight: -1}}"))
 			wantError(t, err, "must not be negative")
 		}

@@ -8,6 +8,8 @@ import (
 	metavalidation "k8s.io/apimachinery/pkg/apis/meta/v1/validation"
 	"k8s.io/apimachinery/pkg/util/validation/field"
 	kueue "sigs.k8s.io/kueue/apis/kueue/v1beta2"
+
+	"usher.dev/usher/libs/frameworks"
 )
 
 // A flavor's labels and tolerations go into pod templates, where a malformed one would make every start fail.
@@ -18,14 +20,16 @@ var resourceFlavorRules = rules[kueue.ResourceFlavor]{
 			metavalidation.ValidateLabels(flavor.Spec.NodeLabels, specPath.Child("nodeLabels")),
 			taintFaults(flavor.Spec.NodeTaints, specPath.Child("nodeTaints")),
 			tolerationFaults(flavor.Spec.Tolerations, specPath.Child("tolerations")),
+			tuningFaults(frameworks.Price(flavor.Annotations)),
 		)
 	},
 	warnings: func(flavor *kueue.ResourceFlavor) []string {
-		if flavor.Spec.TopologyName == nil {
-			return nil
+		warnings := strayAnnotations(resourceFlavorKind.Kind, flavor.Annotations)
+		if flavor.Spec.TopologyName != nil {
+			warnings = append(warnings, "spec.topologyName: Usher does not place pods by topology yet; a ClusterQueue with this flavor "+
+				"stays inactive unless Usher runs with --topology-on-quota-alone")
 		}
-		return []string{"spec.topologyName: Usher does not place pods by topology yet; a ClusterQueue with this flavor " +
-			"stays inactive unless Usher runs with --topology-on-quota-alone"}
+		return warnings
 	},
 }
 

@@ -15,6 +15,7 @@ import (
 
 var (
 	clusterQueueKind   = kueue.SchemeGroupVersion.WithKind("ClusterQueue")
+	cohortKind         = kueue.SchemeGroupVersion.WithKind("Cohort")
 	localQueueKind     = kueue.SchemeGroupVersion.WithKind("LocalQueue")
 	resourceFlavorKind = kueue.SchemeGroupVersion.WithKind("ResourceFlavor")
 	workloadKind       = kueue.SchemeGroupVersion.WithKind("Workload")

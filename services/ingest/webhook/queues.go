@@ -1,31 +1,41 @@
 package webhook
 
 import (
-	"fmt"
 	"slices"
 
-	corev1 "k8s.io/api/core/v1"
 	"k8s.io/apimachinery/pkg/api/resource"
-	"k8s.io/apimachinery/pkg/api/validate/content"
+	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	metavalidation "k8s.io/apimachinery/pkg/apis/meta/v1/validation"
 	"k8s.io/apimachinery/pkg/util/sets"
 	"k8s.io/apimachinery/pkg/util/validation/field"
 	kueue "sigs.k8s.io/kueue/apis/kueue/v1beta2"
+
+	"usher.dev/usher/libs/frameworks"
 )
 
-const (
-	maxFlavors        = 256
-	maxResources      = 256
-	maxQuotasPerGroup = 512
-)
+const maxChecks = 64
+
+// clusterQueue adds a field that Kueue's own CRD lets in, and the imported type lacks.
+type clusterQueue struct {
+	metav1.ObjectMeta `json:"metadata"`
+	Spec              struct {
+		kueue.ClusterQueueSpec
+		ConcurrentAdmissionPolicy *struct{} `json:"concurrentAdmissionPolicy"`
+	} `json:"spec"`
+}
 
 var (
-	clusterQueueRules = rules[kueue.ClusterQueue]{faults: clusterQueueFaults, warnings: clusterQueueWarnings}
+	clusterQueueRules = rules[clusterQueue]{faults: clusterQueueFaults, warnings: clusterQueueWarnings}
 
-	// Kueue does not check a LocalQueue's weight. A negative one would put the heaviest user first.
-	localQueueRules = rules[kueue.LocalQueue]{faults: func(queue *kueue.LocalQueue) field.ErrorList {
-		return notNegative(weightOf(queue.Spec.FairSharing), weightPath)
-	}}
+	localQueueRules = rules[kueue.LocalQueue]{
+		// Kueue does not check a LocalQueue's weight. A negative one would put the heaviest user first.
+		faults: func(queue *kueue.LocalQueue) field.ErrorList {
+			return notNegative(weightOf(queue.Spec.FairSharing), weightPath)
+		},
+		warnings: func(queue *kueue.LocalQueue) []string {
+			return strayAnnotations(localQueueKind.Kind, queue.Annotations)
+		},
+	}
 
 	weightPath = specPath.Child("fairSharing", "weight")
 )
@@ -37,79 +47,27 @@ func weightOf(sharing *kueue.FairSharing) *resource.Quantity {
 	return sharing.Weight
 }
 
-func clusterQueueFaults(queue *kueue.ClusterQueue) field.ErrorList {
-	spec := &queue.Spec
+func clusterQueueFaults(queue *clusterQueue) field.ErrorList {
+	spec := &queue.Spec.ClusterQueueSpec
+	owner := quotaOwner{kind: clusterQueueKind.Kind, parentField: "cohortName", hasParent: spec.CohortName != ""}
 	return slices.Concat(
-		resourceGroupFaults(spec),
+		owner.groupFaults(spec.ResourceGroups),
 		metavalidation.ValidateLabelSelector(spec.NamespaceSelector, metavalidation.LabelSelectorValidationOptions{}, specPath.Child("namespaceSelector")),
 		admissionCheckFaults(spec),
-		clusterQueueWeightFaults(weightOf(spec.FairSharing)),
+		admissionScopeFaults(spec.AdmissionScope),
+		shareWeightFaults(weightOf(spec.FairSharing)),
+		tuningFaults(frameworks.MinRuntime(queue.Annotations)),
+		tuningFaults(frameworks.ReserveAfter(queue.Annotations)),
 	)
 }
 
-func resourceGroupFaults(spec *kueue.ClusterQueueSpec) field.ErrorList {
-	var faults field.ErrorList
-	groupsPath := specPath.Child("resourceGroups")
-	resources, flavors := sets.New[corev1.ResourceName](), sets.New[kueue.ResourceFlavorReference]()
-	for i, group := range spec.ResourceGroups {
-		groupPath := groupsPath.Index(i)
-		for j, name := range group.CoveredResources {
-			path := groupPath.Child("coveredResources").Index(j)
-			faults = append(faults, invalid(path, string(name), content.IsLabelKey(string(name)))...)
-			if resources.Has(name) {
-				faults = append(faults, field.Invalid(path, name, "a resource may be covered only once in a ClusterQueue"))
-			}
-			resources.Insert(name)
-		}
-		for j, flavor := range group.Flavors {
-			path := groupPath.Child("flavors").Index(j)
-			if flavors.Has(flavor.Name) {
-				faults = append(faults, field.Invalid(path.Child("name"), flavor.Name, "a flavor may be listed only once in a ClusterQueue"))
-			}
-			flavors.Insert(flavor.Name)
-			faults = append(faults, flavorQuotaFaults(flavor, group.CoveredResources, spec.CohortName != "", path)...)
-		}
-		faults = append(faults, atMost(maxQuotasPerGroup, len(group.Flavors)*len(group.CoveredResources), "pairs of flavor and resource", groupPath)...)
-	}
-	return slices.Concat(faults,
-		atMost(maxFlavors, len(flavors), "flavors", groupsPath),
-		atMost(maxResources, len(resources), "resources", groupsPath),
-	)
-}
-
-func atMost(limit, count int, what string, path *field.Path) field.ErrorList {
-	if count > limit {
-		return field.ErrorList{field.Invalid(path, count, fmt.Sprintf("must have at most %d %s", limit, what))}
+// admissionScopeFaults repeats a check that only the schema of v1beta2 makes.
+func admissionScopeFaults(scope *kueue.AdmissionScope) field.ErrorList {
+	modes := []kueue.AdmissionMode{kueue.UsageBasedAdmissionFairSharing, kueue.NoAdmissionFairSharing}
+	if scope != nil && !slices.Contains(modes, scope.AdmissionMode) {
+		return field.ErrorList{field.NotSupported(specPath.Child("admissionScope", "admissionMode"), scope.AdmissionMode, modes)}
 	}
 	return nil
-}
-
-// flavorQuotaFaults leaves it to the CRD to check that the flavor has as many resources as are covered.
-func flavorQuotaFaults(flavor kueue.FlavorQuotas, covered []corev1.ResourceName, inCohort bool, flavorPath *field.Path) field.ErrorList {
-	var faults field.ErrorList
-	for i, quota := range flavor.Resources {
-		path := flavorPath.Child("resources").Index(i)
-		if i < len(covered) && quota.Name != covered[i] {
-			faults = append(faults, field.Invalid(path.Child("name"), quota.Name,
-				fmt.Sprintf("must be %q: a flavor lists its resources in the order of coveredResources", covered[i])))
-		}
-		faults = slices.Concat(faults,
-			notNegative(&quota.NominalQuota, path.Child("nominalQuota")),
-			limitFaults(quota.BorrowingLimit, inCohort, path.Child("borrowingLimit")),
-			limitFaults(quota.LendingLimit, inCohort, path.Child("lendingLimit")),
-		)
-		if quota.LendingLimit != nil && quota.LendingLimit.Cmp(quota.NominalQuota) > 0 {
-			faults = append(faults, field.Invalid(path.Child("lendingLimit"), quota.LendingLimit.String(), "must not be more than nominalQuota"))
-		}
-	}
-	return faults
-}
-
-func limitFaults(limit *resource.Quantity, inCohort bool, path *field.Path) field.ErrorList {
-	if limit != nil && !inCohort {
-		return field.ErrorList{field.Invalid(path, limit.String(), "may be set only on a ClusterQueue with a cohortName")}
-	}
-	return notNegative(limit, path)
 }
 
 func admissionCheckFaults(spec *kueue.ClusterQueueSpec) field.ErrorList {
@@ -122,11 +80,19 @@ func admissionCheckFaults(spec *kueue.ClusterQueueSpec) field.ErrorList {
 			flavors.Insert(flavor.Name)
 		}
 	}
-	var faults field.ErrorList
-	for i, check := range spec.AdmissionChecksStrategy.AdmissionChecks {
+	checks, checksPath := spec.AdmissionChecksStrategy.AdmissionChecks, specPath.Child("admissionChecksStrategy", "admissionChecks")
+	// The schema of v1beta1 checks neither their number nor their names.
+	faults, names := atMost(maxChecks, len(checks), "admission checks", checksPath), sets.New[kueue.AdmissionCheckReference]()
+	for i, check := range checks {
+		if path := checksPath.Index(i).Child("name"); check.Name == "" {
+			faults = append(faults, field.Required(path, ""))
+		} else if names.Has(check.Name) {
+			faults = append(faults, field.Duplicate(path, check.Name))
+		}
+		names.Insert(check.Name)
 		for j, name := range check.OnFlavors {
 			if !flavors.Has(name) {
-				path := specPath.Child("admissionChecksStrategy", "admissionChecks").Index(i).Child("onFlavors").Index(j)
+				path := checksPath.Index(i).Child("onFlavors").Index(j)
 				faults = append(faults, field.Invalid(path, name, "must be one of the flavors in spec.resourceGroups"))
 			}
 		}
@@ -134,7 +100,8 @@ func admissionCheckFaults(spec *kueue.ClusterQueueSpec) field.ErrorList {
 	return faults
 }
 
-func clusterQueueWeightFaults(weight *resource.Quantity) field.ErrorList {
+// shareWeightFaults judges the weight of a ClusterQueue or a Cohort.
+func shareWeightFaults(weight *resource.Quantity) field.ErrorList {
 	// Parsing rounds every smaller positive quantity up to 1n.
 	if weight != nil && weight.Sign() > 0 && weight.Cmp(*resource.NewScaledQuantity(1, resource.Nano)) <= 0 {
 		return field.ErrorList{field.Invalid(weightPath, weight.String(), "must be 0, or more than 1e-9")}
@@ -142,25 +109,10 @@ func clusterQueueWeightFaults(weight *resource.Quantity) field.ErrorList {
 	return notNegative(weight, weightPath)
 }
 
-func clusterQueueWarnings(queue *kueue.ClusterQueue) []string {
-	var warnings []string
-	if queue.Spec.CohortName != "" {
-		warnings = append(warnings, "spec.cohortName: Usher does not borrow or lend yet; this queue runs on its nominal quota alone")
-	}
-	if preemption := queue.Spec.Preemption; preemption != nil {
-		preempts := func(name, policy string) {
-			if policy != "" && policy != string(kueue.PreemptionPolicyNever) {
-				warnings = append(warnings, "spec.preemption."+name+": Usher does not preempt yet; this acts as Never")
-			}
-		}
-		preempts("withinClusterQueue", string(preemption.WithinClusterQueue))
-		preempts("reclaimWithinCohort", string(preemption.ReclaimWithinCohort))
-		if preemption.BorrowWithinCohort != nil {
-			preempts("borrowWithinCohort.policy", string(preemption.BorrowWithinCohort.Policy))
-		}
-	}
-	if queue.Spec.AdmissionChecksStrategy != nil {
-		warnings = append(warnings, "spec.admissionChecksStrategy: Usher does not run admission checks yet; this queue stays inactive")
+func clusterQueueWarnings(queue *clusterQueue) []string {
+	warnings := strayAnnotations(clusterQueueKind.Kind, queue.Annotations)
+	if queue.Spec.ConcurrentAdmissionPolicy != nil {
+		warnings = append(warnings, "spec.concurrentAdmissionPolicy: Usher does not admit concurrently; a workload keeps the flavors that it starts on")
 	}
 	return warnings
 }

@@ -32,6 +32,7 @@ type Registration struct {
 }
 
 // Configurations returns the objects that register Handler with the API server. Both are named "usher".
+// Their rules name v1beta2 alone: the API server converts a write in v1beta1 before it asks.
 func Configurations(o Registration) (*registrationv1.MutatingWebhookConfiguration, *registrationv1.ValidatingWebhookConfiguration) {
 	const create, update = registrationv1.Create, registrationv1.Update
 
@@ -58,7 +59,8 @@ func Configurations(o Registration) (*registrationv1.MutatingWebhookConfiguratio
 			Name:         "validate.usher.dev",
 			ClientConfig: o.clientConfig(validatePath),
 			Rules: []registrationv1.RuleWithOperations{rule(kueue.SchemeGroupVersion,
-				[]string{"clusterqueues", "localqueues", "resourceflavors", "workloads", "workloads/status"}, create, update)},
+				[]string{"clusterqueues", "cohorts", "localqueues", "resourceflavors", "workloads", "workloads/status"}, create, update)},
+			MatchPolicy:             new(registrationv1.Equivalent),
 			NamespaceSelector:       o.namespaceSelector(),
 			MatchConditions:         o.matchConditions(),
 			FailurePolicy:           new(registrationv1.Fail),
@@ -74,6 +76,7 @@ func (o Registration) mutating(name, path string, matches ...registrationv1.Rule
 		Name:                    name,
 		ClientConfig:            o.clientConfig(path),
 		Rules:                   matches,
+		MatchPolicy:             new(registrationv1.Equivalent),
 		NamespaceSelector:       o.namespaceSelector(),
 		MatchConditions:         o.matchConditions(),
 		FailurePolicy:           new(registrationv1.Fail),

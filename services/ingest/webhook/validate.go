@@ -17,6 +17,8 @@ func validate(_ context.Context, request *admissionv1.AdmissionRequest) (verdict
 	switch schema.GroupVersionKind(request.Kind) {
 	case clusterQueueKind:
 		return clusterQueueRules.apply(request)
+	case cohortKind:
+		return cohortRules.apply(request)
 	case localQueueKind:
 		return localQueueRules.apply(request)
 	case resourceFlavorKind:

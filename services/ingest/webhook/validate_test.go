@@ -78,7 +78,7 @@ func TestClusterQueueRules(t *testing.T) {
 		{name: "valid", object: cpu("nominalQuota: 0") + "\n  namespaceSelector: {}\n  preemption: {withinClusterQueue: Never, borrowWithinCohort: {policy: Never}}"},
 		{name: "negative quota", object: groups(negative), denied: quota + ".nominalQuota"},
 		{name: "limits without a cohort", object: cpu("nominalQuota: 1, borrowingLimit: 1, lendingLimit: 1"), denied: quota + ".borrowingLimit " + quota + ".lendingLimit"},
-		{name: "limits in a cohort", object: cpu("nominalQuota: 1, borrowingLimit: 9, lendingLimit: 1000m") + inCohort, warned: "spec.cohortName"},
+		{name: "limits in a cohort", object: cpu("nominalQuota: 1, borrowingLimit: 9, lendingLimit: 1000m") + inCohort},
 		{name: "negative limits", object: cpu("borrowingLimit: -1, lendingLimit: -1") + inCohort, denied: quota + ".borrowingLimit " + quota + ".lendingLimit"},
 		{name: "lends more than it has", object: cpu("nominalQuota: 1, lendingLimit: 2") + inCohort, denied: quota + ".lendingLimit"},
 		{name: "in two groups", object: groups(group("a", 1, 1) + group("a", 1, 1)), denied: "spec.resourceGroups[1].coveredResources[0] spec.resourceGroups[1].flavors[0].name"},
@@ -90,18 +90,39 @@ func TestClusterQueueRules(t *testing.T) {
 		{name: "257 resources", object: groups(four(1, 64) + group("e", 1, 1)), denied: "spec.resourceGroups"},
 		{name: "513 pairs", object: groups(group("a", 27, 19)), denied: "spec.resourceGroups[0]"},
 		{name: "bad selector", object: "spec: {namespaceSelector: {matchExpressions: [{key: a, operator: In}]}}", denied: "spec.namespaceSelector.matchExpressions[0].values"},
-		{name: "check on its flavor", object: cpu("") + "\n  admissionChecksStrategy: {admissionChecks: [{name: c, onFlavors: [f]}]}", warned: "spec.admissionChecksStrategy"},
+		{name: "check on its flavor", object: cpu("") + "\n  admissionChecksStrategy: {admissionChecks: [{name: c, onFlavors: [f]}]}"},
 		{name: "check on another flavor", object: cpu("") + "\n  admissionChecksStrategy: {admissionChecks: [{name: c, onFlavors: [g]}]}",
 			denied: "spec.admissionChecksStrategy.admissionChecks[0].onFlavors[0]"},
 		{name: "zero weight", object: "spec: {fairSharing: {weight: 0}}"},
 		{name: "small weight", object: "spec: {fairSharing: {weight: 2n}}"},
 		{name: "tiny weight", object: "spec: {fairSharing: {weight: 1n}}", denied: "spec.fairSharing.weight"},
 		{name: "negative weight", object: "spec: {fairSharing: {weight: -1}}", denied: "spec.fairSharing.weight"},
-		{name: "preemption", object: "spec: {preemption: {withinClusterQueue: LowerPriority, reclaimWithinCohort: Any, borrowWithinCohort: {policy: LowerPriority}}}",
-			warned: "spec.preemption.withinClusterQueue spec.preemption.reclaimWithinCohort spec.preemption.borrowWithinCohort.policy"},
+		{name: "preemption", object: "spec: {preemption: {withinClusterQueue: LowerPriority, reclaimWithinCohort: Any, borrowWithinCohort: {policy: LowerPriority}}}"},
+		{name: "checks that only v1beta1 lets in", object: "spec: {admissionChecksStrategy: {admissionChecks: [{name: c}, {name: c}, {name: ''}]}}",
+			denied: "spec.admissionChecksStrategy.admissionChecks[1].name spec.admissionChecksStrategy.admissionChecks[2].name"},
+		{name: "known mode", object: "spec: {admissionScope: {admissionMode: UsageBasedAdmissionFairSharing}}"},
+		{name: "unknown mode", object: "spec: {admissionScope: {admissionMode: UsageBased}}", denied: "spec.admissionScope.admissionMode"},
+		{name: "concurrent admission", object: "spec: {concurrentAdmissionPolicy: {migration: {mode: TryPreferredFlavors}}}", warned: "spec.concurrentAdmissionPolicy"},
 		{name: "an old fault moves", old: groups(group("a", 1, 1) + negative), object: groups(negative)},
 		{name: "an old fault changes", old: groups(negative), object: cpu("nominalQuota: -2"), denied: quota + ".nominalQuota"},
 		{name: "a fault is added", old: groups(negative), object: groups(negative) + "\n  fairSharing: {weight: -1}", denied: "spec.fairSharing.weight"},
+	})
+}
+
+func TestCohortRules(t *testing.T) {
+	cpu := func(quota string) string {
+		return "spec:\n  resourceGroups: [{coveredResources: [cpu], flavors: [{name: f, resources: [{name: cpu, " + quota + "}]}]}]"
+	}
+	const quota, child = "spec.resourceGroups[0].flavors[0].resources[0]", "\n  parentName: p"
+	checkValidations(t, cohortKind, []validation{
+		{name: "empty", object: "spec: {}"},
+		{name: "negative quota", object: cpu("nominalQuota: -1"), denied: quota + ".nominalQuota"},
+		{name: "limits on a root", object: cpu("borrowingLimit: 1, lendingLimit: 1"), denied: quota + ".borrowingLimit " + quota + ".lendingLimit"},
+		{name: "lends its children's quota", object: cpu("nominalQuota: 0, borrowingLimit: 1, lendingLimit: 5") + child},
+		{name: "negative limit", object: cpu("borrowingLimit: -1") + child, denied: quota + ".borrowingLimit"},
+		{name: "in two groups", object: "spec: {resourceGroups: [" + group("a", 1, 1) + group("a", 1, 1) + "]}",
+			denied: "spec.resourceGroups[1].coveredResources[0] spec.resourceGroups[1].flavors[0].name"},
+		{name: "tiny weight", object: "spec: {fairSharing: {weight: 1n}}", denied: "spec.fairSharing.weight"},
 	})
 }
 
@@ -140,7 +161,7 @@ func TestWorkloadRules(t *testing.T) {
 	}
 	checkValidations(t, workloadKind, []validation{
 		{name: "not acted on", object: "spec: {maximumExecutionTimeSeconds: 5, podSets: [{count: 2, minCount: 1, topologyRequest: {required: rack}}]}",
-			warned: "spec.podSets[0].minCount spec.podSets[0].topologyRequest spec.maximumExecutionTimeSeconds"},
+			warned: "spec.podSets[0].topologyRequest"},
 		{name: "made by hand for a Job", object: "metadata: {ownerReferences: [{apiVersion: batch/v1, kind: Job, uid: j, controller: true}]}",
 			warned: "metadata.ownerReferences"},
 		{name: "two minCounts", object: "spec: {podSets: [{minCount: 1}, {minCount: 1}]}", denied: "spec.podSets"},
@@ -171,7 +192,7 @@ func TestWorkloadRules(t *testing.T) {
 }
 
 func TestStatusWritesRepeatNoWarnings(t *testing.T) {
-	const workload = "spec: {maximumExecutionTimeSeconds: 5}"
+	const workload = "spec: {podSets: [{topologyRequest: {required: rack}}]}"
 	if got := (write{kind: workloadKind, old: workload, object: workload, subresource: "status"}).send(t, nil, validatePath); !got.Allowed || got.Warnings != nil {
 		t.Errorf("got %v", got)
 	}

@@ -147,23 +147,17 @@ func workloadChangeFaults(old, workload *kueue.Workload) field.ErrorList {
 }
 
 func workloadWarnings(workload *kueue.Workload) []string {
-	var warnings []string
+	warnings := misplacedAnnotations(workloadKind.Kind, workload.Annotations)
 	_, projected := workload.Annotations[frameworks.ProjectedAnnotation]
 	if _, mirrorsJob := frameworks.ProjectionOf(workload); mirrorsJob && !projected {
 		warnings = append(warnings, "metadata.ownerReferences: a Workload that a Job controls is not scheduled by itself; give the Job the label "+frameworks.QueueLabel)
 	}
 	for i := range workload.Spec.PodSets {
 		podSet, path := &workload.Spec.PodSets[i], podSetsPath.Index(i)
-		if podSet.MinCount != nil {
-			warnings = append(warnings, path.String()+".minCount: Usher does not admit in part yet; this Workload is admitted at full size only")
-		}
 		if request := podSet.TopologyRequest; request != nil && (request.Required != nil || request.Preferred != nil) {
 			warnings = append(warnings, path.String()+".topologyRequest: Usher does not place pods by topology yet; this Workload "+
 				"waits unless Usher runs with --topology-on-quota-alone")
 		}
-	}
-	if workload.Spec.MaximumExecutionTimeSeconds != nil {
-		warnings = append(warnings, "spec.maximumExecutionTimeSeconds: Usher does not enforce this limit yet")
 	}
 	return warnings
 }
