@@ -79,7 +79,7 @@ func runIngest(ctx context.Context, service *host.Service, s *settings) error {
 func runAdmission(ctx context.Context, service *host.Service, s *settings) error {
 	return admission.Run(ctx, admission.Config{
 		Service: service, Log: s.log, PostgresURL: s.postgresURL, Upkeep: s.upkeep,
-		FairSharing: s.kueue.FairSharing, TopologyOnQuotaAlone: s.topologyOnQuotaAlone,
+		Kueue: s.kueue, TopologyOnQuotaAlone: s.topologyOnQuotaAlone,
 	})
 }
 

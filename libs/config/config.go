@@ -36,6 +36,12 @@ type Config struct {
 	Burst int
 	// FairSharing is nil unless the file has an admissionFairSharing block.
 	FairSharing *FairSharing
+	// ShareStrategies is empty unless the file has a fairSharing block.
+	ShareStrategies []ShareStrategy
+	// PodsReady is nil if a feature gate turns it off.
+	PodsReady *PodsReady
+	Retention Retention
+	Resources Resources
 }
 
 // FairSharing configures admission fair sharing.
@@ -55,6 +61,7 @@ func Load(path string) (cfg Config, warnings []string, err error) {
 		BatchJobs:                    true,
 		QPS:                          unlimitedQPS,
 		Burst:                        defaultBurst,
+		PodsReady:                    defaultPodsReady(),
 	}
 	if path == "" {
 		return cfg, nil, nil

@@ -12,6 +12,8 @@ import (
 
 	"github.com/google/go-cmp/cmp"
 	"golang.org/x/text/encoding/unicode"
+	corev1 "k8s.io/api/core/v1"
+	"k8s.io/apimachinery/pkg/api/resource"
 	"k8s.io/apimachinery/pkg/labels"
 
 	"usher.dev/usher/libs/config"
@@ -50,7 +52,10 @@ func wantLines(t *testing.T, got, parts []string) {
 }
 
 func defaults() config.Config {
-	return config.Config{ManagedJobsNamespaceSelector: labels.Everything(), BatchJobs: true, QPS: -1, Burst: 500}
+	return config.Config{
+		ManagedJobsNamespaceSelector: labels.Everything(), BatchJobs: true, QPS: -1, Burst: 500,
+		PodsReady: &config.PodsReady{Timeout: 30 * time.Minute, RecoveryTimeout: 30 * time.Minute, BackoffBaseSeconds: 60, BackoffMaxSeconds: 3600},
+	}
 }
 
 func TestNoFileMeansDefaults(t *testing.T) {
@@ -82,6 +87,15 @@ func TestEveryKeyIsHonouredOrWarnedOf(t *testing.T) {
 			HalfLife: 36 * time.Hour, SamplingInterval: 30 * time.Second,
 			ResourceWeights: map[string]float64{"cpu": 0.5, "memory": 1e-10, "ephemeral-storage": 0, "example.com/gpu": 40},
 		},
+		ShareStrategies: []config.ShareStrategy{config.LessThanOrEqualToFinalShare, config.LessThanInitialShare},
+		PodsReady:       &config.PodsReady{Timeout: 10 * time.Minute, BlockAdmission: true, RequeueByCreation: true, BackoffBaseSeconds: 10, BackoffMaxSeconds: 600},
+		Retention:       config.Retention{AfterFinished: new(time.Hour), AfterDeactivated: new(24 * time.Hour)},
+		Resources: config.Resources{
+			ExcludePrefixes: []string{"example.org/"},
+			Transformations: map[corev1.ResourceName]config.Transformation{"example.com/slice": {
+				Replace: true, MultiplyBy: "example.com/gpu", Outputs: corev1.ResourceList{"example.com/vram": resource.MustParse("5Gi")},
+			}},
+		},
 	}
 	if diff := cmp.Diff(want, got, selectorsAsText); diff != "" {
 		t.Errorf("(-want +got):\n%s", diff)
@@ -90,9 +104,7 @@ func TestEveryKeyIsHonouredOrWarnedOf(t *testing.T) {
 		"everything.yaml:13: integrations.frameworks[1]: pod is ignored", " integrations.externalFrameworks: ignored",
 		" webhook: ignored: use --webhook-listen and --webhook-cert-dir", " internalCertManagement: ignored", " tls: ignored",
 		" health: ignored", " metrics: ignored", " pprofBindAddress: ignored", " visibilityServer: ignored",
-		" leaderElection: ignored", " controller: ignored", " featureGates: ignored", " waitForPodsReady: ignored",
-		" fairSharing: ignored", " objectRetentionPolicies: ignored", " resources.quotaCheckStrategy: ignored",
-		" resources.excludeResourcePrefixes: ignored", " resources.transformations: ignored",
+		" leaderElection: ignored", " controller: ignored", " featureGates.PartialAdmission: ignored",
 		" resources.deviceClassMappings: ignored", " multiKueue: ignored",
 	})
 }
@@ -104,6 +116,7 @@ func TestSettings(t *testing.T) {
 		}
 	}
 	unchanged := func(*config.Config) {}
+	neverWait := func(c *config.Config) { c.PodsReady = nil }
 	for _, test := range []struct {
 		yaml     string
 		want     func(*config.Config)
@@ -116,6 +129,17 @@ func TestSettings(t *testing.T) {
 		{"integrations: {frameworks: []}", func(c *config.Config) { c.BatchJobs = false }, []string{"batch/job is not listed"}},
 		{"clientConnection: {qps: 20}", func(c *config.Config) { c.QPS = 20 }, nil},
 		{"clientConnection: {burst: 20}", func(c *config.Config) { c.Burst = 20 }, []string{"clientConnection.burst: ignored"}},
+		{"featureGates: {DisableWaitForPodsReady: false}", unchanged, nil},
+		{"featureGates: {DisableWaitForPodsReady: true}", neverWait, nil},
+		{"featureGates: {DisableWaitForPodsReady: true}\nwaitForPodsReady: {timeout: 1m}", neverWait, []string{"c.yaml:4: waitForPodsReady: ignored"}},
+		{"waitForPodsReady: {timeout: 0s}", unchanged, []string{"zero means the default of 30m"}},
+		{"waitForPodsReady: {timeout: 1m}", func(c *config.Config) { c.PodsReady.Timeout, c.PodsReady.RecoveryTimeout = time.Minute, time.Minute }, nil},
+		{"waitForPodsReady: {recoveryTimeout: 2500000h}", func(c *config.Config) { c.PodsReady.RecoveryTimeout = 876000 * time.Hour }, nil},
+		{"waitForPodsReady: {requeuingStrategy: {backoffLimitCount: 0}}", func(c *config.Config) { c.PodsReady.BackoffLimit = new(int32) }, nil},
+		{"objectRetentionPolicies: {workloads: {afterFinished: 0s}}", func(c *config.Config) { c.Retention.AfterFinished = new(time.Duration) }, nil},
+		{"resources: {quotaCheckStrategy: IgnoreUndeclared}", func(c *config.Config) { c.Resources.IgnoreUndeclared = true }, nil},
+		{"fairSharing:", unchanged, []string{"fairSharing: has no value, so it is off"}},
+		{"fairSharing: {preemptionStrategies: [LessThanInitialShare]}", func(c *config.Config) { c.ShareStrategies = []config.ShareStrategy{config.LessThanInitialShare} }, nil},
 		{"admissionFairSharing:", unchanged, []string{"c.yaml:3: admissionFairSharing: has no value, so fair sharing is off"}},
 		{"admissionFairSharing: {}", sharing(nil), nil},
 		{"admissionFairSharing: {resourceWeights: {}}", sharing(nil), nil},
@@ -231,6 +255,17 @@ func TestBadSettings(t *testing.T) {
 
 		"managedJobsNamespaceSelector: {matchExpressions: [{key: a, operator: In}]}":                  "needs at least one entry in values",
 		"managedJobsNamespaceSelector: {matchExpressions: [{key: a, operator: Exists, values: [b]}]}": "takes no values",
+
+		"fairSharing: {}":                                        "needs preemptionStrategies",
+		"waitForPodsReady: {timeout: -1m}":                       "must not be negative",
+		"resources: {excludeResourcePrefixes: ['']}":             "must be the start of a resource name",
+		"resources: {transformations: [{outputs: {a: 1}}]}":      "needs an input",
+		"resources: {transformations: [{input: a}, {input: a}]}": "transformations[1]: a is the input of an earlier",
+
+		"resources: {transformations: [{input: a, outputs: {pods: 1}}]}":                           "reserved for counting pods",
+		"resources: {transformations: [{input: a, outputs: {b: 1e999999999}}]}":                    "between -1e18 and 1e18",
+		"resources: {quotaCheckStrategy: IgnoreUndeclared, excludeResourcePrefixes: [a]}":          "cannot be combined",
+		"fairSharing: {preemptionStrategies: [LessThanInitialShare, LessThanOrEqualToFinalShare]}": "in that order",
 	} {
 		t.Run(yaml, func(t *testing.T) {
 			_, _, problems := load(t, header+yaml)

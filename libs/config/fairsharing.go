@@ -53,7 +53,7 @@ func resourceWeights(sharing *FairSharing) rule {
 		weights := map[string]float64{}
 		mapOf(func(entry value) {
 			if len(content.IsLabelKey(entry.key)) > 0 {
-				entry.failf("not a resource name such as cpu or example.com/gpu")
+				entry.failf("not %s", aResourceName)
 			}
 			// Any name can be a resource, but one without a domain is nearly always one of Kubernetes' own.
 			if standard := []string{"cpu", "memory", "ephemeral-storage", "pods"}; !slices.Contains(standard, entry.key) {

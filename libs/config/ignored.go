@@ -41,38 +41,16 @@ func ignoredSettings() fields {
 		})),
 		"controller": ignored("Usher has no per-kind controllers to tune",
 			object(fields{"groupKindConcurrency": mapOf(count), "cacheSyncTimeout": integer(0, math.MaxInt).check})),
-		"featureGates": ignored("Usher has no feature gates", mapOf(flag)),
-
-		"waitForPodsReady": ignored("Usher does not evict a workload whose pods never become ready", object(fields{
-			"timeout": span, "recoveryTimeout": span, "blockAdmission": flag,
-			"requeuingStrategy": object(fields{
-				"timestamp":         oneOf("Creation", "Eviction").check,
-				"backoffLimitCount": count, "backoffBaseSeconds": count, "backoffMaxSeconds": count,
-			}),
-		})),
-		"fairSharing": ignored("Usher does not share quota within a cohort; "+fairSharingKey+" shares a ClusterQueue among its LocalQueues",
-			object(fields{"preemptionStrategies": listOf(oneOf("LessThanInitialShare", "LessThanOrEqualToFinalShare").check)})),
-		"objectRetentionPolicies": ignored("a Workload stays until it or its job is deleted; a Job can set ttlSecondsAfterFinished",
-			object(fields{"workloads": object(fields{"afterFinished": span, "afterDeactivatedByKueue": span})})),
-		"resources":  resourceSettings(),
 		"multiKueue": ignored("Usher does not dispatch jobs to other clusters", multiKueueSettings()),
 	}
 }
 
-func resourceSettings() rule {
+func deviceClassMappings() rule {
 	var str, strs rule = text.check, listOf(text.check)
 	source := object(fields{"name": str, "driver": str, "deviceSelector": object(fields{"cel": object(fields{"expression": str})})})
-	const needsQuota = "every resource that a pod requests needs quota in its ClusterQueue"
-	return object(fields{
-		"excludeResourcePrefixes": ignored(needsQuota, strs),
-		"quotaCheckStrategy":      ignored(needsQuota, oneOf("BlockUndeclared", "IgnoreUndeclared").check),
-		"transformations": ignored("requests count against quota as they are written", listOf(object(fields{
-			"input": str, "multiplyBy": str, "outputs": mapOf(quantity.check), "strategy": oneOf("Replace", "Retain").check,
-		}))),
-		"deviceClassMappings": ignored("Usher does not count devices claimed through DRA", listOf(object(fields{
-			"name": str, "deviceClassNames": strs, "sources": listOf(object(fields{"counter": source, "capacity": source})),
-		}))),
-	})
+	return ignored("Usher does not count devices claimed through DRA", listOf(object(fields{
+		"name": str, "deviceClassNames": strs, "sources": listOf(object(fields{"counter": source, "capacity": source})),
+	})))
 }
 
 func multiKueueSettings() rule {

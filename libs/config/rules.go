@@ -100,6 +100,14 @@ func (read scalar[T]) into(target *T) rule {
 	}
 }
 
+func (read scalar[T]) intoOptional(target **T) rule {
+	return func(v value) {
+		if parsed, ok := read(v); ok {
+			*target = &parsed
+		}
+	}
+}
+
 func (read scalar[T]) appendTo(target *[]T) rule {
 	return listOf(func(item value) {
 		if parsed, ok := read(item); ok {

@@ -37,6 +37,11 @@ func schema(cfg *Config) rule {
 		"managedJobsNamespaceSelector": selector(&cfg.ManagedJobsNamespaceSelector),
 		"clientConnection":             clientConnection(cfg),
 		fairSharingKey:                 admissionFairSharing(cfg),
+		cohortSharingKey:               cohortSharing(cfg),
+		podsReadyKey:                   waitForPodsReady(cfg.PodsReady),
+		gatesKey:                       featureGates(cfg),
+		"objectRetentionPolicies":      retention(&cfg.Retention),
+		"resources":                    resources(&cfg.Resources),
 		"integrations": object(fields{
 			"frameworks":         frameworks(cfg),
 			"labelKeysToCopy":    labelKey.appendTo(&cfg.LabelKeysToCopy),
@@ -47,6 +52,8 @@ func schema(cfg *Config) rule {
 	return func(root value) {
 		object(top)(root)
 		warnOfEmptyFairSharing(root)
+		warnOfEmptyCohortSharing(root)
+		warnOfDisabledPodsReady(root, cfg)
 	}
 }
 

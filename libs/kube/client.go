@@ -83,6 +83,11 @@ func (c *Client) Cohorts() *gentype.ClientWithList[*kueue.Cohort, *kueue.CohortL
 	return typed[kueue.Cohort, kueue.CohortList](c, "cohorts", "")
 }
 
+// AdmissionChecks returns the client for AdmissionChecks.
+func (c *Client) AdmissionChecks() *gentype.ClientWithList[*kueue.AdmissionCheck, *kueue.AdmissionCheckList] {
+	return typed[kueue.AdmissionCheck, kueue.AdmissionCheckList](c, "admissionchecks", "")
+}
+
 // WorkloadPriorityClasses returns the client for WorkloadPriorityClasses.
 func (c *Client) WorkloadPriorityClasses() *gentype.ClientWithList[*kueue.WorkloadPriorityClass, *kueue.WorkloadPriorityClassList] {
 	return typed[kueue.WorkloadPriorityClass, kueue.WorkloadPriorityClassList](c, "workloadpriorityclasses", "")

@@ -13,18 +13,15 @@ import (
 	"usher.dev/usher/libs/eventlog"
 	"usher.dev/usher/libs/host"
 	"usher.dev/usher/libs/leader"
-	"usher.dev/usher/libs/scheduler"
 	"usher.dev/usher/libs/state"
-	logv1 "usher.dev/usher/proto/usher/log/v1"
 )
 
 // Config is all that the service needs.
 type Config struct {
-	Service     *host.Service
-	Log         eventlog.Config
-	PostgresURL string
-	// FairSharing is nil if it is off.
-	FairSharing          *config.FairSharing
+	Service              *host.Service
+	Log                  eventlog.Config
+	PostgresURL          string
+	Kueue                config.Config
 	TopologyOnQuotaAlone bool
 	Upkeep               eventlog.Upkeep
 }
@@ -56,16 +53,6 @@ func Run(ctx context.Context, c Config) error {
 		c.Service.Ready()
 	}
 	return group.Wait()
-}
-
-func (c Config) policy() *logv1.Policy {
-	policy := &logv1.Policy{SchedulerVersion: scheduler.Version, TopologyOnQuotaAlone: c.TopologyOnQuotaAlone}
-	if f := c.FairSharing; f != nil {
-		policy.FairSharing = &logv1.FairSharing{
-			HalfLifeNanos: int64(f.HalfLife), SamplingIntervalNanos: int64(f.SamplingInterval), ResourceWeights: f.ResourceWeights,
-		}
-	}
-	return policy
 }
 
 func (c Config) lead(ctx context.Context, log *eventlog.Log, metrics *metrics) error {

@@ -45,6 +45,7 @@ func NewCluster(client *kube.Client, views Views, settings config.Config) *Clust
 	addSource(c, state.KindPodPriorityClass, c.PodPriorityClasses, unscoped(client.SchedulingV1().PriorityClasses()), describePodPriorityClass)
 	addSource(c, state.KindWorkloadPriorityClass, c.WorkloadPriorityClasses, unscoped(client.WorkloadPriorityClasses()), describeWorkloadPriorityClass)
 	addSource(c, state.KindFlavor, c.Flavors, unscoped(client.Flavors()), describeFlavor)
+	addSource(c, state.KindAdmissionCheck, c.AdmissionChecks, unscoped(client.AdmissionChecks()), describeAdmissionCheck)
 	addSource(c, state.KindCohort, c.Cohorts, unscoped(client.Cohorts()), describeCohort)
 	addSource(c, state.KindClusterQueue, c.ClusterQueues, unscoped(client.ClusterQueues()), describeClusterQueue)
 	addSource(c, state.KindLocalQueue, c.LocalQueues, client.LocalQueues, describeLocalQueue)

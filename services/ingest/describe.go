@@ -1,13 +1,13 @@
 package ingest
 
 import (
-	"fmt"
 	"maps"
 	"slices"
 
 	"google.golang.org/protobuf/proto"
 	corev1 "k8s.io/api/core/v1"
 	schedulingv1 "k8s.io/api/scheduling/v1"
+	"k8s.io/apimachinery/pkg/api/meta"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/utils/ptr"
 	kueue "sigs.k8s.io/kueue/apis/kueue/v1beta2"
@@ -45,6 +45,7 @@ func describeFlavor(flavor *kueue.ResourceFlavor) *logv1.Object {
 		Topology:    string(ptr.Deref(flavor.Spec.TopologyName, "")),
 		Deleting:    flavor.DeletionTimestamp != nil,
 	}
+	fact.Price, _ = frameworks.Price(flavor.Annotations) // a bad one is no reason to stop every queue that has the flavor
 	for _, taint := range flavor.Spec.NodeTaints {
 		if taint.Effect != corev1.TaintEffectPreferNoSchedule {
 			fact.Taints = append(fact.Taints, &logv1.Taint{Key: taint.Key, Value: taint.Value, Effect: string(taint.Effect)})
@@ -56,66 +57,11 @@ func describeFlavor(flavor *kueue.ResourceFlavor) *logv1.Object {
 	return &logv1.Object{Kind: &logv1.Object_Flavor{Flavor: fact}}
 }
 
-func describeCohort(cohort *kueue.Cohort) *logv1.Object {
-	return &logv1.Object{Kind: &logv1.Object_Cohort{Cohort: &logv1.Cohort{Parent: string(cohort.Spec.ParentName)}}}
-}
-
-func describeClusterQueue(cq *kueue.ClusterQueue) *logv1.Object {
-	spec := &cq.Spec
-	fact := &logv1.ClusterQueue{
-		StrictFifo:        spec.QueueingStrategy == kueue.StrictFIFO,
-		NamespaceSelector: describeSelector(spec.NamespaceSelector),
-		StopPolicy:        describeStopPolicy(spec.StopPolicy),
-		UsageBased:        spec.AdmissionScope != nil && spec.AdmissionScope.AdmissionMode == kueue.UsageBasedAdmissionFairSharing,
-		Deleting:          cq.DeletionTimestamp != nil,
-		Cohort:            string(spec.CohortName),
+func describeAdmissionCheck(check *kueue.AdmissionCheck) *logv1.Object {
+	fact := &logv1.AdmissionCheck{
+		Active: meta.IsStatusConditionTrue(check.Status.Conditions, kueue.AdmissionCheckActive), Deleting: check.DeletionTimestamp != nil,
 	}
-	if spec.AdmissionChecksStrategy != nil {
-		for _, check := range spec.AdmissionChecksStrategy.AdmissionChecks {
-			fact.AdmissionChecks = append(fact.AdmissionChecks, &logv1.CheckRule{Name: string(check.Name)})
-		}
-	}
-	var err error
-	if fact.ResourceGroups, err = describeResourceGroups(spec.ResourceGroups); err != nil {
-		fact.Defect = err.Error()
-	}
-	if proto.Size(fact) > maxDefinitionBytes {
-		fact.ResourceGroups, fact.NamespaceSelector = nil, nil
-		fact.Defect = fmt.Sprintf("its definition takes over %d KiB, which is the limit", maxDefinitionBytes>>10)
-	}
-	return &logv1.Object{Kind: &logv1.Object_ClusterQueue{ClusterQueue: fact}}
-}
-
-// describeResourceGroups repeats those of the webhook's checks that quota depends
-// on, since a queue can be older than the webhook.
-func describeResourceGroups(groups []kueue.ResourceGroup) ([]*logv1.ResourceGroup, error) {
-	var facts []*logv1.ResourceGroup
-	covered := map[corev1.ResourceName]bool{}
-	for _, group := range groups {
-		fact := &logv1.ResourceGroup{}
-		for _, name := range group.CoveredResources {
-			if covered[name] {
-				return nil, fmt.Errorf("it covers %s twice", name)
-			}
-			covered[name] = true
-			fact.Resources = append(fact.Resources, string(name))
-		}
-		for _, flavor := range group.Flavors {
-			quotas := &logv1.FlavorQuota{Flavor: string(flavor.Name)}
-			for _, name := range group.CoveredResources {
-				i := slices.IndexFunc(flavor.Resources, func(r kueue.ResourceQuota) bool { return r.Name == name })
-				if i < 0 {
-					return nil, fmt.Errorf("its flavor %s has no quota for %s", flavor.Name, name)
-				}
-				// Beyond the limit is how people write "unlimited", so the limit will do.
-				nominal, _ := quota.FromQuantity(string(name), flavor.Resources[i].NominalQuota)
-				quotas.Nominal = append(quotas.Nominal, nominal)
-			}
-			fact.Flavors = append(fact.Flavors, quotas)
-		}
-		facts = append(facts, fact)
-	}
-	return facts, nil
+	return &logv1.Object{Kind: &logv1.Object_AdmissionCheck{AdmissionCheck: fact}}
 }
 
 func describeLocalQueue(lq *kueue.LocalQueue) *logv1.Object {

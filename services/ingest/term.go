@@ -33,7 +33,7 @@ type Term struct {
 	postponed *backlog // until the next tick
 	// rescope says that a namespace has changed, which can bring its Jobs into scope.
 	rescope atomic.Bool
-	// awaited says that another role has a new leader, who waits for a heartbeat.
+	// awaited says that a heartbeat is due, as when another role has a new leader.
 	awaited atomic.Bool
 
 	listed  map[string]*corev1.Pod // the answer to compare's latest listing
@@ -112,13 +112,21 @@ func (t *Term) Tick(ctx context.Context) error {
 		t.backlog.add(c)
 	}
 
-	// Readers answer as of log time, so it must move as often as they report usage.
-	silence := longestSilence
-	t.log.Read(func(s *state.State) { silence = min(silence, s.Aging.SamplingInterval) })
-	if now.Add(TickPeriod/2).Sub(t.vouched) >= silence {
-		t.addHeartbeat()
+	// A heartbeat times workloads out, so it must follow whatever is known of them.
+	if t.heartbeatDue(now) {
+		t.awaited.Store(true)
 	}
-	return t.flush(ctx)
+	return t.Drain(ctx)
+}
+
+func (t *Term) heartbeatDue(now time.Time) (due bool) {
+	t.log.Read(func(s *state.State) {
+		// Readers answer as of log time, so it must move as often as they report usage.
+		silence := min(longestSilence, s.Aging.SamplingInterval)
+		deadline, timed := s.NextDeadline()
+		due = now.Add(TickPeriod/2).Sub(t.vouched) >= silence || timed && !deadline.After(now)
+	})
+	return due
 }
 
 func (t *Term) addHeartbeat() {

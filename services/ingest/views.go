@@ -19,6 +19,7 @@ type Views struct {
 	PodPriorityClasses      kube.View[*schedulingv1.PriorityClass]
 	WorkloadPriorityClasses kube.View[*kueue.WorkloadPriorityClass]
 	Flavors                 kube.View[*kueue.ResourceFlavor]
+	AdmissionChecks         kube.View[*kueue.AdmissionCheck]
 	Cohorts                 kube.View[*kueue.Cohort]
 	ClusterQueues           kube.View[*kueue.ClusterQueue]
 	LocalQueues             kube.View[*kueue.LocalQueue]
@@ -37,6 +38,7 @@ func watchViews(w *kube.Watches) Views {
 		PodPriorityClasses:      kube.Watch[*schedulingv1.PriorityClass](w, client.SchedulingV1().PriorityClasses()),
 		WorkloadPriorityClasses: kube.Watch[*kueue.WorkloadPriorityClass](w, client.WorkloadPriorityClasses()),
 		Flavors:                 kube.Watch[*kueue.ResourceFlavor](w, client.Flavors()),
+		AdmissionChecks:         kube.Watch[*kueue.AdmissionCheck](w, client.AdmissionChecks()),
 		Cohorts:                 kube.Watch[*kueue.Cohort](w, client.Cohorts()),
 		ClusterQueues:           kube.Watch[*kueue.ClusterQueue](w, client.ClusterQueues()),
 		LocalQueues:             kube.Watch[*kueue.LocalQueue](w, client.LocalQueues("")),

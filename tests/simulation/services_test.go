@@ -30,6 +30,7 @@ func (p *process) newIngest() func(context.Context, *term) error {
 		PodPriorityClasses:      newCache[*schedulingv1.PriorityClass](p, "priorityclasses", nil),
 		WorkloadPriorityClasses: newCache[*kueue.WorkloadPriorityClass](p, "workloadpriorityclasses", nil),
 		Flavors:                 newCache[*kueue.ResourceFlavor](p, flavors, nil),
+		AdmissionChecks:         newCache[*kueue.AdmissionCheck](p, "admissionchecks", nil),
 		Cohorts:                 newCache[*kueue.Cohort](p, "cohorts", nil),
 		ClusterQueues:           newCache[*kueue.ClusterQueue](p, clusterQueues, nil),
 		LocalQueues:             newCache[*kueue.LocalQueue](p, localQueues, nil),

@@ -49,8 +49,8 @@ waitForPodsReady:
 fairSharing: {preemptionStrategies: [LessThanOrEqualToFinalShare, LessThanInitialShare]}
 objectRetentionPolicies: {workloads: {afterFinished: 1h, afterDeactivatedByKueue: 24h}}
 resources:
-  quotaCheckStrategy: IgnoreUndeclared
-  excludeResourcePrefixes: [example.com/]
+  quotaCheckStrategy: BlockUndeclared
+  excludeResourcePrefixes: [example.org/]
   transformations:
     - {input: example.com/slice, strategy: Replace, multiplyBy: example.com/gpu, outputs: {example.com/vram: 5Gi}}
   deviceClassMappings:
