@@ -2,6 +2,7 @@ package scheduler
 
 import (
 	"fmt"
+	"slices"
 	"strings"
 
 	"usher.dev/usher/libs/state"
@@ -17,10 +18,7 @@ func Explain(s *state.State, w *state.Workload) *state.Cause {
 	if !w.Waiting() {
 		return w.Held
 	}
-	inadmissible := func(format string, args ...any) *state.Cause {
-		return &state.Cause{Reason: state.ReasonInadmissible, Message: fmt.Sprintf(format, args...)}
-	}
-	lq := s.LocalQueue(w.Object.Namespace, w.Fact.Demand.GetQueue())
+	lq := w.Queue()
 	cq := lq.ClusterQueue
 	switch {
 	case lq.Name == "":
@@ -34,20 +32,99 @@ func Explain(s *state.State, w *state.Workload) *state.Cause {
 	case cq.Inactive != nil:
 		return inadmissible("ClusterQueue %s is inactive: %s", cq.Name, cq.Inactive.Message)
 	case cq.Spec.NamespaceSelector == nil:
-		return pending("ClusterQueue " + cq.Name + " has no namespaceSelector and so admits from no namespace; {} selects them all")
+		return pending("ClusterQueue %s has no namespaceSelector and so admits from no namespace; {} selects them all", cq.Name)
 	case !lq.Selected:
-		return pending("The workload's namespace doesn't match the namespaceSelector of ClusterQueue " + cq.Name)
+		return pending("The workload's namespace doesn't match the namespaceSelector of ClusterQueue %s", cq.Name)
 	}
-	var why obstacles
-	if assign(s, cq, cq.Usage, w, &why) == nil {
-		return pending(fmt.Sprintf("couldn't assign flavors to pod set %s: %s", why.podSet, strings.Join(why.found, ", ")))
+	if cause := newPass(s, cq.Tree, s.Time).explain(w); cause != nil {
+		return cause
 	}
-	if cq.Spec.StrictFifo {
-		return pending("The workload fits, and waits for those ahead of it because ClusterQueue " + cq.Name + " is StrictFIFO")
+	switch {
+	case s.Blocker() != nil:
+		return &state.Cause{Reason: "Waiting", Message: "The workload fits, and waits for the pods of every admitted workload to be ready (blockAdmission)"}
+	case cq.Spec.StrictFifo:
+		return pending("The workload fits, and waits for those ahead of it because ClusterQueue %s is StrictFIFO", cq.Name)
 	}
 	return nil
 }
 
-func pending(message string) *state.Cause {
-	return &state.Cause{Reason: state.ReasonPending, Message: message}
+// explain says what keeps w from its quota, or returns nil if nothing does.
+func (p *pass) explain(w *state.Workload) *state.Cause {
+	if n := p.claimOf(w); n != nil {
+		if p.held.Fits(n.queue.Node, n.amounts) {
+			return nil
+		}
+		return pending("Quota is held for the workload, which waits for those that it preempted to stop")
+	}
+	var why obstacles
+	a := p.placer(w, p.held)
+	a.why = &why
+	n := a.assign()
+	if n.grade != fits {
+		return pending("couldn't assign flavors to pod set %s: %s%s", why.podSet, strings.Join(why.found, ", "), p.whyNoVictims(w))
+	}
+	if keepers := p.keepers(n); len(keepers) > 0 {
+		return pending("The unused quota that the workload needs is held for %s", strings.Join(keepers, "; and for "))
+	}
+	return nil
+}
+
+// whyNoVictims returns a sentence if one of Usher's own rules keeps w from preempting.
+func (p *pass) whyNoVictims(w *state.Workload) string {
+	shielded := slices.ContainsFunc(p.tree.Queues, func(cq *state.ClusterQueue) bool { return cq.Spec.MinRuntimeNanos > 0 })
+	switch {
+	case !preempts(w.Queue().ClusterQueue):
+	case p.spent(w):
+		return ". It has preempted once already, and may again when another workload of its cohort arrives or ends"
+	case shielded && !p.nominate(w, nil).viable():
+		p.unshielded, p.holders = true, nil
+		if p.nominate(w, nil).viable() {
+			return ". It can preempt once its victims have had their minimum runtime"
+		}
+	}
+	return ""
+}
+
+// keepers names those for whom the quota that n would take is held, unless it can have other quota.
+func (p *pass) keepers(n *nominee) (names []string) {
+	note := func(keeper *nominee, why string) {
+		for key := range n.amounts {
+			if keeper.amounts[key] > 0 && keeper.Workload != n.Workload {
+				names = append(names, fmt.Sprintf("%s/%s in ClusterQueue %s, which %s", keeper.Object.Namespace, keeper.Object.Name, keeper.queue.Name, why))
+				return
+			}
+		}
+	}
+	for _, claim := range p.claims {
+		note(claim, "has preempted others")
+	}
+	for _, cq := range p.tree.Queues {
+		if cq.Inactive != nil || cq.Spec.ReserveAfterNanos == 0 && (!cq.Spec.StrictFifo || cq == n.queue) {
+			continue
+		}
+		l := p.newLane(cq)
+		l.advance()
+		if head := l.nominate(); head != nil && cq != n.queue && head.grade == noVictims && p.keep(head) {
+			note(head, "heads that StrictFIFO queue and could not take it back")
+		}
+	}
+	for _, r := range p.reserves {
+		note(r.nominee, "has waited for longer than usher.dev/reserve-after")
+	}
+	a := p.placer(n.Workload, nil)
+	if a.judge = p.judgeFit; a.assign().grade == fits {
+		return nil
+	}
+	if len(names) == 0 {
+		return []string{"other workloads of its cohort"}
+	}
+	return names[:min(len(names), 3)]
+}
+
+func inadmissible(format string, args ...any) *state.Cause {
+	return &state.Cause{Reason: state.ReasonInadmissible, Message: fmt.Sprintf(format, args...)}
+}
+
+func pending(format string, args ...any) *state.Cause {
+	return &state.Cause{Reason: state.ReasonPending, Message: fmt.Sprintf(format, args...)}
 }

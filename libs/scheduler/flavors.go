@@ -1,43 +1,25 @@
 package scheduler
 
 import (
+	"cmp"
 	"fmt"
-	"maps"
 	"slices"
 	"strings"
-
-	"google.golang.org/protobuf/proto"
 
 	"usher.dev/usher/libs/quota"
 	"usher.dev/usher/libs/state"
 	logv1 "usher.dev/usher/proto/usher/log/v1"
 )
 
-// assign gives each pod set, in order, the first flavor that fits in each resource
-// group. It returns nil if there is none, and then tells why if why is not nil.
-func assign(s *state.State, cq *state.ClusterQueue, usage quota.Amounts, w *state.Workload, why *obstacles) *logv1.Admission {
-	a := assigner{state: s, cq: cq, usage: usage, claimed: quota.Amounts{}, why: why}
-	admission := &logv1.Admission{ClusterQueue: cq.Name, LocalQueue: w.Fact.Demand.GetQueue()}
-	for i, podSet := range w.Fact.Demand.GetPodSets() {
-		assignment := a.podSet(podSet, w.Pods(i))
-		if assignment == nil {
-			if why != nil {
-				why.podSet = podSet.Name
-			}
-			return nil
-		}
-		a.claimed.Add(assignment.Grants, assignment.Count)
-		admission.PodSets = append(admission.PodSets, assignment)
-	}
-	return admission
-}
-
+// assigner gives each of a workload's pod sets, in order, one flavor in each resource group.
 type assigner struct {
-	state   *state.State
-	cq      *state.ClusterQueue
-	usage   quota.Amounts // by other workloads
-	claimed quota.Amounts // by this one's earlier pod sets
-	why     *obstacles
+	pass     *pass
+	workload *state.Workload
+	judge    func(w *state.Workload, key quota.Key, need int64) prospect
+
+	counts []int32          // of each pod set; nil means all that it needs
+	claim  *logv1.Admission // if set, its flavors are the only ones
+	why    *obstacles
 }
 
 // obstacles is what stood in one pod set's way. A nil one records nothing, so the
@@ -53,140 +35,141 @@ func (a *assigner) note(format string, first, second string) {
 	}
 }
 
-func (a *assigner) podSet(podSet *logv1.PodSet, pods int32) *logv1.PodSetAssignment {
-	for _, request := range podSet.Requests {
-		if request.Amount > 0 && pods > 0 && !covers(a.cq, request.Resource) {
-			a.note("resource %s unavailable in ClusterQueue %s", request.Resource, a.cq.Name)
-			return nil
+// assign returns a nominee with the worst grade and highest level of all its resources.
+func (a *assigner) assign() *nominee {
+	w := a.workload
+	cq := w.Queue().ClusterQueue
+	n := &nominee{
+		Workload: w, queue: cq, prospect: prospect{grade: fits}, amounts: quota.Amounts{},
+		admission: &logv1.Admission{ClusterQueue: cq.Name, LocalQueue: w.Fact.Demand.GetQueue()},
+	}
+	for i, podSet := range w.Fact.Demand.GetPodSets() {
+		if !a.podSet(n, i) {
+			if n.grade = noFit; a.why != nil {
+				a.why.podSet = podSet.Name
+			}
+			break
 		}
 	}
-	assignment := &logv1.PodSetAssignment{Name: podSet.Name, Count: pods}
-	requests := charged(a.cq, podSet)
-	for _, group := range a.cq.Spec.ResourceGroups {
-		wanted := slices.DeleteFunc(slices.Clone(requests), func(r *logv1.Request) bool {
-			return !slices.Contains(group.Resources, r.Resource)
-		})
+	return n
+}
+
+func (a *assigner) podSet(n *nominee, i int) bool {
+	assignment := &logv1.PodSetAssignment{Name: n.Fact.Demand.PodSets[i].Name, Count: n.Pods(i)}
+	if a.counts != nil {
+		assignment.Count = a.counts[i]
+	}
+	for _, request := range n.Requests(i) {
+		if request.Amount > 0 && assignment.Count > 0 && !covers(n.queue, request.Resource) && !a.pass.state.Policy.GetIgnoreUndeclared() {
+			a.note("resource %s unavailable in ClusterQueue %s", request.Resource, n.queue.Name)
+			return false
+		}
+	}
+	for _, group := range n.queue.Spec.ResourceGroups {
+		wanted := charged(group, n.Requests(i))
 		if len(wanted) == 0 {
 			continue
 		}
-		i := slices.IndexFunc(group.Flavors, func(f *logv1.FlavorQuota) bool {
-			return a.suits(f.Flavor, podSet, assignment) && a.hasRoom(f.Flavor, wanted, pods)
-		})
-		if i < 0 {
-			return nil
+		best := a.choose(n, i, assignment, group, wanted)
+		if best.grade == noFit {
+			return false
 		}
 		if a.why != nil {
 			a.why.found = nil // flavors passed over on the way to one that fits
 		}
-		a.grant(assignment, group.Flavors[i].Flavor, wanted)
+		n.grade, n.level = min(n.grade, best.grade), max(n.level, best.highest)
+		a.grant(assignment, best.flavor, wanted)
 	}
 	slices.SortFunc(assignment.Grants, func(x, y *logv1.Grant) int { return strings.Compare(x.Resource, y.Resource) })
-	return assignment
+	n.amounts.Add(assignment.Grants, assignment.Count)
+	n.admission.PodSets = append(n.admission.PodSets, assignment)
+	return true
 }
 
-// charged returns what one pod counts against the queue's quota.
-func charged(cq *state.ClusterQueue, podSet *logv1.PodSet) []*logv1.Request {
-	var requests []*logv1.Request
-	for _, request := range podSet.Requests {
-		if covers(cq, request.Resource) {
-			requests = append(requests, request)
+// option is a flavor with the prospect of its worst resource, and the highest level of any.
+type option struct {
+	flavor string
+	prospect
+	highest int
+}
+
+// choose takes the first flavor that the queue's fungibility settles for, or else the best.
+func (a *assigner) choose(n *nominee, podSet int, assignment *logv1.PodSetAssignment, group *logv1.ResourceGroup, wanted []*logv1.Request) (best option) {
+	fungibility := n.queue.Spec.Fungibility
+	for _, flavor := range group.Flavors {
+		if !a.claimed(podSet, flavor.Flavor) || !a.suits(flavor.Flavor, n.Fact.Demand.PodSets[podSet], assignment) {
+			continue
+		}
+		o := a.weigh(n, flavor.Flavor, wanted, assignment.Count)
+		enough := o.grade == fits || o.grade > noVictims && fungibility.GetSettleForPreemption()
+		if enough && (o.level == 0 || !fungibility.GetAvoidBorrowing()) {
+			return o
+		}
+		if o.beats(best.prospect, fungibility) {
+			best = o
 		}
 	}
-	if covers(cq, quota.Pods) {
-		requests = append(requests, &logv1.Request{Resource: quota.Pods, Amount: 1})
+	return best
+}
+
+func (a *assigner) claimed(podSet int, flavor string) bool {
+	return a.claim == nil || podSet < len(a.claim.PodSets) &&
+		slices.ContainsFunc(a.claim.PodSets[podSet].Grants, func(g *logv1.Grant) bool { return g.Flavor == flavor })
+}
+
+func (a *assigner) weigh(n *nominee, flavor string, wanted []*logv1.Request, pods int32) option {
+	o := option{flavor: flavor, prospect: prospect{grade: fits}}
+	for _, request := range wanted {
+		key := quota.Key{Flavor: flavor, Resource: request.Resource}
+		if request.Amount == 0 || pods == 0 {
+			continue
+		}
+		need := n.amounts[key] + request.Amount*int64(pods)
+		p := a.judge(n.Workload, key, need)
+		if o.beats(p, n.queue.Spec.Fungibility) {
+			o.prospect = p
+		}
+		o.highest = max(o.highest, p.level)
+		switch {
+		case p.grade > noFit:
+		case a.why == nil:
+			return o
+		case need <= n.queue.Node.Potential(key):
+			a.note("insufficient unused quota for %s in flavor %s", request.Resource, flavor)
+		case n.queue.Node.Parent == nil:
+			a.note("request for %s exceeds the whole quota of flavor %s", request.Resource, flavor)
+		default:
+			a.note("request for %s exceeds all that the ClusterQueue has and may borrow of flavor %s", request.Resource, flavor)
+		}
 	}
-	return requests
+	return o
+}
+
+// beats compares by grade and then level, or the other way round if preemption is
+// preferred. Either way, what cannot be had loses to what can.
+func (a prospect) beats(b prospect, fungibility *logv1.Fungibility) bool {
+	byGrade, byLevel := cmp.Compare(b.grade, a.grade), cmp.Compare(a.level, b.level)
+	if fungibility.GetPreferPreemption() && min(a.grade, b.grade) > noVictims {
+		return cmp.Or(byLevel, byGrade) < 0
+	}
+	return a.grade > noFit && cmp.Or(byGrade, byLevel) < 0
+}
+
+// charged returns what one pod counts against a resource group.
+func charged(group *logv1.ResourceGroup, requests []*logv1.Request) (wanted []*logv1.Request) {
+	for _, request := range requests {
+		if slices.Contains(group.Resources, request.Resource) {
+			wanted = append(wanted, request)
+		}
+	}
+	if slices.Contains(group.Resources, quota.Pods) {
+		wanted = append(wanted, &logv1.Request{Resource: quota.Pods, Amount: 1})
+	}
+	return wanted
 }
 
 func covers(cq *state.ClusterQueue, resource string) bool {
 	return slices.ContainsFunc(cq.Spec.ResourceGroups, func(g *logv1.ResourceGroup) bool {
 		return slices.Contains(g.Resources, resource)
 	})
-}
-
-func (a *assigner) hasRoom(flavor string, wanted []*logv1.Request, pods int32) bool {
-	room := true
-	for _, request := range wanted {
-		key := quota.Key{Flavor: flavor, Resource: request.Resource}
-		need, most := request.Amount*int64(pods), a.cq.Nominal[key]-a.claimed[key]
-		switch {
-		case need > most:
-			a.note("request for %s exceeds the whole quota of flavor %s", request.Resource, flavor)
-		case need > max(0, most-a.usage[key]):
-			a.note("insufficient unused quota for %s in flavor %s", request.Resource, flavor)
-		default:
-			continue
-		}
-		room = false
-	}
-	return room
-}
-
-// suits reports whether the pods could run on the flavor's nodes. Only the label
-// keys that the flavor defines can rule it out.
-func (a *assigner) suits(name string, podSet *logv1.PodSet, chosen *logv1.PodSetAssignment) bool {
-	flavor := a.state.Flavor(name)
-	for _, taint := range flavor.Taints {
-		if !tolerated(taint, podSet.Tolerations) && !tolerated(taint, flavor.Tolerations) {
-			a.note("untolerated taint %s in flavor %s", taint.Key, name)
-			return false
-		}
-	}
-	couldMatch := func(term *logv1.Selector) bool {
-		return !slices.ContainsFunc(term.Requirements, func(r *logv1.Requirement) bool {
-			_, defined := flavor.NodeLabels[r.Key]
-			return defined && !state.Meets(flavor.NodeLabels, r)
-		})
-	}
-	switch {
-	case contradict(flavor.NodeLabels, podSet.NodeSelector):
-		a.note("flavor %s doesn't match %s", name, "the node selector")
-	case len(podSet.Affinity) > 0 && !slices.ContainsFunc(podSet.Affinity, couldMatch):
-		a.note("flavor %s doesn't match %s", name, "node affinity")
-	case contradict(flavor.NodeLabels, chosen.NodeSelector):
-		a.note("flavor %s doesn't match %s", name, "the node labels of the flavors chosen for other resources")
-	default:
-		return true
-	}
-	return false
-}
-
-func contradict(a, b map[string]string) bool {
-	for key, value := range a {
-		if other, found := b[key]; found && other != value {
-			return true
-		}
-	}
-	return false
-}
-
-func tolerated(taint *logv1.Taint, tolerations []*logv1.Toleration) bool {
-	return slices.ContainsFunc(tolerations, func(t *logv1.Toleration) bool {
-		if t.Effect != "" && t.Effect != taint.Effect || t.Key != "" && t.Key != taint.Key {
-			return false
-		}
-		switch t.Operator {
-		case "Exists":
-			return true
-		case "Gt", "Lt":
-			return state.Meets(map[string]string{t.Key: taint.Value}, &logv1.Requirement{Key: t.Key, Operator: t.Operator, Values: []string{t.Value}})
-		}
-		return t.Value == taint.Value
-	})
-}
-
-func (a *assigner) grant(to *logv1.PodSetAssignment, name string, wanted []*logv1.Request) {
-	for _, request := range wanted {
-		to.Grants = append(to.Grants, &logv1.Grant{Resource: request.Resource, Flavor: name, PerPod: request.Amount})
-	}
-	flavor := a.state.Flavor(name)
-	if to.NodeSelector == nil && len(flavor.NodeLabels) > 0 {
-		to.NodeSelector = map[string]string{}
-	}
-	maps.Copy(to.NodeSelector, flavor.NodeLabels)
-	for _, toleration := range flavor.Tolerations {
-		if !slices.ContainsFunc(to.Tolerations, func(t *logv1.Toleration) bool { return proto.Equal(t, toleration) }) {
-			to.Tolerations = append(to.Tolerations, toleration)
-		}
-	}
 }

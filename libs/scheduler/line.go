@@ -8,17 +8,27 @@ import (
 	"github.com/tidwall/btree"
 
 	"usher.dev/usher/libs/fairshare"
+	"usher.dev/usher/libs/quota"
 	"usher.dev/usher/libs/state"
+	logv1 "usher.dev/usher/proto/usher/log/v1"
 )
 
 // Line yields a ClusterQueue's pending workloads in the order in which they would
 // be admitted if there were room for all, coming entry penalties included.
 func Line(s *state.State, cq *state.ClusterQueue, now time.Time) iter.Seq[*state.Workload] {
 	return func(yield func(*state.Workload) bool) {
-		for line := newLine(s, cq, now); !line.empty(); line.take() {
-			if _, _, w := line.head(); !yield(w) {
+		p := &pass{state: s}
+		for line := newLine(s, cq, now); !line.empty(); {
+			_, _, w := line.head()
+			if !yield(w) {
 				return
 			}
+			admission := &logv1.Admission{}
+			if cq.FairSharing && cq.Inactive == nil {
+				a := assigner{pass: p, workload: w, judge: func(*state.Workload, quota.Key, int64) prospect { return prospect{grade: fits} }}
+				admission = a.assign().admission
+			}
+			line.take(admission)
 		}
 	}
 }
@@ -27,7 +37,7 @@ func Line(s *state.State, cq *state.ClusterQueue, now time.Time) iter.Seq[*state
 // is built for one pass, so no heap ever holds a key that has changed under it.
 type line struct {
 	cq      *state.ClusterQueue
-	aging   fairshare.Policy
+	state   *state.State
 	tenants minHeap[*tenant]
 }
 
@@ -61,7 +71,7 @@ func newLine(s *state.State, cq *state.ClusterQueue, now time.Time) *line {
 	if now.Before(s.Time) {
 		now = s.Time
 	}
-	l := &line{cq: cq, aging: s.Aging}
+	l := &line{cq: cq, state: s}
 	for lq := range cq.LocalQueues() {
 		if lq.Pending() == 0 {
 			continue
@@ -88,17 +98,18 @@ func (l *line) head() (*tenant, *state.Shape, *state.Workload) {
 	return t, t.shapes[0].shape, t.shapes[0].Item()
 }
 
-// take moves past the head as though it were admitted.
-func (l *line) take() {
-	t, _, w := l.head()
-	if l.cq.FairSharing {
-		for i, podSet := range w.Fact.Demand.GetPodSets() {
-			for _, request := range charged(l.cq, podSet) {
-				t.account.ChargeEntry(request.Resource, request.Amount*int64(w.Pods(i)), 1, l.aging)
-			}
-		}
+// take moves past the head as admitted.
+func (l *line) take(admission *logv1.Admission) {
+	if t := l.tenants[0]; l.cq.FairSharing {
+		l.state.ChargeEntry(&t.account, admission)
 		t.score = l.cq.Scale.Score(&t.account, t.queue.Spec.Weight)
 	}
+	l.skip()
+}
+
+// skip moves past the head alone.
+func (l *line) skip() {
+	t := l.tenants[0]
 	t.shapes.settleTop(t.shapes[0].Next())
 	l.tenants.settleTop(len(t.shapes) > 0)
 }

@@ -3,18 +3,21 @@
 // # Invariants
 //
 //   - Decide is a pure function of a state and a time. It changes neither.
-//   - No admission takes usage above quota, counting those earlier in the pass.
-//   - One pass admits all that its queues' strategies allow. It tries each shape of
-//     workload until the first that does not fit, so its cost follows the number of
-//     shapes and admissions, not the number waiting. A shape that was passed over is
-//     not tried again in that pass. Should a later admission steer it to flavors
-//     where it fits, the next pass admits it.
+//   - No admission takes usage above quota, counting those earlier in the pass and
+//     those that are still stopping.
+//   - What a preemption frees is held for the preemptor, and no victim is needless:
+//     without any one of them the preemptor would not fit as its policy requires.
+//   - Preemption comes to rest. A workload preempts at most once between two changes
+//     from outside Usher, so the policies cannot chase one another round a tree.
+//   - A pass tries each shape of workload until the first that cannot start, so its
+//     cost follows the number of shapes and decisions, not the number waiting. What a
+//     later decision makes possible for a shape is left to the next pass.
 //   - Any prefix of a pass is a valid pass, so a caller may stop when a record is full.
 package scheduler
 
 import (
 	"iter"
-	"maps"
+	"slices"
 	"time"
 
 	"usher.dev/usher/libs/state"
@@ -24,11 +27,12 @@ import (
 // Version rises whenever Decide may answer differently for the same state.
 const Version = 1
 
-// Decide yields the stops and then the admissions that s calls for at now.
+// Decide yields what s calls for at now: stops, then the starts that admission checks
+// allow, and then the admissions and preemptions of each tree.
 //
 // settled is zero, or the basis of a complete pass whose decisions, if it had any, s
-// has folded. It only saves work: a ClusterQueue that has not changed since then
-// has nothing to admit.
+// has folded. It only saves work: a tree that has not changed since then has nothing
+// to decide.
 func Decide(s *state.State, now time.Time, settled uint64) iter.Seq[*logv1.Event] {
 	return func(yield func(*logv1.Event) bool) {
 		if s.Synced == 0 {
@@ -49,15 +53,19 @@ func Decide(s *state.State, now time.Time, settled uint64) iter.Seq[*logv1.Event
 				return
 			}
 		}
-		for cq := range s.ClusterQueues() {
-			// Scores move with time alone, and can bring a head that fits to the front.
-			drifts := cq.FairSharing && cq.Spec.StrictFifo
+		if s.Policy.GetPodsReady().GetBlockAdmission() {
+			if event := decideOne(s, now); event != nil {
+				yield(event)
+			}
+			return
+		}
+		for tree := range s.Trees() {
 			// A pass before the first sync looked at nothing, so a sync counts as a change.
-			if cq.Inactive != nil || max(cq.Changed, s.Synced) <= settled && !drifts {
+			if max(tree.Changed(), s.Synced) <= settled && !drifts(tree) {
 				continue
 			}
-			for admitted := range admit(s, cq, now) {
-				if !yield(&logv1.Event{Kind: &logv1.Event_Admitted{Admitted: admitted}}) {
+			for event := range newPass(s, tree, now).decisions {
+				if !yield(event) {
 					return
 				}
 			}
@@ -65,39 +73,33 @@ func Decide(s *state.State, now time.Time, settled uint64) iter.Seq[*logv1.Event
 	}
 }
 
-// admit walks one ClusterQueue's line, and yields an admission for each head that fits.
-func admit(s *state.State, cq *state.ClusterQueue, now time.Time) iter.Seq[*logv1.Admitted] {
-	return func(yield func(*logv1.Admitted) bool) {
-		usage := maps.Clone(cq.Usage)
-		tooLarge := map[string]bool{} // by shape, so that one failure serves every tenant
-		for line := newLine(s, cq, now); !line.empty(); {
-			tenant, shape, w := line.head()
-			if !tenant.queue.Selected {
-				return // these come last, and never block others
-			}
-			var admission *logv1.Admission
-			if !tooLarge[shape.Key] {
-				admission = assign(s, cq, usage, w, nil)
-			}
-			if admission == nil {
-				if cq.Spec.StrictFifo {
-					return
-				}
-				tooLarge[shape.Key] = true
-				line.skipShape()
+// drifts reports whether time alone can give a tree something to decide, by moving
+// scores or waits so that another workload stands at a blocked head.
+func drifts(tree *state.Tree) bool {
+	return slices.ContainsFunc(tree.Queues, func(cq *state.ClusterQueue) bool {
+		return cq.Spec.ReserveAfterNanos > 0 || cq.Spec.StrictFifo && (cq.FairSharing || tree.UsageBased)
+	})
+}
+
+// decideOne serves blockAdmission: nothing while pods are unready, and otherwise the
+// first decision of the tree whose workload goes first.
+func decideOne(s *state.State, now time.Time) (best *logv1.Event) {
+	if s.Blocker() != nil {
+		return nil
+	}
+	subject := func(e *logv1.Event) *state.Workload {
+		return s.Workload(e.GetAdmitted().GetUid() + e.GetPreempted().GetUid())
+	}
+	for tree := range s.Trees() {
+		for event := range newPass(s, tree, now).decisions {
+			if event.GetParked() != nil {
 				continue
 			}
-			for _, podSet := range admission.PodSets {
-				usage.Add(podSet.Grants, podSet.Count)
+			if best == nil || state.Precedes(subject(event), subject(best)) {
+				best = event
 			}
-			admitted := &logv1.Admitted{Uid: w.Object.Uid, Epoch: w.Epoch + 1, Admission: admission, Priority: w.Priority, AwaitsChecks: len(cq.Checks(admission)) > 0}
-			if cq.FairSharing {
-				admitted.Score = new(tenant.score)
-			}
-			if !yield(admitted) {
-				return
-			}
-			line.take()
+			break
 		}
 	}
+	return best
 }

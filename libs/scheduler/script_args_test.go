@@ -99,6 +99,18 @@ func (a *args) flag(key string, field *bool) {
 	}
 }
 
+func (a *args) factor(key string, field **float64) {
+	if value, found := a.value(key); found {
+		*field = new(a.float(value))
+	}
+}
+
+func (a *args) nanos(key string, field *int64) {
+	if value, found := a.value(key); found {
+		*field = int64(a.duration(value))
+	}
+}
+
 // remaining takes everything that is left.
 func (a *args) remaining() []datadriven.CmdArg {
 	rest := a.rest

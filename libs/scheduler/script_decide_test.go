@@ -15,8 +15,11 @@ import (
 )
 
 // term [fair] [half-life=168h] [sampling=5m] [weights=(RESOURCE=NUMBER, ...)] [topology-on-quota-alone]
+// [shares=(final|initial, ...)] [ignore-undeclared]
+// [pods-ready=TIMEOUT [recovery=TIMEOUT] [block] [by-creation] [retries=N]]
 //
 // It starts a term of the admission service. Fair sharing is on if fair is given.
+// The backoff after a timeout starts at one minute, and stops at three.
 func (s *script) term(a *args) {
 	policy := &logv1.Policy{SchedulerVersion: scheduler.Version, TopologyOnQuotaAlone: a.has("topology-on-quota-alone")}
 	if a.has("fair") {
@@ -35,6 +38,21 @@ func (s *script) term(a *args) {
 			fair.ResourceWeights[resource] = a.float(weight)
 		}
 		policy.FairSharing = fair
+	}
+	policy.IgnoreUndeclared = a.has("ignore-undeclared")
+	strategies, _ := a.list("shares")
+	for _, name := range strategies {
+		policy.ShareStrategies = append(policy.ShareStrategies, logv1.ShareStrategy(1+slices.Index([]string{"final", "initial"}, name)))
+	}
+	if timeout, found := a.value("pods-ready"); found {
+		policy.PodsReady = &logv1.PodsReady{
+			TimeoutNanos: int64(a.duration(timeout)), BlockAdmission: a.has("block"), RequeueByCreation: a.has("by-creation"),
+			BackoffBaseSeconds: 60, BackoffMaxSeconds: 180,
+		}
+		a.nanos("recovery", &policy.PodsReady.RecoveryTimeoutNanos)
+		if limit, found := a.value("retries"); found {
+			policy.PodsReady.BackoffLimit = new(a.integer(limit))
+		}
 	}
 	s.startTerm(policy)
 }
@@ -64,6 +82,31 @@ func (s *script) decide(a *args) {
 	s.appendDecision(d, a)
 }
 
+// settle decides, with a cluster that carries out each decision, until nothing is left to do.
+func (s *script) settle(*args) {
+	for passes := 0; ; passes++ {
+		if passes > 100 {
+			s.t.Fatalf("the scheduler does not come to rest:\n%s", &s.out)
+		}
+		d := decision{s.state.Basis(), slices.Collect(scheduler.Decide(s.state, s.now, s.settled))}
+		s.settled = d.basis.Sequence
+		if len(d.events) == 0 {
+			if passes == 0 {
+				s.printf("nothing to do")
+			}
+			return
+		}
+		for _, event := range s.append(d.basis, d.events...).Decisions {
+			if event.GetParked() == nil {
+				s.printf("%s", describeDecision(event, false))
+			}
+		}
+		for _, name := range slices.Sorted(maps.Keys(s.uids)) {
+			s.obey(name)
+		}
+	}
+}
+
 // land NAME appends a decision that was held back. It can do so more than once.
 func (s *script) land(a *args) {
 	d, found := s.held[a.name()]
@@ -82,14 +125,9 @@ func (s *script) appendDecision(d decision, a *args) {
 	effective := s.append(d.basis, d.events...).Decisions
 	var lines []string
 	for _, event := range d.events {
-		var line string
-		switch admitted, evicted := event.GetAdmitted(), event.GetEvicted(); {
-		case evicted != nil:
-			line = fmt.Sprintf("evict %s: %s", nameOf(evicted.Uid), evicted.Reason)
-		case brief:
-			line = nameOf(admitted.Uid)
-		default:
-			line = describeAdmitted(admitted, placement)
+		line := describeDecision(event, placement)
+		if brief && event.GetAdmitted() != nil {
+			line = nameOf(event.GetAdmitted().Uid)
 		}
 		if !slices.ContainsFunc(effective, func(e *logv1.Event) bool { return proto.Equal(e, event) }) {
 			line = "VOID " + line
@@ -101,6 +139,28 @@ func (s *script) appendDecision(d decision, a *args) {
 	} else {
 		s.printf("%s", strings.Join(lines, "\n"))
 	}
+}
+
+func describeDecision(event *logv1.Event, placement bool) string {
+	switch d := event.Kind.(type) {
+	case *logv1.Event_Evicted:
+		return fmt.Sprintf("evict %s: %s", nameOf(d.Evicted.Uid), d.Evicted.Reason)
+	case *logv1.Event_Cleared:
+		line := "start " + nameOf(d.Cleared.Uid)
+		for _, update := range d.Cleared.Updates {
+			line += fmt.Sprint(" +select:", update.NodeSelector)
+		}
+		return line
+	case *logv1.Event_Parked:
+		return "park " + d.Parked.ClusterQueue
+	case *logv1.Event_Preempted:
+		var victims []string
+		for _, victim := range d.Preempted.Victims {
+			victims = append(victims, fmt.Sprintf("%s (%s)", nameOf(victim.Uid), victim.Reason))
+		}
+		return nameOf(d.Preempted.Uid) + " preempts " + strings.Join(victims, ", ")
+	}
+	return describeAdmitted(event.GetAdmitted(), placement)
 }
 
 func describeAdmitted(admitted *logv1.Admitted, placement bool) string {
@@ -126,6 +186,12 @@ func describeAdmitted(admitted *logv1.Admitted, placement bool) string {
 	}
 	if admitted.Score != nil {
 		words = append(words, "(score "+describeFloat(*admitted.Score)+")")
+	}
+	if admitted.CohortScore != nil {
+		words = append(words, "(in the cohort "+describeFloat(*admitted.CohortScore)+")")
+	}
+	if admitted.AwaitsChecks {
+		words = append(words, "(awaits checks)")
 	}
 	return strings.Join(words, " ")
 }

@@ -17,13 +17,14 @@ func (s *script) namespace(a *args) {
 	})
 }
 
-// flavor NAME [labels=(KEY=VALUE, ...)] [taint=KEY=VALUE] [tolerate=(...)] [topology=NAME]
+// flavor NAME [labels=(KEY=VALUE, ...)] [taint=KEY=VALUE] [tolerate=(...)] [topology=NAME] [price=N]
 func (s *script) flavor(a *args) {
 	s.put(state.KindFlavor, a.name(), func(o *logv1.Object) {
 		labels, _ := a.list("labels")
 		tolerated, _ := a.list("tolerate")
 		flavor := &logv1.Flavor{NodeLabels: pairs(labels), Tolerations: tolerations(tolerated)}
 		flavor.Topology, _ = a.value("topology")
+		a.factor("price", &flavor.Price)
 		if taint, found := a.value("taint"); found {
 			key, value, _ := strings.Cut(taint, "=")
 			flavor.Taints = []*logv1.Taint{{Key: key, Value: value, Effect: "NoSchedule"}}
@@ -32,19 +33,29 @@ func (s *script) flavor(a *args) {
 	})
 }
 
-// cohort NAME [parent=NAME]
-func (s *script) cohort(a *args) {
-	s.put(state.KindCohort, a.name(), func(o *logv1.Object) {
-		parent, _ := a.value("parent")
-		o.Kind = &logv1.Object_Cohort{Cohort: &logv1.Cohort{Parent: parent}}
+// check NAME [inactive] defines an AdmissionCheck.
+func (s *script) check(a *args) {
+	s.put(state.KindAdmissionCheck, a.name(), func(o *logv1.Object) {
+		o.Kind = &logv1.Object_AdmissionCheck{AdmissionCheck: &logv1.AdmissionCheck{Active: !a.has("inactive")}}
 	})
 }
 
-// clusterqueue NAME [FLAVOR=(RESOURCE=QUOTA, ...)]... [strict] [fair] [stop=hold|drain|no]
-// [namespaces=all|unset|(REQUIREMENT, ...)] [deleting] [preempts] [cohort=NAME] [checks=no|(NAME, ...)] [defect=(TEXT)]
+// cohort NAME [parent=NAME] [weight=N] [by-usage] [defect=(TEXT)] [QUOTAS]
+func (s *script) cohort(a *args) {
+	s.put(state.KindCohort, a.name(), func(o *logv1.Object) {
+		cohort := &logv1.Cohort{UsageBased: a.has("by-usage")}
+		cohort.Parent, _ = a.value("parent")
+		cohort.Defect, _ = a.value("defect")
+		a.factor("weight", &cohort.Weight)
+		cohort.ResourceGroups = resourceGroups(a)
+		o.Kind = &logv1.Object_Cohort{Cohort: cohort}
+	})
+}
+
+// clusterqueue NAME [QUOTAS] [strict] [fair] [stop=hold|drain|no] [namespaces=all|unset|(REQUIREMENT, ...)]
+// [deleting] [cohort=NAME] [weight=N] [checks=no|(NAME [FLAVOR]..., ...)] [defect=(TEXT)] [POLICIES]
 //
-// Neighbouring flavors with the same resources form a group. For an existing queue,
-// what is left out stays as it was.
+// For an existing queue, what is left out stays as it was.
 func (s *script) clusterQueue(a *args) {
 	s.put(state.KindClusterQueue, a.name(), func(o *logv1.Object) {
 		cq := cmp.Or(o.GetClusterQueue(), &logv1.ClusterQueue{NamespaceSelector: &logv1.Selector{}})
@@ -52,7 +63,9 @@ func (s *script) clusterQueue(a *args) {
 		a.flag("strict", &cq.StrictFifo)
 		a.flag("fair", &cq.UsageBased)
 		a.flag("deleting", &cq.Deleting)
+		a.factor("weight", &cq.Weight)
 		stopPolicy(a, &cq.StopPolicy)
+		policies(a, cq)
 		if cohort, found := a.value("cohort"); found {
 			cq.Cohort = cohort
 		}
@@ -81,6 +94,32 @@ func (s *script) clusterQueue(a *args) {
 	})
 }
 
+// policies reads these:
+//
+//	[within=lower|newer|no] [reclaim=lower|any|no] [while-borrowing] [threshold=PRIORITY]
+//	[avoid-borrowing] [settle-for-preemption] [prefer-preemption] [min-runtime=DURATION] [reserve-after=DURATION]
+func policies(a *args, cq *logv1.ClusterQueue) {
+	cq.Preemption, cq.Fungibility = cmp.Or(cq.Preemption, &logv1.Preemption{}), cmp.Or(cq.Fungibility, &logv1.Fungibility{})
+	for key, field := range map[string]*logv1.PreemptionPolicy{"within": &cq.Preemption.WithinClusterQueue, "reclaim": &cq.Preemption.ReclaimWithinCohort} {
+		if value, found := a.value(key); found {
+			if *field = logv1.PreemptionPolicy(slices.Index([]string{"no", "lower", "newer", "any"}, value)); *field < 0 {
+				a.failf("unknown policy %s", value)
+			}
+		}
+	}
+	if value, found := a.value("threshold"); found {
+		cq.Preemption.MaxPriorityThreshold = new(a.integer(value))
+	}
+	a.flag("while-borrowing", &cq.Preemption.WhileBorrowing)
+	a.flag("avoid-borrowing", &cq.Fungibility.AvoidBorrowing)
+	a.flag("settle-for-preemption", &cq.Fungibility.SettleForPreemption)
+	a.flag("prefer-preemption", &cq.Fungibility.PreferPreemption)
+	a.nanos("min-runtime", &cq.MinRuntimeNanos)
+	a.nanos("reserve-after", &cq.ReserveAfterNanos)
+}
+
+// resourceGroups reads [FLAVOR=(RESOURCE=QUOTA [borrow=LIMIT] [lend=LIMIT], ...)]...
+// Neighbouring flavors with the same resources form a group.
 func resourceGroups(a *args) []*logv1.ResourceGroup {
 	var groups []*logv1.ResourceGroup
 	for _, arg := range a.remaining() {
@@ -88,9 +127,13 @@ func resourceGroups(a *args) []*logv1.ResourceGroup {
 			a.failf("unknown argument %s", arg)
 		}
 		var resources []string
-		flavor := &logv1.FlavorQuota{Flavor: arg.Key}
+		flavor := &logv1.FlavorQuota{Flavor: arg.Key, BorrowingLimits: map[string]int64{}, LendingLimits: map[string]int64{}}
 		for _, item := range arg.Vals {
-			resource, amount, _ := strings.Cut(item, "=")
+			words := strings.Fields(item)
+			resource, amount, _ := strings.Cut(words[0], "=")
+			for kind, limit := range pairs(words[1:]) {
+				map[string]map[string]int64{"borrow": flavor.BorrowingLimits, "lend": flavor.LendingLimits}[kind][resource] = a.amount(resource, limit)
+			}
 			resources, flavor.Nominal = append(resources, resource), append(flavor.Nominal, a.amount(resource, amount))
 		}
 		if len(groups) == 0 || !slices.Equal(groups[len(groups)-1].Resources, resources) {

@@ -1,6 +1,8 @@
 package scheduler_test
 
 import (
+	"strings"
+
 	"usher.dev/usher/libs/state"
 	logv1 "usher.dev/usher/proto/usher/log/v1"
 )
@@ -30,6 +32,36 @@ func (s *script) stopped(a *args) {
 			job.StampEpoch, job.Running, job.Draining = s.workload(name).Epoch, false, podsRemain
 		})
 	}
+}
+
+// obey starts or stops a job if a decision asks for that.
+func (s *script) obey(name string) {
+	w := s.state.Workload(s.uids[name])
+	if w == nil || w.Gone || w.Fact.StampEpoch >= w.Epoch || w.Stop == nil && (w.Reservation == nil || w.Reservation.AwaitsChecks()) {
+		return
+	}
+	s.changeJob(name, func(job *logv1.Workload) { job.StampEpoch, job.Running, job.Ready = w.Epoch, w.Stop == nil, false })
+}
+
+// verdict NAME CHECK ready|retry|rejected [epoch=LATEST] [after=DURATION] [select=(KEY=VALUE, ...)]
+// is what an admission check's controller writes on the job's Workload.
+func (s *script) verdict(a *args) {
+	name := a.name()
+	verdict := &logv1.Verdict{Check: a.name(), State: logv1.CheckState(logv1.CheckState_value["CHECK_STATE_"+strings.ToUpper(a.name())])}
+	verdicts := &logv1.Verdicts{Epoch: s.workload(name).Epoch, Checks: []*logv1.Verdict{verdict}}
+	if epoch, found := a.value("epoch"); found {
+		verdicts.Epoch = uint64(a.integer(epoch))
+	}
+	if wait, found := a.value("after"); found {
+		verdict.RequeueAfterSeconds = int32(a.duration(wait).Seconds())
+	}
+	if labels, found := a.list("select"); found {
+		verdict.Updates = []*logv1.PodSetUpdate{{PodSet: "main", NodeSelector: pairs(labels)}}
+	}
+	if old := s.get(state.KindWorkload, name).GetWorkloadEdit().GetVerdicts(); old.GetEpoch() == verdicts.Epoch {
+		verdicts.Checks = append(verdicts.Checks, old.Checks...) // the first for a check counts
+	}
+	s.editWorkload(name, &logv1.WorkloadEdit{Verdicts: verdicts})
 }
 
 // finished NAME...

@@ -45,6 +45,17 @@ func (s *script) usage(*args) {
 	}
 }
 
+// shares prints each ClusterQueue's share of its cohort, and what it could still take.
+func (s *script) shares(*args) {
+	for cq := range s.state.ClusterQueues() {
+		usage, words := cq.Tree.Usage(), []string{}
+		for _, key := range cq.Nominal.Keys() {
+			words = append(words, describeAmount(key, usage.Available(cq.Node, key)))
+		}
+		s.printf("%s: share %d, available %s", cq.Name, usage.Share(cq.Node).Rounded(), strings.Join(words, " "))
+	}
+}
+
 // scores [costs] prints each LocalQueue's score and decayed usage, or with costs
 // what each resource adds to the score.
 func (s *script) scores(a *args) {

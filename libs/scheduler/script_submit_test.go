@@ -52,10 +52,11 @@ func (s *script) change(a *args) {
 
 // jobFields reads these, and returns the names that stand before them:
 //
-//	[priority=N | class=NAME | podclass=NAME] [running] [inactive] [topology] [blocked=(TEXT)]
-//	[stamp=EPOCH] [reclaimable=(N, ...)] [POD SET FIELDS | podset=(NAME, POD SET FIELDS)...]
+//	[priority=N | class=NAME | podclass=NAME] [running] [ready] [inactive] [topology] [blocked=(TEXT)]
+//	[limit=DURATION] [charged=(RESOURCE=PER POD, ...)] [stamp=EPOCH] [reclaimable=(N, ...)] [POD SET FIELDS | podset=(NAME, POD SET FIELDS)...]
 func jobFields(a *args, fact *logv1.Workload) (names []string) {
 	a.flag("running", &fact.Running)
+	a.flag("ready", &fact.Ready)
 	a.flag("inactive", &fact.Inactive)
 	a.flag("topology", &fact.WantsTopology)
 	names = a.names()
@@ -73,6 +74,15 @@ func jobFields(a *args, fact *logv1.Workload) (names []string) {
 	}
 	if epoch, found := a.value("stamp"); found {
 		fact.StampEpoch = uint64(a.integer(epoch))
+	}
+	if limit, found := a.value("limit"); found {
+		fact.MaxExecutionSeconds = int32(a.duration(limit).Seconds())
+	}
+	if items, found := a.list("charged"); found {
+		charged := &logv1.PodSet{}
+		_, fields := parseArgs(a.t, a.where, "charged "+strings.Join(items, " "))
+		podSetFields(fields, charged)
+		fact.Charges = []*logv1.Charge{{Requests: charged.Requests}}
 	}
 	if counts, found := a.list("reclaimable"); found {
 		fact.Reclaimable = nil
@@ -96,10 +106,13 @@ func jobFields(a *args, fact *logv1.Workload) (names []string) {
 
 // podSetFields reads these, of which each affinity is one term:
 //
-//	[count=1] [select=(KEY=VALUE, ...)] [affinity=(REQUIREMENT, ...)]... [tolerate=(...)] [RESOURCE=PER POD]...
+//	[count=1] [at-least=N] [select=(KEY=VALUE, ...)] [affinity=(REQUIREMENT, ...)]... [tolerate=(...)] [RESOURCE=PER POD]...
 func podSetFields(a *args, podSet *logv1.PodSet) {
 	if count, found := a.value("count"); found {
 		podSet.Count = a.integer(count)
+	}
+	if count, found := a.value("at-least"); found {
+		podSet.MinCount = a.integer(count)
 	}
 	if labels, found := a.list("select"); found {
 		podSet.NodeSelector = pairs(labels)
@@ -119,7 +132,8 @@ func podSetFields(a *args, podSet *logv1.PodSet) {
 	slices.SortFunc(podSet.Requests, func(x, y *logv1.Request) int { return strings.Compare(x.Resource, y.Resource) })
 }
 
-// edit NAME [priority=N] [inactive] [deleting] | undo changes a job's Workload object.
+// edit NAME [priority=N] [inactive] [deleting] [was-deactivated] | undo changes a job's
+// Workload object. With was-deactivated it shows that Usher has set active to false.
 func (s *script) edit(a *args) {
 	name := a.name()
 	if a.has("undo") {
@@ -127,6 +141,9 @@ func (s *script) edit(a *args) {
 		return
 	}
 	edit := &logv1.WorkloadEdit{Inactive: a.has("inactive"), Deleting: a.has("deleting")}
+	if a.has("was-deactivated") {
+		edit.DeactivatedEpoch = s.workload(name).Epoch
+	}
 	if value, found := a.value("priority"); found {
 		edit.Priority = new(a.integer(value))
 	}

@@ -36,6 +36,7 @@ var verbs = map[string]func(*script, *args){
 	// What administrators do: script_define_test.go.
 	"namespace":    (*script).namespace,
 	"flavor":       (*script).flavor,
+	"check":        (*script).check,
 	"cohort":       (*script).cohort,
 	"clusterqueue": (*script).clusterQueue,
 	"localqueue":   (*script).localQueue,
@@ -51,6 +52,7 @@ var verbs = map[string]func(*script, *args){
 	// What the cluster reports: script_react_test.go.
 	"started":     (*script).started,
 	"stopped":     (*script).stopped,
+	"verdict":     (*script).verdict,
 	"finished":    (*script).finished,
 	"deleted":     (*script).deleted,
 	"refused":     (*script).refused,
@@ -63,11 +65,13 @@ var verbs = map[string]func(*script, *args){
 	"wait":   func(s *script, a *args) { s.wait(a.duration(a.name())) },
 	"resend": (*script).resend,
 	"decide": (*script).decide,
+	"settle": (*script).settle,
 	"land":   (*script).land,
 
 	// Questions: script_show_test.go.
 	"line":   (*script).line,
 	"usage":  (*script).usage,
+	"shares": (*script).shares,
 	"scores": (*script).scores,
 	"status": (*script).status,
 	"why":    (*script).why,

@@ -9,6 +9,7 @@ import (
 	"github.com/tidwall/btree"
 	"google.golang.org/protobuf/proto"
 
+	"usher.dev/usher/libs/quota"
 	"usher.dev/usher/libs/state"
 	logv1 "usher.dev/usher/proto/usher/log/v1"
 )
@@ -50,9 +51,14 @@ var wholeState = cmp.Options{
 	cmp.Transformer("Workloads", func(set *btree.BTreeG[*state.Workload]) []string { return uids(set.Scan) }),
 	items[*state.ClusterQueue](), items[*state.LocalQueue](), items[*state.Shape](),
 
+	// Quota is compared where the state lists its trees, and elsewhere by name.
+	cmp.Comparer(func(a, b *quota.Tree) bool { return reflect.DeepEqual(a, b) }),
+	cmp.Comparer(func(a, b *quota.Node) bool { return a == b || a != nil && b != nil && a.Name == b.Name }),
+
 	// Queues are compared where the state lists them, and elsewhere by name.
 	cmp.FilterPath(isReference, cmp.Options{
 		cmp.Comparer(func(a, b *state.ClusterQueue) bool { return a == b || a != nil && b != nil && a.Name == b.Name }),
+		cmp.Comparer(func(a, b *state.Tree) bool { return a == b || a != nil && b != nil && a.Root.Name == b.Root.Name }),
 		cmp.Comparer(func(a, b *state.LocalQueue) bool {
 			return a == b || a != nil && b != nil && a.Namespace == b.Namespace && a.Name == b.Name
 		}),
@@ -64,6 +70,6 @@ func items[V any]() cmp.Option {
 }
 
 func isReference(path cmp.Path) bool {
-	within := []reflect.Type{reflect.TypeFor[state.Workload](), reflect.TypeFor[state.ClusterQueue](), reflect.TypeFor[state.LocalQueue]()}
+	within := []reflect.Type{reflect.TypeFor[state.Workload](), reflect.TypeFor[state.ClusterQueue](), reflect.TypeFor[state.LocalQueue](), reflect.TypeFor[state.Tree]()}
 	return slices.ContainsFunc(path, func(step cmp.PathStep) bool { return slices.Contains(within, step.Type()) })
 }

@@ -52,16 +52,15 @@ func (s *State) Apply(sequence uint64, data []byte) (Effects, error) {
 	s.effects = Effects{Record: record, Workloads: s.effects.Workloads[:0], Decisions: s.effects.Decisions[:0]}
 
 	s.advance(time.Unix(0, record.TimeUnixNano).UTC())
-	unready := s.unready.Len()
 	for _, event := range record.Events {
 		if s.applyEvent(event, record.Basis.GetSequence()) {
 			s.effects.Decisions = append(s.effects.Decisions, event)
+		} else {
+			s.voided = true
 		}
 	}
+	s.voided = false
 	s.replant()
-	if unready > 0 && s.unready.Len() == 0 {
-		s.AllReady = sequence
-	}
 	return s.effects, nil
 }
 
@@ -105,6 +104,8 @@ func (s *State) applyEvent(event *logv1.Event, basis uint64) bool {
 		return s.clear(e.Cleared, basis)
 	case *logv1.Event_Evicted:
 		return s.evict(e.Evicted, basis)
+	case *logv1.Event_Parked:
+		return s.park(e.Parked, basis)
 	case *logv1.Event_Preempted:
 		return s.preempt(e.Preempted, basis)
 	}

@@ -36,6 +36,8 @@ type ClusterQueue struct {
 
 	revision    uint64 // of its definition, its flavors and its reservations
 	stirred     uint64 // see Tree.Stirred
+	freed       uint64 // see Tree.Freed
+	parked      uint64 // the basis of its last Parked
 	leaving     *workloadSet
 	localQueues btree.Map[string, *LocalQueue]
 }
@@ -117,7 +119,7 @@ func (cq *ClusterQueue) revise(sequence uint64) {
 // reviseClusterQueue derives anew all that follows from its definition.
 func (s *State) reviseClusterQueue(cq *ClusterQueue) {
 	cq.revise(s.Sequence)
-	cq.Changed, cq.stirred = s.Sequence, s.Sequence
+	cq.Changed, cq.stirred, cq.freed = s.Sequence, s.Sequence, s.Sequence
 	cq.Inactive = s.whyInactive(cq)
 	cq.FairSharing = cq.Spec.GetUsageBased() && s.Policy.GetFairSharing() != nil
 	if cq.Scale = (fairshare.Scale{}); cq.Tree != nil {

@@ -21,23 +21,6 @@ type Tree struct {
 	revision uint64 // the latest of its queues'
 }
 
-// Changed is the last record that could alter what the tree admits.
-func (t *Tree) Changed() (sequence uint64) {
-	for _, cq := range t.Queues {
-		sequence = max(sequence, cq.Changed)
-	}
-	return sequence
-}
-
-// Stirred is the last record in which one of its workloads came or ended, or one of
-// its queues was redefined. What Usher's own decisions bring about does not count.
-func (t *Tree) Stirred() (sequence uint64) {
-	for _, cq := range t.Queues {
-		sequence = max(sequence, cq.stirred)
-	}
-	return sequence
-}
-
 // Usage returns a copy of what its queues hold.
 func (t *Tree) Usage() *quota.Usage {
 	usage := t.NewUsage()

@@ -24,7 +24,7 @@ func (s *State) vouch() {
 	for w, found := s.timed.Min(); found && s.passed(w.deadline); w, found = s.timed.Min() {
 		s.update(w, func() {})
 		if w.Reservation != nil {
-			s.touchQueues(w.Reservation) // it may be open to preemption now
+			s.free(w) // it may be open to preemption now
 		}
 	}
 }

@@ -126,6 +126,7 @@ func (s *State) reviseLocalQueue(lq *LocalQueue) {
 	if lq.ClusterQueue == nil {
 		return
 	}
+	lq.ClusterQueue.freed = s.Sequence // its workloads may be new to the line
 	// Until a namespace's labels are known, only the empty selector is sure to match.
 	selector := lq.ClusterQueue.Spec.GetNamespaceSelector()
 	namespace := s.named[Name{Kind: KindNamespace, Name: lq.Namespace}].GetCoreNamespace()

@@ -211,6 +211,9 @@ func (s *State) release(w *Workload) {
 func (s *State) hold(r *Reservation, podSet int, pods int32) {
 	change, grants := pods-r.Pods[podSet], r.Admission.PodSets[podSet].Grants
 	r.Pods[podSet] = pods
+	if change < 0 {
+		r.ClusterQueue.freed = s.Sequence
+	}
 	s.book(&r.ClusterQueue.Ledger, grants, change)
 	s.book(&r.LocalQueue.Ledger, grants, change)
 	s.touchQueues(r)

@@ -24,7 +24,6 @@ func Restore(snapshot *logv1.Snapshot) (*State, error) {
 	}
 	s.Digest, s.Time, s.arrivals = s.recent[s.Sequence%basisWindow], fromNanos(snapshot.TimeUnixNano), snapshot.Arrivals
 	s.Synced, s.Vouched, s.VouchedAt = snapshot.Synced, snapshot.Vouched, fromNanos(snapshot.VouchedUnixNano)
-	s.AllReady = snapshot.AllReady
 	s.Policy, s.Aging = snapshot.Policy, agingOf(snapshot.Policy.GetFairSharing())
 	for _, saved := range snapshot.Tombstones {
 		s.tombstones.push(tombstone{saved.Uid, edition{saved.Version, saved.Turn}, fromNanos(saved.ExpiresUnixNano)})
@@ -47,7 +46,7 @@ func Restore(snapshot *logv1.Snapshot) (*State, error) {
 	// These come last, because deriving the rest has marked every queue as changed.
 	for _, saved := range snapshot.ClusterQueues {
 		cq := s.ensureClusterQueue(saved.Name)
-		cq.revision, cq.Changed, cq.stirred = saved.Revision, saved.Changed, saved.Stirred
+		cq.revision, cq.Changed, cq.stirred, cq.freed, cq.parked = saved.Revision, saved.Changed, saved.Stirred, saved.Freed, saved.Parked
 		restoreAccount(&cq.Account, saved.Account)
 	}
 	for _, tree := range s.trees {

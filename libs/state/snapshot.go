@@ -20,7 +20,7 @@ const SnapshotFormat = 1
 func (s *State) Snapshot() *logv1.Snapshot {
 	snapshot := &logv1.Snapshot{
 		Format: SnapshotFormat, Sequence: s.Sequence, TimeUnixNano: toNanos(s.Time), Policy: s.Policy, Arrivals: s.arrivals,
-		Synced: s.Synced, Vouched: s.Vouched, VouchedUnixNano: toNanos(s.VouchedAt), AllReady: s.AllReady,
+		Synced: s.Synced, Vouched: s.Vouched, VouchedUnixNano: toNanos(s.VouchedAt),
 	}
 	for _, digest := range s.recent {
 		snapshot.Digests = append(snapshot.Digests, bytes.Clone(digest[:]))
@@ -33,7 +33,7 @@ func (s *State) Snapshot() *logv1.Snapshot {
 	}
 	for cq := range values(&s.clusterQueues) {
 		snapshot.ClusterQueues = append(snapshot.ClusterQueues, &logv1.ClusterQueueState{
-			Name: cq.Name, Revision: cq.revision, Changed: cq.Changed, Stirred: cq.stirred, Account: saveAccount(&cq.Account),
+			Name: cq.Name, Revision: cq.revision, Changed: cq.Changed, Stirred: cq.stirred, Freed: cq.freed, Parked: cq.parked, Account: saveAccount(&cq.Account),
 		})
 	}
 	for lq := range s.LocalQueues() {

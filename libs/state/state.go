@@ -43,8 +43,6 @@ type State struct {
 	// that record's log time: the log was then known to match the cluster.
 	Vouched   uint64
 	VouchedAt time.Time
-	// AllReady is the last record that left no admitted workload with unready pods.
-	AllReady uint64
 	// Policy is that of admission's latest term, or nil before the first.
 	Policy *logv1.Policy
 	// Aging is Policy's fair sharing. Usage is kept even while that is off, with
@@ -73,7 +71,9 @@ type State struct {
 	claimants   *workloadSet // those that have a Claim, oldest first
 	timed       *workloadSet // those that have a deadline, earliest first
 
-	effects Effects // of the record being applied
+	// Of the record being applied.
+	effects Effects
+	voided  bool // one of its events was not a decision that took effect
 }
 
 // New returns the state of an empty log.

@@ -102,6 +102,7 @@ func (s *State) preempt(d *logv1.Preempted, basis uint64) bool {
 	for _, victim := range d.Victims {
 		v := s.workloads[victim.Uid]
 		if v == nil || v.Reservation == nil || v.revision > basis || victim.Epoch != v.Epoch+1 {
+			s.touch(w.line) // what changed the victim may not call for another pass
 			return false
 		}
 	}
@@ -127,7 +128,7 @@ func (s *State) stop(w *Workload, epoch uint64, cause Cause) {
 			w.Evictions = map[string]int32{}
 		}
 		w.Evictions[cause.Reason]++
-		s.touchQueues(w.Reservation)
+		s.free(w)
 	}
 }
 

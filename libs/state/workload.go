@@ -121,6 +121,11 @@ func Precedes(a, b *Workload) bool {
 	) < 0
 }
 
+// WaitedLonger is the base order without priorities.
+func (w *Workload) WaitedLonger(other *Workload) bool {
+	return cmp.Or(cmp.Compare(w.QueuedUnix, other.QueuedUnix), cmp.Compare(w.arrival, other.arrival)) < 0
+}
+
 func arrivedBefore(a, b *Workload) bool { return a.arrival < b.arrival }
 
 func claimedBefore(a, b *Workload) bool {
@@ -136,6 +141,9 @@ func newWorkloadSet(less func(a, b *Workload) bool) *workloadSet {
 // update is the only way to change a workload. It takes w out of every index,
 // whose keys the change may alter, and then derives its place anew.
 func (s *State) update(w *Workload, change func()) {
+	if w.Claim != nil {
+		s.free(w) // in case it loses its claim
+	}
 	s.unindex(w)
 	change()
 
@@ -145,12 +153,19 @@ func (s *State) update(w *Workload, change func()) {
 		s.release(w)
 	}
 	s.followRun(w)
+	priority := w.Priority
 	unresolved := s.resolvePriority(w, edit)
 	w.QueuedUnix = s.queuedUnix(w)
 
 	w.Held, w.StopCause = nil, nil
 	if w.Fact.Finished == nil && !w.Gone {
 		s.index(w, edit, unresolved)
+	}
+	if w.Priority != priority {
+		s.stir(w)
+	}
+	if w.Reservation != nil && w.Priority < priority {
+		s.free(w)
 	}
 	if w.Leaving() {
 		w.Reservation.ClusterQueue.leaving.Set(w)
@@ -202,19 +217,6 @@ func (s *State) queuedUnix(w *Workload) int64 {
 	return w.Fact.CreatedUnix
 }
 
-// stir notes that something outside Usher has changed what w's tree has to decide.
-func (s *State) stir(w *Workload) {
-	var cq *ClusterQueue
-	if w.Reservation != nil {
-		cq = w.Reservation.ClusterQueue
-	} else if w.line != nil {
-		cq = w.line.ClusterQueue
-	}
-	if cq != nil {
-		cq.stirred, cq.Changed = s.Sequence, s.Sequence
-	}
-}
-
 // updateAll looks at every workload, so it is for rare changes only.
 func (s *State) updateAll(affected func(*Workload) bool) {
 	var found []*Workload
@@ -264,6 +266,7 @@ func (s *State) observeWorkload(o *logv1.Object) {
 
 func (s *State) removeWorkload(w *Workload) {
 	s.stir(w)
+	s.free(w)
 	s.unindex(w)
 	s.release(w)
 	delete(s.workloads, w.Object.Uid)

@@ -245,6 +245,53 @@ func (x *Preempted) GetVictims() []*Victim {
 	return nil
 }
 
+// Parked says that all in a ClusterQueue's line at the basis were tried. As in Kueue,
+// they seek no victims again until quota is freed in the tree or a definition changes.
+// It is void if any decision before it in its record was.
+type Parked struct {
+	state         protoimpl.MessageState `protogen:"open.v1"`
+	ClusterQueue  string                 `protobuf:"bytes,1,opt,name=cluster_queue,json=clusterQueue,proto3" json:"cluster_queue,omitempty"`
+	unknownFields protoimpl.UnknownFields
+	sizeCache     protoimpl.SizeCache
+}
+
+func (x *Parked) Reset() {
+	*x = Parked{}
+	mi := &file_usher_log_v1_decision_proto_msgTypes[3]
+	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+	ms.StoreMessageInfo(mi)
+}
+
+func (x *Parked) String() string {
+	return protoimpl.X.MessageStringOf(x)
+}
+
+func (*Parked) ProtoMessage() {}
+
+func (x *Parked) ProtoReflect() protoreflect.Message {
+	mi := &file_usher_log_v1_decision_proto_msgTypes[3]
+	if x != nil {
+		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+		if ms.LoadMessageInfo() == nil {
+			ms.StoreMessageInfo(mi)
+		}
+		return ms
+	}
+	return mi.MessageOf(x)
+}
+
+// Deprecated: Use Parked.ProtoReflect.Descriptor instead.
+func (*Parked) Descriptor() ([]byte, []int) {
+	return file_usher_log_v1_decision_proto_rawDescGZIP(), []int{3}
+}
+
+func (x *Parked) GetClusterQueue() string {
+	if x != nil {
+		return x.ClusterQueue
+	}
+	return ""
+}
+
 type Victim struct {
 	state protoimpl.MessageState `protogen:"open.v1"`
 	Uid   string                 `protobuf:"bytes,1,opt,name=uid,proto3" json:"uid,omitempty"`
@@ -257,7 +304,7 @@ type Victim struct {
 
 func (x *Victim) Reset() {
 	*x = Victim{}
-	mi := &file_usher_log_v1_decision_proto_msgTypes[3]
+	mi := &file_usher_log_v1_decision_proto_msgTypes[4]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -269,7 +316,7 @@ func (x *Victim) String() string {
 func (*Victim) ProtoMessage() {}
 
 func (x *Victim) ProtoReflect() protoreflect.Message {
-	mi := &file_usher_log_v1_decision_proto_msgTypes[3]
+	mi := &file_usher_log_v1_decision_proto_msgTypes[4]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -282,7 +329,7 @@ func (x *Victim) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use Victim.ProtoReflect.Descriptor instead.
 func (*Victim) Descriptor() ([]byte, []int) {
-	return file_usher_log_v1_decision_proto_rawDescGZIP(), []int{3}
+	return file_usher_log_v1_decision_proto_rawDescGZIP(), []int{4}
 }
 
 func (x *Victim) GetUid() string {
@@ -319,7 +366,7 @@ type Evicted struct {
 
 func (x *Evicted) Reset() {
 	*x = Evicted{}
-	mi := &file_usher_log_v1_decision_proto_msgTypes[4]
+	mi := &file_usher_log_v1_decision_proto_msgTypes[5]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -331,7 +378,7 @@ func (x *Evicted) String() string {
 func (*Evicted) ProtoMessage() {}
 
 func (x *Evicted) ProtoReflect() protoreflect.Message {
-	mi := &file_usher_log_v1_decision_proto_msgTypes[4]
+	mi := &file_usher_log_v1_decision_proto_msgTypes[5]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -344,7 +391,7 @@ func (x *Evicted) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use Evicted.ProtoReflect.Descriptor instead.
 func (*Evicted) Descriptor() ([]byte, []int) {
-	return file_usher_log_v1_decision_proto_rawDescGZIP(), []int{4}
+	return file_usher_log_v1_decision_proto_rawDescGZIP(), []int{5}
 }
 
 func (x *Evicted) GetUid() string {
@@ -387,7 +434,7 @@ type Admission struct {
 
 func (x *Admission) Reset() {
 	*x = Admission{}
-	mi := &file_usher_log_v1_decision_proto_msgTypes[5]
+	mi := &file_usher_log_v1_decision_proto_msgTypes[6]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -399,7 +446,7 @@ func (x *Admission) String() string {
 func (*Admission) ProtoMessage() {}
 
 func (x *Admission) ProtoReflect() protoreflect.Message {
-	mi := &file_usher_log_v1_decision_proto_msgTypes[5]
+	mi := &file_usher_log_v1_decision_proto_msgTypes[6]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -412,7 +459,7 @@ func (x *Admission) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use Admission.ProtoReflect.Descriptor instead.
 func (*Admission) Descriptor() ([]byte, []int) {
-	return file_usher_log_v1_decision_proto_rawDescGZIP(), []int{5}
+	return file_usher_log_v1_decision_proto_rawDescGZIP(), []int{6}
 }
 
 func (x *Admission) GetClusterQueue() string {
@@ -451,7 +498,7 @@ type PodSetAssignment struct {
 
 func (x *PodSetAssignment) Reset() {
 	*x = PodSetAssignment{}
-	mi := &file_usher_log_v1_decision_proto_msgTypes[6]
+	mi := &file_usher_log_v1_decision_proto_msgTypes[7]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -463,7 +510,7 @@ func (x *PodSetAssignment) String() string {
 func (*PodSetAssignment) ProtoMessage() {}
 
 func (x *PodSetAssignment) ProtoReflect() protoreflect.Message {
-	mi := &file_usher_log_v1_decision_proto_msgTypes[6]
+	mi := &file_usher_log_v1_decision_proto_msgTypes[7]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -476,7 +523,7 @@ func (x *PodSetAssignment) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use PodSetAssignment.ProtoReflect.Descriptor instead.
 func (*PodSetAssignment) Descriptor() ([]byte, []int) {
-	return file_usher_log_v1_decision_proto_rawDescGZIP(), []int{6}
+	return file_usher_log_v1_decision_proto_rawDescGZIP(), []int{7}
 }
 
 func (x *PodSetAssignment) GetName() string {
@@ -525,7 +572,7 @@ type Grant struct {
 
 func (x *Grant) Reset() {
 	*x = Grant{}
-	mi := &file_usher_log_v1_decision_proto_msgTypes[7]
+	mi := &file_usher_log_v1_decision_proto_msgTypes[8]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -537,7 +584,7 @@ func (x *Grant) String() string {
 func (*Grant) ProtoMessage() {}
 
 func (x *Grant) ProtoReflect() protoreflect.Message {
-	mi := &file_usher_log_v1_decision_proto_msgTypes[7]
+	mi := &file_usher_log_v1_decision_proto_msgTypes[8]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -550,7 +597,7 @@ func (x *Grant) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use Grant.ProtoReflect.Descriptor instead.
 func (*Grant) Descriptor() ([]byte, []int) {
-	return file_usher_log_v1_decision_proto_rawDescGZIP(), []int{7}
+	return file_usher_log_v1_decision_proto_rawDescGZIP(), []int{8}
 }
 
 func (x *Grant) GetResource() string {
@@ -596,7 +643,9 @@ const file_usher_log_v1_decision_proto_rawDesc = "" +
 	"\tPreempted\x12\x10\n" +
 	"\x03uid\x18\x01 \x01(\tR\x03uid\x12-\n" +
 	"\x05claim\x18\x02 \x01(\v2\x17.usher.log.v1.AdmissionR\x05claim\x12.\n" +
-	"\avictims\x18\x03 \x03(\v2\x14.usher.log.v1.VictimR\avictims\"H\n" +
+	"\avictims\x18\x03 \x03(\v2\x14.usher.log.v1.VictimR\avictims\"-\n" +
+	"\x06Parked\x12#\n" +
+	"\rcluster_queue\x18\x01 \x01(\tR\fclusterQueue\"H\n" +
 	"\x06Victim\x12\x10\n" +
 	"\x03uid\x18\x01 \x01(\tR\x03uid\x12\x14\n" +
 	"\x05epoch\x18\x02 \x01(\x04R\x05epoch\x12\x16\n" +
@@ -637,29 +686,30 @@ func file_usher_log_v1_decision_proto_rawDescGZIP() []byte {
 	return file_usher_log_v1_decision_proto_rawDescData
 }
 
-var file_usher_log_v1_decision_proto_msgTypes = make([]protoimpl.MessageInfo, 9)
+var file_usher_log_v1_decision_proto_msgTypes = make([]protoimpl.MessageInfo, 10)
 var file_usher_log_v1_decision_proto_goTypes = []any{
 	(*Admitted)(nil),         // 0: usher.log.v1.Admitted
 	(*Cleared)(nil),          // 1: usher.log.v1.Cleared
 	(*Preempted)(nil),        // 2: usher.log.v1.Preempted
-	(*Victim)(nil),           // 3: usher.log.v1.Victim
-	(*Evicted)(nil),          // 4: usher.log.v1.Evicted
-	(*Admission)(nil),        // 5: usher.log.v1.Admission
-	(*PodSetAssignment)(nil), // 6: usher.log.v1.PodSetAssignment
-	(*Grant)(nil),            // 7: usher.log.v1.Grant
-	nil,                      // 8: usher.log.v1.PodSetAssignment.NodeSelectorEntry
-	(*PodSetUpdate)(nil),     // 9: usher.log.v1.PodSetUpdate
-	(*Toleration)(nil),       // 10: usher.log.v1.Toleration
+	(*Parked)(nil),           // 3: usher.log.v1.Parked
+	(*Victim)(nil),           // 4: usher.log.v1.Victim
+	(*Evicted)(nil),          // 5: usher.log.v1.Evicted
+	(*Admission)(nil),        // 6: usher.log.v1.Admission
+	(*PodSetAssignment)(nil), // 7: usher.log.v1.PodSetAssignment
+	(*Grant)(nil),            // 8: usher.log.v1.Grant
+	nil,                      // 9: usher.log.v1.PodSetAssignment.NodeSelectorEntry
+	(*PodSetUpdate)(nil),     // 10: usher.log.v1.PodSetUpdate
+	(*Toleration)(nil),       // 11: usher.log.v1.Toleration
 }
 var file_usher_log_v1_decision_proto_depIdxs = []int32{
-	5,  // 0: usher.log.v1.Admitted.admission:type_name -> usher.log.v1.Admission
-	9,  // 1: usher.log.v1.Cleared.updates:type_name -> usher.log.v1.PodSetUpdate
-	5,  // 2: usher.log.v1.Preempted.claim:type_name -> usher.log.v1.Admission
-	3,  // 3: usher.log.v1.Preempted.victims:type_name -> usher.log.v1.Victim
-	6,  // 4: usher.log.v1.Admission.pod_sets:type_name -> usher.log.v1.PodSetAssignment
-	7,  // 5: usher.log.v1.PodSetAssignment.grants:type_name -> usher.log.v1.Grant
-	8,  // 6: usher.log.v1.PodSetAssignment.node_selector:type_name -> usher.log.v1.PodSetAssignment.NodeSelectorEntry
-	10, // 7: usher.log.v1.PodSetAssignment.tolerations:type_name -> usher.log.v1.Toleration
+	6,  // 0: usher.log.v1.Admitted.admission:type_name -> usher.log.v1.Admission
+	10, // 1: usher.log.v1.Cleared.updates:type_name -> usher.log.v1.PodSetUpdate
+	6,  // 2: usher.log.v1.Preempted.claim:type_name -> usher.log.v1.Admission
+	4,  // 3: usher.log.v1.Preempted.victims:type_name -> usher.log.v1.Victim
+	7,  // 4: usher.log.v1.Admission.pod_sets:type_name -> usher.log.v1.PodSetAssignment
+	8,  // 5: usher.log.v1.PodSetAssignment.grants:type_name -> usher.log.v1.Grant
+	9,  // 6: usher.log.v1.PodSetAssignment.node_selector:type_name -> usher.log.v1.PodSetAssignment.NodeSelectorEntry
+	11, // 7: usher.log.v1.PodSetAssignment.tolerations:type_name -> usher.log.v1.Toleration
 	8,  // [8:8] is the sub-list for method output_type
 	8,  // [8:8] is the sub-list for method input_type
 	8,  // [8:8] is the sub-list for extension type_name
@@ -680,7 +730,7 @@ func file_usher_log_v1_decision_proto_init() {
 			GoPackagePath: reflect.TypeOf(x{}).PkgPath(),
 			RawDescriptor: unsafe.Slice(unsafe.StringData(file_usher_log_v1_decision_proto_rawDesc), len(file_usher_log_v1_decision_proto_rawDesc)),
 			NumEnums:      0,
-			NumMessages:   9,
+			NumMessages:   10,
 			NumExtensions: 0,
 			NumServices:   0,
 		},

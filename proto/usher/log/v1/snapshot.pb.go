@@ -37,7 +37,6 @@ type Snapshot struct {
 	Policy          *Policy  `protobuf:"bytes,8,opt,name=policy,proto3" json:"policy,omitempty"`
 	// How many workloads the log has ever seen.
 	Arrivals uint64 `protobuf:"varint,9,opt,name=arrivals,proto3" json:"arrivals,omitempty"`
-	AllReady uint64 `protobuf:"varint,15,opt,name=all_ready,json=allReady,proto3" json:"all_ready,omitempty"`
 	// All but workloads, by UID.
 	Objects []*Object `protobuf:"bytes,10,rep,name=objects,proto3" json:"objects,omitempty"`
 	// Oldest first.
@@ -140,13 +139,6 @@ func (x *Snapshot) GetPolicy() *Policy {
 func (x *Snapshot) GetArrivals() uint64 {
 	if x != nil {
 		return x.Arrivals
-	}
-	return 0
-}
-
-func (x *Snapshot) GetAllReady() uint64 {
-	if x != nil {
-		return x.AllReady
 	}
 	return 0
 }
@@ -261,6 +253,8 @@ type ClusterQueueState struct {
 	Changed       uint64                 `protobuf:"varint,3,opt,name=changed,proto3" json:"changed,omitempty"`
 	Stirred       uint64                 `protobuf:"varint,4,opt,name=stirred,proto3" json:"stirred,omitempty"`
 	Account       *Account               `protobuf:"bytes,5,opt,name=account,proto3" json:"account,omitempty"`
+	Freed         uint64                 `protobuf:"varint,6,opt,name=freed,proto3" json:"freed,omitempty"`
+	Parked        uint64                 `protobuf:"varint,7,opt,name=parked,proto3" json:"parked,omitempty"`
 	unknownFields protoimpl.UnknownFields
 	sizeCache     protoimpl.SizeCache
 }
@@ -328,6 +322,20 @@ func (x *ClusterQueueState) GetAccount() *Account {
 		return x.Account
 	}
 	return nil
+}
+
+func (x *ClusterQueueState) GetFreed() uint64 {
+	if x != nil {
+		return x.Freed
+	}
+	return 0
+}
+
+func (x *ClusterQueueState) GetParked() uint64 {
+	if x != nil {
+		return x.Parked
+	}
+	return 0
 }
 
 type LocalQueueState struct {
@@ -956,7 +964,7 @@ var File_usher_log_v1_snapshot_proto protoreflect.FileDescriptor
 
 const file_usher_log_v1_snapshot_proto_rawDesc = "" +
 	"\n" +
-	"\x1busher/log/v1/snapshot.proto\x12\fusher.log.v1\x1a\x1busher/log/v1/decision.proto\x1a\x17usher/log/v1/fact.proto\x1a\x19usher/log/v1/record.proto\"\xf1\x04\n" +
+	"\x1busher/log/v1/snapshot.proto\x12\fusher.log.v1\x1a\x1busher/log/v1/decision.proto\x1a\x17usher/log/v1/fact.proto\x1a\x19usher/log/v1/record.proto\"\xd4\x04\n" +
 	"\bSnapshot\x12\x16\n" +
 	"\x06format\x18\x01 \x01(\rR\x06format\x12\x1a\n" +
 	"\bsequence\x18\x02 \x01(\x04R\bsequence\x12\x18\n" +
@@ -966,8 +974,7 @@ const file_usher_log_v1_snapshot_proto_rawDesc = "" +
 	"\avouched\x18\x06 \x01(\x04R\avouched\x12*\n" +
 	"\x11vouched_unix_nano\x18\a \x01(\x03R\x0fvouchedUnixNano\x12,\n" +
 	"\x06policy\x18\b \x01(\v2\x14.usher.log.v1.PolicyR\x06policy\x12\x1a\n" +
-	"\barrivals\x18\t \x01(\x04R\barrivals\x12\x1b\n" +
-	"\tall_ready\x18\x0f \x01(\x04R\ballReady\x12.\n" +
+	"\barrivals\x18\t \x01(\x04R\barrivals\x12.\n" +
 	"\aobjects\x18\n" +
 	" \x03(\v2\x14.usher.log.v1.ObjectR\aobjects\x127\n" +
 	"\n" +
@@ -980,13 +987,15 @@ const file_usher_log_v1_snapshot_proto_rawDesc = "" +
 	"\x03uid\x18\x01 \x01(\tR\x03uid\x12\x18\n" +
 	"\aversion\x18\x02 \x01(\tR\aversion\x12\x12\n" +
 	"\x04turn\x18\x03 \x01(\rR\x04turn\x12*\n" +
-	"\x11expires_unix_nano\x18\x04 \x01(\x03R\x0fexpiresUnixNano\"\xa8\x01\n" +
+	"\x11expires_unix_nano\x18\x04 \x01(\x03R\x0fexpiresUnixNano\"\xd6\x01\n" +
 	"\x11ClusterQueueState\x12\x12\n" +
 	"\x04name\x18\x01 \x01(\tR\x04name\x12\x1a\n" +
 	"\brevision\x18\x02 \x01(\x04R\brevision\x12\x18\n" +
 	"\achanged\x18\x03 \x01(\x04R\achanged\x12\x18\n" +
 	"\astirred\x18\x04 \x01(\x04R\astirred\x12/\n" +
-	"\aaccount\x18\x05 \x01(\v2\x15.usher.log.v1.AccountR\aaccount\"\xc8\x01\n" +
+	"\aaccount\x18\x05 \x01(\v2\x15.usher.log.v1.AccountR\aaccount\x12\x14\n" +
+	"\x05freed\x18\x06 \x01(\x04R\x05freed\x12\x16\n" +
+	"\x06parked\x18\a \x01(\x04R\x06parked\"\xc8\x01\n" +
 	"\x0fLocalQueueState\x12\x1c\n" +
 	"\tnamespace\x18\x01 \x01(\tR\tnamespace\x12\x12\n" +
 	"\x04name\x18\x02 \x01(\tR\x04name\x12\x1a\n" +

@@ -1,0 +1,81 @@
+package scheduler
+
+import (
+	"usher.dev/usher/libs/quota"
+	"usher.dev/usher/libs/state"
+)
+
+// lane is one ClusterQueue's way through the rounds of a pass.
+type lane struct {
+	*line
+	pass   *pass
+	closed bool
+	// barred is what the head must do without, because a blocked StrictFIFO head keeps it.
+	barred []quota.Key
+	// failed holds the first of each shape that could not start, so that one try serves every tenant.
+	failed map[string]*state.Workload
+	// searched says that a workload looked for victims in vain. hindered says that one
+	// failed for a reason which can end while no quota is freed.
+	searched, hindered bool
+}
+
+func (p *pass) newLane(cq *state.ClusterQueue) *lane {
+	return &lane{line: newLine(p.state, cq, p.now), pass: p, failed: map[string]*state.Workload{}}
+}
+
+// nominate puts up the next workload that is worth a try, or returns nil.
+func (l *lane) nominate() *nominee {
+	for !l.closed && !l.empty() {
+		tenant, shape, w := l.head()
+		switch failed := l.failed[shape.Key]; {
+		case !tenant.queue.Selected:
+			l.tenants = nil // these come last, and never block others
+		case l.pass.claimOf(w) != nil:
+			l.closed, l.barred = l.cq.Spec.StrictFifo, nil
+			l.skip()
+		// An older look-alike may preempt or reserve where a newer one could not.
+		case failed != nil && (state.Precedes(failed, w) || !preempts(l.cq) && l.cq.Spec.ReserveAfterNanos == 0):
+			l.skipShape()
+		default:
+			n := l.pass.nominate(w, l.barred)
+			if n.lane = l; l.cq.FairSharing {
+				n.score = new(tenant.score)
+			}
+			return n
+		}
+	}
+	return nil
+}
+
+// passOver moves past a head that cannot start, unless the queue is StrictFIFO.
+func (l *lane) passOver(n *nominee) (moved bool) {
+	if l.cq.Spec.StrictFifo {
+		return false
+	}
+	p, w := l.pass, n.Workload
+	l.hindered = l.hindered || p.spent(w) || len(l.barred) > 0 || len(p.reserves) > 0
+	l.searched, l.barred = l.searched || preempts(l.cq) && !p.parked(w), nil
+	if _, shape, _ := l.head(); p.spent(w) {
+		l.skip() // a look-alike may still preempt
+	} else {
+		l.failed[shape.Key] = w
+		l.skipShape()
+	}
+	return true
+}
+
+// advance goes on to the head that matters before any other lane can take the quota:
+// one that can start. The first on the way that has waited too long makes a reserve.
+func (l *lane) advance() {
+	for n := l.nominate(); n != nil; n = l.nominate() {
+		if l.pass.reserveFor(n); n.viable() || !l.passOver(n) {
+			return
+		}
+	}
+}
+
+// parks reports whether all in the lane have been tried, and some searched in vain.
+// Only in a cohort can a later admission give them victims.
+func (l *lane) parks() bool {
+	return l.searched && !l.hindered && l.cq.Node.Parent != nil && l.empty()
+}

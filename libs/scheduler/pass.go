@@ -1,0 +1,165 @@
+package scheduler
+
+import (
+	"slices"
+	"time"
+
+	"usher.dev/usher/libs/fairshare"
+	"usher.dev/usher/libs/quota"
+	"usher.dev/usher/libs/state"
+	logv1 "usher.dev/usher/proto/usher/log/v1"
+)
+
+// maxVictims keeps a decision within a record. A preemptor that needs more takes the
+// rest in the next pass.
+const maxVictims = 4000
+
+// pass is one tree's quota while its decisions are made. It keeps two books, and a
+// workload starts only if it fits both.
+type pass struct {
+	state *state.State
+	tree  *state.Tree
+	now   time.Time
+
+	// held is what workloads hold now.
+	held *quota.Usage
+	// planned is what they will hold once the leaving have left and the claimants
+	// have their claims. Victims are sought in it, so two preemptors never count on one.
+	planned *quota.Usage
+
+	// The tree's marks of those names.
+	stirred, freed uint64
+	// unshielded lets Explain ask what would be so without minimum runtimes.
+	unshielded bool
+
+	claims   []*nominee
+	reserves []*reserve
+	holders  map[*state.ClusterQueue][]*holder // filled when first needed
+	entrants []*nominee                        // admitted in this pass
+	accounts map[*state.ClusterQueue]*fairshare.Account
+}
+
+func newPass(s *state.State, tree *state.Tree, now time.Time) *pass {
+	// An account cannot be read as of a time before its last change.
+	if now.Before(s.Time) {
+		now = s.Time
+	}
+	p := &pass{state: s, tree: tree, now: now, held: tree.Usage(), stirred: tree.Stirred(), freed: tree.Freed()}
+	p.planned = p.held.Clone()
+	for _, cq := range tree.Queues {
+		for w := range cq.Leaving() {
+			p.planned.Remove(cq.Node, w.Reservation.Amounts())
+		}
+	}
+	p.bookClaims()
+	return p
+}
+
+// bookClaims holds quota for those that have preempted. A claim that a change of
+// definitions has spoilt is passed over, and its workload stands in line like any other.
+func (p *pass) bookClaims() {
+	for w := range p.state.Claimants() {
+		lq := w.Queue()
+		if cq := lq.ClusterQueue; cq == nil || cq.Tree != p.tree || cq.Inactive != nil || !lq.Selected || lq.Stopped() {
+			continue
+		}
+		if n := p.place(w, p.planned, w.Claim); n.grade == fits {
+			p.book(n)
+		}
+	}
+}
+
+// book holds quota for a workload that will fit once the leaving have left.
+func (p *pass) book(n *nominee) {
+	p.planned.Add(n.queue.Node, n.amounts)
+	p.claims = append(p.claims, n)
+	p.lift(n)
+}
+
+func (p *pass) claimOf(w *state.Workload) *nominee {
+	if i := slices.IndexFunc(p.claims, func(n *nominee) bool { return n.Workload == w }); i >= 0 {
+		return p.claims[i]
+	}
+	return nil
+}
+
+// decisions yields the tree's admissions and preemptions. Claimants whose victims
+// have gone get a pass to themselves.
+func (p *pass) decisions(yield func(*logv1.Event) bool) {
+	var granted bool
+	for _, n := range p.claims {
+		if p.held.Fits(n.queue.Node, n.amounts) {
+			p.held.Add(n.queue.Node, n.amounts)
+			if granted = true; !yield(admitted(n)) {
+				return
+			}
+		}
+	}
+	if granted {
+		return
+	}
+	var lanes []*lane
+	for _, cq := range p.tree.Queues {
+		if cq.Inactive == nil {
+			lanes = append(lanes, p.newLane(cq))
+		}
+	}
+	open := true
+	emit := func(event *logv1.Event) bool {
+		open = open && yield(event)
+		return open
+	}
+	for p.play(lanes, emit) {
+	}
+	for _, l := range lanes {
+		if l.parks() {
+			emit(&logv1.Event{Kind: &logv1.Event_Parked{Parked: &logv1.Parked{ClusterQueue: l.cq.Name}}})
+		}
+	}
+}
+
+func (p *pass) admit(n *nominee) *logv1.Event {
+	p.held.Add(n.queue.Node, n.amounts)
+	p.planned.Add(n.queue.Node, n.amounts)
+	p.entrants = append(p.entrants, n)
+	delete(p.holders, n.queue)
+	p.lift(n)
+	n.lane.take(n.admission)
+	n.lane.barred = nil
+	if p.tree.UsageBased {
+		p.state.ChargeEntry(p.account(n.queue), n.admission)
+	}
+	return admitted(n)
+}
+
+func admitted(n *nominee) *logv1.Event {
+	return &logv1.Event{Kind: &logv1.Event_Admitted{Admitted: &logv1.Admitted{
+		Uid: n.Object.Uid, Epoch: n.Epoch + 1, Admission: n.admission, AwaitsChecks: len(n.queue.Checks(n.admission)) > 0,
+		Priority: n.Priority, Score: n.score, CohortScore: n.cohortScore,
+	}}}
+}
+
+func preempted(n *nominee) *logv1.Event {
+	decision := &logv1.Preempted{Uid: n.Object.Uid, Claim: n.admission}
+	for _, v := range n.victims[:min(len(n.victims), maxVictims)] {
+		decision.Victims = append(decision.Victims, &logv1.Victim{Uid: v.Object.Uid, Epoch: v.Epoch + 1, Reason: v.reason})
+	}
+	return &logv1.Event{Kind: &logv1.Event_Preempted{Preempted: decision}}
+}
+
+// account returns a copy of the queue's, which takes the pass's entry penalties.
+func (p *pass) account(cq *state.ClusterQueue) *fairshare.Account {
+	if p.accounts == nil {
+		p.accounts = map[*state.ClusterQueue]*fairshare.Account{}
+	}
+	if p.accounts[cq] == nil {
+		p.accounts[cq] = new(cq.Account.At(p.now, p.state.Aging))
+	}
+	return p.accounts[cq]
+}
+
+// byShare reports whether the tree is ordered, and preempts, by present share. One
+// that goes by past usage does neither, since each would undo what the other did.
+func (p *pass) byShare() bool {
+	return len(p.state.Policy.GetShareStrategies()) > 0 && !p.tree.UsageBased
+}

@@ -1,0 +1,112 @@
+package scheduler
+
+import (
+	"slices"
+
+	"usher.dev/usher/libs/quota"
+	logv1 "usher.dev/usher/proto/usher/log/v1"
+)
+
+// play runs one round, as Kueue runs a cycle: every ClusterQueue puts up its head,
+// and the heads are served in the tree's order. It reports whether to play another.
+func (p *pass) play(lanes []*lane, yield func(*logv1.Event) bool) (again bool) {
+	heads, again := p.putUp(lanes)
+	var keepers, crowdedOut []*nominee
+	for len(heads) > 0 {
+		n := p.first(heads)
+		heads = slices.DeleteFunc(heads, func(other *nominee) bool { return other == n })
+		switch {
+		case !n.viable():
+			if p.keep(n) {
+				keepers = append(keepers, n)
+			}
+			again = n.lane.passOver(n) || again
+		case !p.stillFits(n):
+			crowdedOut = append(crowdedOut, n)
+		case len(n.victims) > 0:
+			// The next pass sees the victims leaving, and its own entrants as holders.
+			if !slices.ContainsFunc(n.victims, func(v victim) bool { return v.entrant }) {
+				yield(preempted(n))
+			}
+			return false
+		case n.grade != fits:
+			again = true
+			p.book(n) // it needs only what is being given back anyway
+		default:
+			if again = true; !yield(p.admit(n)) {
+				return false
+			}
+			if p.tree.UsageBased {
+				heads = nil // it goes on while its usage is the lowest
+			}
+		}
+	}
+	for _, n := range keepers {
+		p.planned.Remove(n.queue.Node, n.amounts)
+	}
+	if !again {
+		// The same heads would keep the same quota in every round, so these must do without it.
+		for _, n := range crowdedOut {
+			again = true
+			n.lane.barred = append(n.lane.barred, n.lacks...)
+		}
+	}
+	return again
+}
+
+// putUp nominates each lane's head, and reports whether any lane moved on instead.
+func (p *pass) putUp(lanes []*lane) (heads []*nominee, moved bool) {
+	for _, l := range lanes {
+		if l.cq.Spec.ReserveAfterNanos > 0 || p.tree.UsageBased {
+			l.advance()
+		}
+	}
+	for _, l := range lanes {
+		switch n := l.nominate(); {
+		case n == nil:
+		case n.grade > noFit:
+			heads = append(heads, n)
+		case l.cq.Spec.StrictFifo:
+			l.closed = true
+		default:
+			moved = l.passOver(n)
+		}
+	}
+	return heads, moved
+}
+
+// keep books, for this round, what a blocked head could use, unless its queue can take
+// back whatever is borrowed meanwhile. It cuts n's amounts down to what it booked.
+func (p *pass) keep(n *nominee) bool {
+	if n.queue.Spec.Preemption.GetReclaimWithinCohort() == logv1.PreemptionPolicy_PREEMPTION_POLICY_ANY {
+		return false
+	}
+	node, kept := n.queue.Node, quota.Amounts{}
+	for key, amount := range n.amounts {
+		most := node.Quota(key)
+		if n.level > 0 {
+			most = node.Ceiling(key)
+		}
+		kept[key] = max(0, min(amount, most-p.planned.Of(node, key)))
+	}
+	n.amounts = kept
+	p.planned.Add(node, kept)
+	return true
+}
+
+// stillFits checks a nominee against what the round has booked since it was put up,
+// and notes what it lacks.
+func (p *pass) stillFits(n *nominee) bool {
+	p.remove(n.victims)
+	defer p.restore(n.victims)
+	for key, amount := range n.amounts {
+		room := p.planned.Available(n.queue.Node, key)
+		if n.grade == fits {
+			room, _ = p.room(n.Workload, key, amount)
+		}
+		if amount > room {
+			n.lacks = append(n.lacks, key)
+		}
+	}
+	return len(n.lacks) == 0
+}

@@ -1,0 +1,204 @@
+package scheduler
+
+import (
+	"cmp"
+	"slices"
+	"time"
+
+	"usher.dev/usher/libs/quota"
+	"usher.dev/usher/libs/state"
+	logv1 "usher.dev/usher/proto/usher/log/v1"
+)
+
+const never = logv1.PreemptionPolicy_PREEMPTION_POLICY_UNSPECIFIED
+
+// holder is a workload that has quota and is not about to give it back.
+type holder struct {
+	*state.Workload
+	queue   *state.ClusterQueue
+	amounts quota.Amounts
+	since   time.Time
+	score   float64 // its LocalQueue's, under admission fair sharing
+	// immune says that it cannot be preempted: it is deleted, or within its minimum runtime.
+	immune bool
+	// entrant says that this pass admitted it.
+	entrant bool
+}
+
+// victim is a holder and Kueue's reason for preempting it.
+type victim struct {
+	*holder
+	reason string
+}
+
+// holdersOf returns a queue's holders in the order in which they would be preempted.
+func (p *pass) holdersOf(cq *state.ClusterQueue) []*holder {
+	holders, known := p.holders[cq]
+	if known {
+		return holders
+	}
+	scores := map[*state.LocalQueue]float64{}
+	add := func(h *holder, lq *state.LocalQueue) {
+		if _, known := scores[lq]; !known && cq.FairSharing {
+			weight := 1.0
+			if lq.Spec != nil {
+				weight = lq.Spec.Weight
+			}
+			scores[lq] = cq.Scale.Score(new(lq.Account.At(p.now, p.state.Aging)), weight)
+		}
+		h.queue, h.score = cq, scores[lq]
+		holders = append(holders, h)
+	}
+	for w := range cq.Holders() {
+		if r := w.Reservation; !w.Leaving() {
+			add(&holder{Workload: w, amounts: r.Amounts(), since: r.Since, immune: w.Gone || p.state.Protected(w) && !p.unshielded}, r.LocalQueue)
+		}
+	}
+	for _, n := range p.entrants {
+		if n.queue == cq {
+			add(&holder{Workload: n.Workload, amounts: n.amounts, since: p.now, immune: cq.Spec.MinRuntimeNanos > 0, entrant: true}, n.Queue())
+		}
+	}
+	slices.SortFunc(holders, func(a, b *holder) int { return cmp.Or(cmp.Compare(b.score, a.score), a.compare(b)) })
+	if p.holders == nil {
+		p.holders = map[*state.ClusterQueue][]*holder{}
+	}
+	p.holders[cq] = holders
+	return holders
+}
+
+// compare puts first the one that loses least: the lower priority, then the shorter run.
+func (h *holder) compare(other *holder) int {
+	return cmp.Or(cmp.Compare(h.Priority, other.Priority), other.since.Compare(h.since),
+		falseFirst(state.Precedes(h.Workload, other.Workload), state.Precedes(other.Workload, h.Workload)))
+}
+
+// spent reports whether w has had its one preemption since the tree was last stirred.
+// It may still add to the victims of a claim that has turned out too small.
+func (p *pass) spent(w *state.Workload) bool {
+	return w.Claimed > 0 && w.Claim == nil && w.Claimed > p.stirred
+}
+
+// parked reports whether w has looked for victims since quota was last freed. So an
+// admission never gives those whom it passed a reason to undo it.
+func (p *pass) parked(w *state.Workload) bool { return w.ParkedSince(p.freed) && !p.unshielded }
+
+func preempts(cq *state.ClusterQueue) bool {
+	return cq.Spec.Preemption.GetWithinClusterQueue() != never || cq.Spec.Preemption.GetReclaimWithinCohort() != never
+}
+
+// search is one attempt to make room for a preemptor.
+type search struct {
+	*pass
+	preemptor *state.Workload
+	queue     *state.ClusterQueue
+	need      quota.Amounts
+	contested []quota.Key // those of need that it is short of
+}
+
+// findVictims returns who must go for w to get what it needs. There are none, with a
+// grade of reclaims, if it need only wait for those that are leaving anyway.
+func (p *pass) findVictims(w *state.Workload, need quota.Amounts) ([]victim, grade) {
+	s := search{pass: p, preemptor: w, queue: w.Queue().ClusterQueue, need: need}
+	if !preempts(s.queue) {
+		return nil, noVictims
+	}
+	for key, amount := range need {
+		if amount > p.planned.Available(s.queue.Node, key) {
+			s.contested = append(s.contested, key)
+		}
+	}
+	var victims []victim
+	switch {
+	case len(s.contested) == 0:
+		return nil, reclaims
+	case p.spent(w), p.parked(w):
+	case p.byShare():
+		victims = s.byShares()
+	default:
+		victims = s.byPriority()
+	}
+	switch {
+	case len(victims) == 0:
+		return nil, noVictims
+	case slices.ContainsFunc(victims, func(v victim) bool { return v.queue == s.queue }):
+		return victims, displaces
+	}
+	return victims, reclaims
+}
+
+// pool is the candidates in one ClusterQueue that are yet to be tried, in order.
+type pool struct {
+	queue      *state.ClusterQueue
+	candidates []*holder
+}
+
+func (p *pool) pop() *holder {
+	h := p.candidates[0]
+	p.candidates = p.candidates[1:]
+	return h
+}
+
+// pools returns whom the preemptor's policies let it take contested quota from: its
+// own queue, and those that borrow some of it.
+func (s *search) pools() (pools []pool) {
+	for _, cq := range s.tree.Queues {
+		policy := s.queue.Spec.Preemption.GetWithinClusterQueue()
+		if cq != s.queue {
+			policy = s.queue.Spec.Preemption.GetReclaimWithinCohort()
+		}
+		if policy == never || cq != s.queue && !s.overQuota(cq.Node) {
+			continue
+		}
+		var candidates []*holder
+		for _, h := range s.holdersOf(cq) {
+			if !h.immune && s.outranks(h, policy) && slices.ContainsFunc(s.contested, func(key quota.Key) bool { return h.amounts[key] > 0 }) {
+				candidates = append(candidates, h)
+			}
+		}
+		if len(candidates) > 0 {
+			pools = append(pools, pool{cq, candidates})
+		}
+	}
+	return pools
+}
+
+func (s *search) outranks(h *holder, policy logv1.PreemptionPolicy) bool {
+	w := s.preemptor
+	switch policy {
+	case logv1.PreemptionPolicy_PREEMPTION_POLICY_ANY:
+		return true
+	case logv1.PreemptionPolicy_PREEMPTION_POLICY_LOWER_OR_NEWER_EQUAL_PRIORITY:
+		return w.Priority > h.Priority || w.Priority == h.Priority && w.QueuedUnix < h.Fact.CreatedUnix
+	}
+	return w.Priority > h.Priority
+}
+
+func (s *search) overQuota(node *quota.Node) bool {
+	return slices.ContainsFunc(s.contested, func(key quota.Key) bool { return s.planned.Borrows(node, key, 0) })
+}
+
+// spare puts back, from the last but one to the first, each removed victim without
+// which the preemptor still fits. It returns the rest, which stay removed.
+func (s *search) spare(victims []victim, fits func() bool) []victim {
+	for i := len(victims) - 2; i >= 0; i-- {
+		if s.restore(victims[i : i+1]); fits() {
+			victims = slices.Delete(victims, i, i+1)
+		} else {
+			s.remove(victims[i : i+1])
+		}
+	}
+	return victims
+}
+
+func (p *pass) remove(victims []victim) {
+	for _, v := range victims {
+		p.planned.Remove(v.queue.Node, v.amounts)
+	}
+}
+
+func (p *pass) restore(victims []victim) {
+	for _, v := range victims {
+		p.planned.Add(v.queue.Node, v.amounts)
+	}
+}
