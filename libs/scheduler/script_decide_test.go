@@ -84,6 +84,7 @@ func (s *script) decide(a *args) {
 
 // settle decides, with a cluster that carries out each decision, until nothing is left to do.
 func (s *script) settle(*args) {
+	printed := s.out.Len()
 	for passes := 0; ; passes++ {
 		if passes > 100 {
 			s.t.Fatalf("the scheduler does not come to rest:\n%s", &s.out)
@@ -91,7 +92,7 @@ func (s *script) settle(*args) {
 		d := decision{s.state.Basis(), slices.Collect(scheduler.Decide(s.state, s.now, s.settled))}
 		s.settled = d.basis.Sequence
 		if len(d.events) == 0 {
-			if passes == 0 {
+			if s.out.Len() == printed {
 				s.printf("nothing to do")
 			}
 			return

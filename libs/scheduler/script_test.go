@@ -60,13 +60,14 @@ var verbs = map[string]func(*script, *args){
 	"adopt-usage": (*script).adoptUsage,
 
 	// What Usher does: script_decide_test.go.
-	"term":   (*script).term,
-	"sync":   func(s *script, _ *args) { s.sync() },
-	"wait":   func(s *script, a *args) { s.wait(a.duration(a.name())) },
-	"resend": (*script).resend,
-	"decide": (*script).decide,
-	"settle": (*script).settle,
-	"land":   (*script).land,
+	"term":    (*script).term,
+	"sync":    func(s *script, _ *args) { s.sync() },
+	"wait":    func(s *script, a *args) { s.wait(a.duration(a.name())) },
+	"silence": func(s *script, a *args) { s.now = s.now.Add(a.duration(a.name())) }, // time passes with no heartbeat
+	"resend":  (*script).resend,
+	"decide":  (*script).decide,
+	"settle":  (*script).settle,
+	"land":    (*script).land,
 
 	// Questions: script_show_test.go.
 	"line":   (*script).line,
