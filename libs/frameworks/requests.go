@@ -4,7 +4,6 @@ import (
 	"maps"
 	"math"
 	"slices"
-	"strings"
 
 	corev1 "k8s.io/api/core/v1"
 	"k8s.io/apimachinery/pkg/api/resource"
@@ -15,21 +14,29 @@ import (
 // podRequests returns what the kubelet would reserve for one pod: the larger of
 // its init steps and its containers, with sidecars, pod-level requests and overhead.
 func podRequests(spec *corev1.PodSpec) corev1.ResourceList {
+	return resourcehelper.PodRequests(newPod(spec), resourcehelper.PodResourcesOptions{})
+}
+
+// newPod returns a pod with a copy of the template's resources, as the API server
+// has them before it looks at LimitRanges and RuntimeClasses.
+func newPod(spec *corev1.PodSpec) *corev1.Pod {
 	pod := &corev1.Pod{Spec: corev1.PodSpec{
 		InitContainers: defaulted(spec.InitContainers), Containers: defaulted(spec.Containers), Overhead: overlay(spec.Overhead),
 	}}
 	if spec.Resources != nil {
-		// A pod-level limit stands in only for what no container asks for.
-		containers := resourcehelper.AggregateContainerRequests(pod, resourcehelper.PodResourcesOptions{})
-		limits := corev1.ResourceList{}
-		for name, limit := range spec.Resources.Limits {
-			if _, asked := containers[name]; !asked || strings.HasPrefix(string(name), corev1.ResourceHugePagesPrefix) {
-				limits[name] = limit
+		limits, implied := overlay(spec.Resources.Limits), corev1.ResourceList{}
+		if len(limits) > 0 {
+			// A pod-level limit stands in only for what no container asks for.
+			implied = overlay(limits)
+			for name, sum := range resourcehelper.AggregateContainerRequests(pod, resourcehelper.PodResourcesOptions{}) {
+				if name == corev1.ResourceCPU || name == corev1.ResourceMemory {
+					implied[name] = sum
+				}
 			}
 		}
-		pod.Spec.Resources = &corev1.ResourceRequirements{Requests: overlay(limits, spec.Resources.Requests)}
+		pod.Spec.Resources = &corev1.ResourceRequirements{Requests: overlay(implied, spec.Resources.Requests), Limits: limits}
 	}
-	return resourcehelper.PodRequests(pod, resourcehelper.PodResourcesOptions{})
+	return pod
 }
 
 // requestAboveLimit names a resource whose request exceeds its limit, if there is one.
@@ -41,7 +48,7 @@ func requestAboveLimit(spec *corev1.PodSpec) corev1.ResourceName {
 	}
 	for _, r := range all {
 		requests, limits := overlay(r.Requests), overlay(r.Limits)
-		for _, name := range slices.Sorted(maps.Keys(limits)) {
+		for _, name := range names(limits) {
 			if request := requests[name]; request.Cmp(limits[name]) > 0 {
 				return name
 			}
@@ -55,7 +62,7 @@ func requestAboveLimit(spec *corev1.PodSpec) corev1.ResourceName {
 func defaulted(containers []corev1.Container) []corev1.Container {
 	containers = slices.Clone(containers)
 	for i, c := range containers {
-		containers[i].Resources = corev1.ResourceRequirements{Requests: overlay(c.Resources.Limits, c.Resources.Requests)}
+		containers[i].Resources = corev1.ResourceRequirements{Requests: overlay(c.Resources.Limits, c.Resources.Requests), Limits: overlay(c.Resources.Limits)}
 	}
 	return containers
 }
@@ -72,8 +79,10 @@ func overlay(lists ...corev1.ResourceList) corev1.ResourceList {
 			case math.Abs(q.AsApproximateFloat64()) > 1e30:
 				q = resource.MustParse("1e30")
 			}
-			merged[name] = q
+			merged[name] = q.DeepCopy() // a large one would share its digits with the cache
 		}
 	}
 	return merged
 }
+
+func names(list corev1.ResourceList) []corev1.ResourceName { return slices.Sorted(maps.Keys(list)) }

@@ -54,6 +54,7 @@ type Watcher interface {
 type View[T Object] interface {
 	Get(namespace, name string) T
 	Find(key string) T
+	FindAll(key string) []T
 	List() []T
 	OnChange(ctx context.Context, f func(object T, deleted bool)) error
 	AwaitWrite(ctx context.Context, written T)
@@ -200,9 +201,16 @@ func (c *Cache[T]) Find(key string) (object T) {
 	return object
 }
 
+// FindAll returns all objects with that key, in no order.
+func (c *Cache[T]) FindAll(key string) []T {
+	found, _ := c.informer.GetIndexer().ByIndex(keyIndex, key)
+	return allAs[T](found)
+}
+
 // List returns all objects, in no order.
-func (c *Cache[T]) List() []T {
-	stored := c.informer.GetStore().List()
+func (c *Cache[T]) List() []T { return allAs[T](c.informer.GetStore().List()) }
+
+func allAs[T Object](stored []any) []T {
 	objects := make([]T, len(stored))
 	for i, o := range stored {
 		objects[i] = o.(T)

@@ -7,6 +7,7 @@ import (
 	batchv1 "k8s.io/api/batch/v1"
 	apierrors "k8s.io/apimachinery/pkg/api/errors"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+	kueue "sigs.k8s.io/kueue/apis/kueue/v1beta2"
 
 	"usher.dev/usher/libs/config"
 	"usher.dev/usher/libs/frameworks"
@@ -20,6 +21,7 @@ type Cluster struct {
 	Views
 	client   *kube.Client
 	jobRules jobRules
+	limits   *mergedLimits
 
 	// kinds is the order of a sync: whatever a job's admission depends on comes first.
 	kinds   []state.Kind
@@ -41,6 +43,7 @@ type source interface {
 // NewCluster returns the cluster as views show it. The client confirms what they lack.
 func NewCluster(client *kube.Client, views Views, settings config.Config) *Cluster {
 	c := &Cluster{Views: views, client: client, sources: map[state.Kind]source{}}
+	c.limits = &mergedLimits{ranges: views.LimitRanges, byNamespace: map[string]*frameworks.Limits{}}
 	addSource(c, state.KindNamespace, c.Namespaces, unscoped(client.CoreV1().Namespaces()), describeNamespace)
 	addSource(c, state.KindPodPriorityClass, c.PodPriorityClasses, unscoped(client.SchedulingV1().PriorityClasses()), describePodPriorityClass)
 	addSource(c, state.KindWorkloadPriorityClass, c.WorkloadPriorityClasses, unscoped(client.WorkloadPriorityClasses()), describeWorkloadPriorityClass)
@@ -49,7 +52,7 @@ func NewCluster(client *kube.Client, views Views, settings config.Config) *Clust
 	addSource(c, state.KindCohort, c.Cohorts, unscoped(client.Cohorts()), describeCohort)
 	addSource(c, state.KindClusterQueue, c.ClusterQueues, unscoped(client.ClusterQueues()), describeClusterQueue)
 	addSource(c, state.KindLocalQueue, c.LocalQueues, client.LocalQueues, describeLocalQueue)
-	addSource(c, state.KindWorkload, c.Workloads, client.Workloads, describeWorkload)
+	addSource(c, state.KindWorkload, c.Workloads, client.Workloads, c.describeWorkload)
 	addSource(c, state.KindJob, c.Jobs, client.BatchV1().Jobs, c.describeJob)
 
 	c.jobRules = jobRules{settings: settings, namespaceLabels: c.namespaceLabels, hasDefaultQueue: func(namespace string) bool {
@@ -81,7 +84,17 @@ func (c *Cluster) describeJob(job *batchv1.Job) *logv1.Object {
 	if !c.jobRules.manages(job, labels) {
 		return nil
 	}
-	return &logv1.Object{Kind: &logv1.Object_Workload{Workload: frameworks.DescribeJob(job)}}
+	fact := frameworks.DescribeJob(job)
+	c.tariff(job.Namespace).Charge(fact, &job.Spec.Template.Spec) // a start changes no resources
+	return &logv1.Object{Kind: &logv1.Object_Workload{Workload: fact}}
+}
+
+func (c *Cluster) describeWorkload(w *kueue.Workload) *logv1.Object {
+	object := describeWorkload(w)
+	if fact := object.GetWorkload(); fact != nil {
+		c.tariff(w.Namespace).Charge(fact, podSpecs(w)...)
+	}
+	return object
 }
 
 type getter[T kube.Object] interface {

@@ -31,6 +31,7 @@ type Term struct {
 	backlog   *backlog
 	throttle  throttle
 	postponed *backlog // until the next tick
+	recounts  *recounts
 	// rescope says that a namespace has changed, which can bring its Jobs into scope.
 	rescope atomic.Bool
 	// awaited says that a heartbeat is due, as when another role has a new leader.
@@ -43,7 +44,7 @@ type Term struct {
 
 // NewTerm returns a term that hears of changes until ctx ends.
 func NewTerm(ctx context.Context, log eventlog.Journal, cluster *Cluster, logger *slog.Logger) (*Term, error) {
-	t := &Term{log: log, cluster: cluster, logger: logger, backlog: newBacklog(), throttle: throttle{}, postponed: newBacklog()}
+	t := &Term{log: log, cluster: cluster, logger: logger, backlog: newBacklog(), throttle: throttle{}, postponed: newBacklog(), recounts: newRecounts()}
 	context.AfterFunc(ctx, log.Observe(func(_ *state.State, effects state.Effects) {
 		if slices.ContainsFunc(effects.Record.Events, func(e *logv1.Event) bool { return e.GetTermStarted() != nil }) {
 			t.awaited.Store(true)
@@ -68,6 +69,9 @@ func (t *Term) watch(ctx context.Context) error {
 			return err
 		}
 	}
+	if err := t.watchTariffs(ctx); err != nil {
+		return err
+	}
 	return t.cluster.Pods.OnChange(ctx, func(pod *corev1.Pod, ended bool) {
 		if ended {
 			t.backlog.add(change{objectKey: objectKey{state.KindJob, jobOf(pod)}})
@@ -83,6 +87,7 @@ func (t *Term) Drain(ctx context.Context) error {
 			t.backlog.add(change{objectKey: objectKey{state.KindJob, uid}})
 		}
 	}
+	t.recount(time.Now())
 	if err := t.compare(ctx, t.backlog.take(), func(c change, events []*logv1.Event, err error) error {
 		switch {
 		case err != nil:

@@ -6,6 +6,7 @@ import (
 
 	batchv1 "k8s.io/api/batch/v1"
 	corev1 "k8s.io/api/core/v1"
+	nodev1 "k8s.io/api/node/v1"
 	schedulingv1 "k8s.io/api/scheduling/v1"
 	kueue "sigs.k8s.io/kueue/apis/kueue/v1beta2"
 
@@ -25,6 +26,9 @@ type Views struct {
 	LocalQueues             kube.View[*kueue.LocalQueue]
 	Workloads               kube.View[*kueue.Workload]
 	Jobs                    kube.View[*batchv1.Job]
+	RuntimeClasses          kube.View[*nodev1.RuntimeClass]
+	// LimitRanges finds them by LimitRangeKey.
+	LimitRanges kube.View[*corev1.LimitRange]
 	// Pods has the unfinished pods of started jobs, and finds them by PodKey.
 	Pods kube.View[*corev1.Pod]
 	// Check says why the caches may be out of date, or returns nil.
@@ -44,6 +48,8 @@ func watchViews(w *kube.Watches) Views {
 		LocalQueues:             kube.Watch[*kueue.LocalQueue](w, client.LocalQueues("")),
 		Workloads:               kube.Watch[*kueue.Workload](w, client.Workloads("")),
 		Jobs:                    kube.Watch[*batchv1.Job](w, client.BatchV1().Jobs("")),
+		RuntimeClasses:          kube.Watch[*nodev1.RuntimeClass](w, client.NodeV1().RuntimeClasses()),
+		LimitRanges:             kube.WatchSome(w, client.CoreV1().LimitRanges(""), kube.CacheOptions[*corev1.LimitRange]{Key: LimitRangeKey}),
 		Pods: kube.WatchSome(w, client.CoreV1().Pods(""), kube.CacheOptions[*corev1.Pod]{
 			LabelSelector: frameworks.PodSetLabel,
 			FieldSelector: unfinishedPods,

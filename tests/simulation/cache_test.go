@@ -93,6 +93,10 @@ func (c *cache[T]) Find(key string) (found T) {
 	return found
 }
 
+func (c *cache[T]) FindAll(key string) []T {
+	return slices.DeleteFunc(c.List(), func(o T) bool { return c.key(o) != key })
+}
+
 func (c *cache[T]) List() (objects []T) {
 	for _, name := range slices.Sorted(maps.Keys(c.objects)) {
 		objects = append(objects, c.objects[name])

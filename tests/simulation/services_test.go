@@ -8,6 +8,7 @@ import (
 
 	batchv1 "k8s.io/api/batch/v1"
 	corev1 "k8s.io/api/core/v1"
+	nodev1 "k8s.io/api/node/v1"
 	schedulingv1 "k8s.io/api/scheduling/v1"
 	"k8s.io/apimachinery/pkg/labels"
 	kueue "sigs.k8s.io/kueue/apis/kueue/v1beta2"
@@ -36,6 +37,8 @@ func (p *process) newIngest() func(context.Context, *term) error {
 		LocalQueues:             newCache[*kueue.LocalQueue](p, localQueues, nil),
 		Workloads:               newCache[*kueue.Workload](p, workloads, nil),
 		Jobs:                    newCache[*batchv1.Job](p, jobs, nil),
+		LimitRanges:             newCache(p, "limitranges", ingest.LimitRangeKey),
+		RuntimeClasses:          newCache[*nodev1.RuntimeClass](p, "runtimeclasses", nil),
 		Pods:                    newCache(p, pods, ingest.PodKey),
 		Check:                   func() error { return nil },
 	}, config.Config{Namespace: "usher-system", BatchJobs: true, ManagedJobsNamespaceSelector: labels.Everything()})
