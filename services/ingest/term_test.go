@@ -1,0 +1,89 @@
+package ingest
+
+import (
+	"context"
+	"log/slog"
+	"slices"
+	"testing"
+	"testing/synctest"
+	"time"
+
+	"google.golang.org/protobuf/proto"
+	batchv1 "k8s.io/api/batch/v1"
+	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+
+	"usher.dev/usher/libs/eventlog"
+	"usher.dev/usher/libs/state"
+	logv1 "usher.dev/usher/proto/usher/log/v1"
+)
+
+// memoryLog is a journal that only folds.
+type memoryLog struct {
+	state  *state.State
+	events []*logv1.Event
+}
+
+func (l *memoryLog) Read(f func(*state.State))        { f(l.state) }
+func (l *memoryLog) Observe(eventlog.Observer) func() { return func() {} }
+
+func (l *memoryLog) Append(_ context.Context, _ eventlog.Role, batch eventlog.Batch) error {
+	data, err := proto.Marshal(&logv1.Record{Format: state.Format, TimeUnixNano: time.Now().UnixNano(), Events: batch.Events})
+	if err == nil {
+		l.events = append(l.events, batch.Events...)
+		_, err = l.state.Apply(l.state.Sequence+1, data)
+	}
+	return err
+}
+
+// oneJob is a source that says the same of every UID.
+type oneJob struct {
+	source
+	fact *logv1.Object
+}
+
+func (s oneJob) look(string) (metav1.Object, *logv1.Object) {
+	return &batchv1.Job{}, proto.CloneOf(s.fact)
+}
+
+func TestADeadlineBringsAHeartbeatBehindWhatIsKnown(t *testing.T) {
+	synctest.Test(t, func(t *testing.T) {
+		job := &logv1.Object{Uid: "j", Version: "1", Kind: &logv1.Object_Workload{Workload: &logv1.Workload{
+			Framework: "batch/job", Demand: &logv1.Demand{Queue: "q"}, Running: true, StampEpoch: 1,
+		}}}
+		log := &memoryLog{state: state.New()}
+		if err := log.Append(t.Context(), eventlog.Ingest, eventlog.Batch{Events: []*logv1.Event{
+			{Kind: &logv1.Event_TermStarted{TermStarted: &logv1.TermStarted{Policy: &logv1.Policy{
+				PodsReady: &logv1.PodsReady{TimeoutNanos: int64(2 * TickPeriod)},
+			}}}},
+			observed(job),
+			adoptionEvent(&logv1.Adopted{Uid: "j", Epoch: 1, Admission: &logv1.Admission{ClusterQueue: "cq", LocalQueue: "q"}}),
+		}}); err != nil {
+			t.Fatal(err)
+		}
+		term := &Term{
+			log: log, logger: slog.Default(), vouched: time.Now(),
+			backlog: newBacklog(), postponed: newBacklog(), throttle: throttle{}, recounts: newRecounts(),
+			cluster: &Cluster{Views: Views{Check: func() error { return nil }}, sources: map[state.Kind]source{state.KindJob: oneJob{fact: job}}},
+		}
+		tick := func() (heartbeats []bool) {
+			time.Sleep(TickPeriod)
+			log.events = nil
+			if err := term.Tick(t.Context()); err != nil {
+				t.Fatal(err)
+			}
+			for _, event := range log.events {
+				heartbeats = append(heartbeats, event.GetHeartbeat() != nil)
+			}
+			return heartbeats
+		}
+
+		if got := tick(); got != nil {
+			t.Errorf("before the deadline, got %v", log.events)
+		}
+		job.Version, job.GetWorkload().Ready = "2", true
+		term.backlog.add(change{objectKey: objectKey{state.KindJob, "j"}})
+		if got := tick(); !slices.Equal(got, []bool{false, true}) {
+			t.Errorf("at the deadline, got %v, want the fact and then a heartbeat", log.events)
+		}
+	})
+}
