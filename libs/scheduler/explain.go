@@ -5,6 +5,7 @@ import (
 	"slices"
 	"strings"
 
+	"usher.dev/usher/libs/quota"
 	"usher.dev/usher/libs/state"
 )
 
@@ -14,7 +15,22 @@ import (
 //
 // Messages leave out amounts that move with every admission: they are written to
 // each waiting Workload's status, and rewritten whenever they change.
-func Explain(s *state.State, w *state.Workload) *state.Cause {
+func Explain(s *state.State, w *state.Workload) *state.Cause { return NewExplainer(s).Explain(w) }
+
+// Explainer is Explain for many workloads of one state. It looks at each tree once.
+type Explainer struct {
+	state *state.State
+	// fresh has not been played. rested has, and is nil if that decided anything.
+	fresh, rested map[*state.Tree]*pass
+}
+
+// NewExplainer returns one that is valid until s next changes.
+func NewExplainer(s *state.State) *Explainer {
+	return &Explainer{state: s, fresh: map[*state.Tree]*pass{}, rested: map[*state.Tree]*pass{}}
+}
+
+// Explain is as the function of that name.
+func (e *Explainer) Explain(w *state.Workload) *state.Cause {
 	if !w.Waiting() {
 		return w.Held
 	}
@@ -36,11 +52,11 @@ func Explain(s *state.State, w *state.Workload) *state.Cause {
 	case !lq.Selected:
 		return pending("The workload's namespace doesn't match the namespaceSelector of ClusterQueue %s", cq.Name)
 	}
-	if cause := newPass(s, cq.Tree, s.Time).explain(w); cause != nil {
+	if cause := e.whyNoQuota(w, cq.Tree); cause != nil {
 		return cause
 	}
 	switch {
-	case s.Blocker() != nil:
+	case e.state.Blocker() != nil:
 		return &state.Cause{Reason: "Waiting", Message: "The workload fits, and waits for the pods of every admitted workload to be ready (blockAdmission)"}
 	case cq.Spec.StrictFifo:
 		return pending("The workload fits, and waits for those ahead of it because ClusterQueue %s is StrictFIFO", cq.Name)
@@ -48,8 +64,11 @@ func Explain(s *state.State, w *state.Workload) *state.Cause {
 	return nil
 }
 
-// explain says what keeps w from its quota, or returns nil if nothing does.
-func (p *pass) explain(w *state.Workload) *state.Cause {
+func (e *Explainer) whyNoQuota(w *state.Workload, tree *state.Tree) *state.Cause {
+	if e.fresh[tree] == nil {
+		e.fresh[tree] = newPass(e.state, tree, e.state.Time)
+	}
+	p := e.fresh[tree]
 	if n := p.claimOf(w); n != nil {
 		if p.held.Fits(n.queue.Node, n.amounts) {
 			return nil
@@ -63,10 +82,27 @@ func (p *pass) explain(w *state.Workload) *state.Cause {
 	if n.grade != fits {
 		return pending("couldn't assign flavors to pod set %s: %s%s", why.podSet, strings.Join(why.found, ", "), p.whyNoVictims(w))
 	}
-	if keepers := p.keepers(n); len(keepers) > 0 {
-		return pending("The unused quota that the workload needs is held for %s", strings.Join(keepers, "; and for "))
+	if _, played := e.rested[tree]; !played {
+		e.rested[tree] = playToRest(e.state, tree)
+	}
+	if rested := e.rested[tree]; rested != nil {
+		return rested.whoKeeps(n)
 	}
 	return nil
+}
+
+// playToRest returns a pass that had nothing to decide, with all that it set aside booked.
+func playToRest(s *state.State, tree *state.Tree) *pass {
+	p := newPass(s, tree, s.Time)
+	for event := range p.decisions {
+		if event.GetParked() == nil {
+			return nil
+		}
+	}
+	for _, n := range p.keepers {
+		p.planned.Add(n.queue.Node, n.amounts)
+	}
+	return p
 }
 
 // whyNoVictims returns a sentence if one of Usher's own rules keeps w from preempting.
@@ -77,48 +113,45 @@ func (p *pass) whyNoVictims(w *state.Workload) string {
 	case p.spent(w):
 		return ". It has preempted once already, and may again when another workload of its cohort arrives or ends"
 	case shielded && !p.nominate(w, nil).viable():
-		p.unshielded, p.holders = true, nil
-		if p.nominate(w, nil).viable() {
+		unshielded := newPass(p.state, p.tree, p.now)
+		if unshielded.unshielded = true; unshielded.nominate(w, nil).viable() {
 			return ". It can preempt once its victims have had their minimum runtime"
 		}
 	}
 	return ""
 }
 
-// keepers names those for whom the quota that n would take is held, unless it can have other quota.
-func (p *pass) keepers(n *nominee) (names []string) {
+// whoKeeps names those for whom the unused quota that n would take is held.
+func (p *pass) whoKeeps(n *nominee) *state.Cause {
+	a := p.placer(n.Workload, nil)
+	if a.judge = p.judgeFit; n.queue.Spec.StrictFifo && a.assign().grade == fits {
+		return nil // it only waits its turn
+	}
+	var names []string
 	note := func(keeper *nominee, why string) {
-		for key := range n.amounts {
-			if keeper.amounts[key] > 0 && keeper.Workload != n.Workload {
-				names = append(names, fmt.Sprintf("%s/%s in ClusterQueue %s, which %s", keeper.Object.Namespace, keeper.Object.Name, keeper.queue.Name, why))
-				return
-			}
+		overlaps := slices.ContainsFunc(n.amounts.Keys(), func(key quota.Key) bool { return keeper.amounts[key] > 0 })
+		if overlaps && keeper.Workload != n.Workload && len(names) < 3 {
+			names = append(names, fmt.Sprintf("%s/%s in ClusterQueue %s, which %s", keeper.Object.Namespace, keeper.Object.Name, keeper.queue.Name, why))
 		}
 	}
 	for _, claim := range p.claims {
-		note(claim, "has preempted others")
-	}
-	for _, cq := range p.tree.Queues {
-		if cq.Inactive != nil || cq.Spec.ReserveAfterNanos == 0 && (!cq.Spec.StrictFifo || cq == n.queue) {
-			continue
-		}
-		l := p.newLane(cq)
-		l.advance()
-		if head := l.nominate(); head != nil && cq != n.queue && head.grade == noVictims && p.keep(head) {
-			note(head, "heads that StrictFIFO queue and could not take it back")
-		}
+		note(claim, "waits for evicted workloads to stop")
 	}
 	for _, r := range p.reserves {
 		note(r.nominee, "has waited for longer than usher.dev/reserve-after")
 	}
-	a := p.placer(n.Workload, nil)
-	if a.judge = p.judgeFit; a.assign().grade == fits {
+	for _, keeper := range p.keepers {
+		if keeper.queue != n.queue {
+			note(keeper, "heads that StrictFIFO queue and could not take it back")
+		}
+	}
+	switch {
+	case len(names) > 0:
+		return pending("The unused quota that the workload needs is held for %s", strings.Join(names, "; and for "))
+	case n.queue.Spec.StrictFifo:
 		return nil
 	}
-	if len(names) == 0 {
-		return []string{"other workloads of its cohort"}
-	}
-	return names[:min(len(names), 3)]
+	return pending("The workload fits the unused quota, but others in its cohort go first")
 }
 
 func inadmissible(format string, args ...any) *state.Cause {

@@ -46,28 +46,44 @@ func (n *nominee) viable() bool { return n.grade > noVictims }
 // nominate finds the best that w can do: at its full size, or failing that at the
 // largest that it allows. It does without what is barred.
 func (p *pass) nominate(w *state.Workload, barred []quota.Key) *nominee {
-	a := assigner{pass: p, workload: w, judge: func(w *state.Workload, key quota.Key, need int64) prospect {
-		if slices.Contains(barred, key) {
-			return prospect{}
-		}
-		return p.judge(w, key, need)
-	}}
-	full := p.withVictims(a.assign())
+	full := p.nominateAt(w, nil, barred)
 	i, least := shrinkable(w)
 	if full.viable() || i < 0 {
 		return full
 	}
-	best := full
-	a.counts = counts(w)
+	best, sizes := full, counts(w)
 	sort.Search(int(w.Pods(i)-least)+1, func(fewer int) bool {
-		a.counts[i] = w.Pods(i) - int32(fewer)
-		n := p.withVictims(a.assign())
+		sizes[i] = w.Pods(i) - int32(fewer)
+		n := p.nominateAt(w, sizes, barred)
 		if n.viable() {
 			best = n
 		}
 		return n.viable()
 	})
 	return best
+}
+
+func (p *pass) nominateAt(w *state.Workload, counts []int32, barred []quota.Key) *nominee {
+	a := assigner{pass: p, workload: w, counts: counts, judge: func(w *state.Workload, key quota.Key, need int64) prospect {
+		if slices.Contains(barred, key) {
+			return prospect{}
+		}
+		return p.judge(w, key, need)
+	}}
+	n := a.assign()
+	if n.grade == noFit || n.grade == fits {
+		return n
+	}
+	// Each resource was judged alone, and the victims must make room for all at once.
+	hopeful, fungibility := n.viable(), n.queue.Spec.Fungibility
+	n.victims, n.grade = p.findVictims(w, n.amounts)
+	if hopeful && !n.viable() && (fungibility.GetSettleForPreemption() || fungibility.GetPreferPreemption()) {
+		// The hope of preempting may have hidden a flavor that has room.
+		if other := p.nominateAt(w, counts, slices.Concat(barred, p.contested(n.queue, n.amounts))); other.viable() {
+			return other
+		}
+	}
+	return n
 }
 
 // shrinkable returns the pod set that may be admitted in part and its least size, or -1.
@@ -112,15 +128,6 @@ func (p *pass) placer(w *state.Workload, usage *quota.Usage) *assigner {
 		return prospect{grade: fits}
 	}
 	return a
-}
-
-// withVictims settles the grade of a nominee that is short of something. Each of its
-// resources was judged alone, and the victims must make room for all at once.
-func (p *pass) withVictims(n *nominee) *nominee {
-	if n.grade != noFit && n.grade != fits {
-		n.victims, n.grade = p.findVictims(n.Workload, n.amounts)
-	}
-	return n
 }
 
 // judge grades w's need for one resource of one flavor.

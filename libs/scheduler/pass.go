@@ -34,6 +34,7 @@ type pass struct {
 
 	claims   []*nominee
 	reserves []*reserve
+	keepers  []*nominee                        // the blocked heads that kept quota in the last round
 	holders  map[*state.ClusterQueue][]*holder // filled when first needed
 	entrants []*nominee                        // admitted in this pass
 	accounts map[*state.ClusterQueue]*fairshare.Account

@@ -128,9 +128,11 @@ func (n *site) available(l load, key quota.Key) int64 {
 	return max(0, local-used) + min(n.parent.available(l, key), n.ceiling(key)-local-max(0, used-local))
 }
 
-func (l load) fits(h *holding) bool {
-	return !slices.ContainsFunc(h.amounts.Keys(), func(key quota.Key) bool { return h.amounts[key] > h.at.available(l, key) })
+func (l load) lacks(h *holding) []quota.Key {
+	return slices.DeleteFunc(h.amounts.Keys(), func(key quota.Key) bool { return h.amounts[key] <= h.at.available(l, key) })
 }
+
+func (l load) fits(h *holding) bool { return len(l.lacks(h)) == 0 }
 
 func (n *site) over(l load, keys []quota.Key) bool {
 	return slices.ContainsFunc(keys, func(key quota.Key) bool { return n.used(l, key) > n.subtree(key) })

@@ -254,18 +254,18 @@ func (r *reference) pastUsage(n *site) (total float64) {
 
 func (r *reference) bidOf(w *state.Workload, n *site) *bid {
 	podSet := w.Fact.Demand.PodSets[0]
-	b := r.bidFor(w, n, podSet.Count)
+	b := r.bidFor(w, n, podSet.Count, r.barred[w])
 	if b.grade <= nobodyToPreempt && podSet.MinCount > 0 {
 		sizes := int(podSet.Count - podSet.MinCount + 1)
-		if fewer := sort.Search(sizes, func(i int) bool { return r.bidFor(w, n, podSet.Count-int32(i)).grade > nobodyToPreempt }); fewer < sizes {
-			return r.bidFor(w, n, podSet.Count-int32(fewer))
+		if fewer := sort.Search(sizes, func(i int) bool { return r.bidFor(w, n, podSet.Count-int32(i), r.barred[w]).grade > nobodyToPreempt }); fewer < sizes {
+			return r.bidFor(w, n, podSet.Count-int32(fewer), r.barred[w])
 		}
 	}
 	return b
 }
 
 // bidFor chooses a flavor for that many pods.
-func (r *reference) bidFor(w *state.Workload, n *site, pods int32) *bid {
+func (r *reference) bidFor(w *state.Workload, n *site, pods int32, barred []quota.Key) *bid {
 	fungibility := n.queue.Spec.Fungibility
 	worse := func(a, b *bid) int {
 		if fungibility.PreferPreemption && min(a.grade, b.grade) > nobodyToPreempt {
@@ -281,6 +281,9 @@ func (r *reference) bidFor(w *state.Workload, n *site, pods int32) *bid {
 		for _, request := range w.Requests(0) {
 			key := quota.Key{Flavor: flavor.Flavor, Resource: request.Resource}
 			part := r.grade(&holding{w: w, at: n, amounts: quota.Amounts{key: request.Amount * int64(pods)}}, key)
+			if slices.Contains(barred, key) {
+				part.grade = outOfReach
+			}
 			parts, b.level = append(parts, part), max(b.level, part.level)
 			maps.Copy(b.amounts, part.amounts)
 		}
@@ -292,8 +295,14 @@ func (r *reference) bidFor(w *state.Workload, n *site, pods int32) *bid {
 		}
 	}
 	b := whole[slices.MinFunc(options, worse)]
-	if b.grade != outOfReach && b.grade != hasRoom {
-		b.victims, b.grade = r.victimsFor(b.holding)
+	if b.grade == outOfReach || b.grade == hasRoom {
+		return b
+	}
+	hoped := b.grade > nobodyToPreempt && (fungibility.SettleForPreemption || fungibility.PreferPreemption)
+	if b.victims, b.grade = r.victimsFor(b.holding); hoped && b.grade == nobodyToPreempt {
+		if other := r.bidFor(w, n, pods, slices.Concat(barred, r.planned.lacks(b.holding))); other.grade > nobodyToPreempt {
+			return other
+		}
 	}
 	return b
 }
@@ -303,7 +312,7 @@ func (r *reference) grade(h *holding, key quota.Key) *bid {
 	policy, source := h.at.queue.Spec.Preemption, r.planned.source(h)
 	entitled := h.amounts[key] <= h.at.subtree(key) || source != nil && source.parent != nil
 	switch {
-	case slices.Contains(r.barred[h.w], key), !load(nil).fits(h):
+	case !load(nil).fits(h):
 	case r.held.fits(h) && r.planned.fits(h):
 		return &bid{holding: h, grade: hasRoom, level: r.planned.level(h)}
 	case entitled, policy.WhileBorrowing, r.byShare() && policy.ReclaimWithinCohort != 0:

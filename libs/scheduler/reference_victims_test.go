@@ -48,7 +48,7 @@ func (r *reference) victimOrder(a, b *holding) int {
 
 func (r *reference) victimsFor(h *holding) (victims load, grade int) {
 	policy := h.at.queue.Spec.Preemption
-	contested := slices.DeleteFunc(h.amounts.Keys(), func(key quota.Key) bool { return h.amounts[key] <= h.at.available(r.planned, key) })
+	contested := r.planned.lacks(h)
 	switch {
 	case policy.WithinClusterQueue == 0 && policy.ReclaimWithinCohort == 0:
 		return nil, nobodyToPreempt

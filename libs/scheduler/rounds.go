@@ -11,14 +11,15 @@ import (
 // and the heads are served in the tree's order. It reports whether to play another.
 func (p *pass) play(lanes []*lane, yield func(*logv1.Event) bool) (again bool) {
 	heads, again := p.putUp(lanes)
-	var keepers, crowdedOut []*nominee
+	var crowdedOut []*nominee
+	p.keepers = nil
 	for len(heads) > 0 {
 		n := p.first(heads)
 		heads = slices.DeleteFunc(heads, func(other *nominee) bool { return other == n })
 		switch {
 		case !n.viable():
 			if p.keep(n) {
-				keepers = append(keepers, n)
+				p.keepers = append(p.keepers, n)
 			}
 			again = n.lane.passOver(n) || again
 		case !p.stillFits(n):
@@ -41,7 +42,7 @@ func (p *pass) play(lanes []*lane, yield func(*logv1.Event) bool) (again bool) {
 			}
 		}
 	}
-	for _, n := range keepers {
+	for _, n := range p.keepers {
 		p.planned.Remove(n.queue.Node, n.amounts)
 	}
 	if !again {

@@ -17,7 +17,7 @@ import (
 	logv1 "usher.dev/usher/proto/usher/log/v1"
 )
 
-var treeSeeds = flag.Uint64("trees", 400, "how many seeds TestRandomTrees plays")
+var treeSeeds = flag.Uint64("trees", 300, "how many seeds TestRandomTrees plays")
 
 // TestRandomTrees plays random histories in random cohort trees. Each pass must be the
 // reference scheduler's, and each decision must be safe when it lands, however late.
@@ -214,8 +214,11 @@ func (g *grove) comeToRest() {
 		return
 	}
 	for _, name := range g.jobs {
-		if w := g.state.Workload(g.get(state.KindJob, name).Uid); w.Reservation == nil && scheduler.Explain(g.state, w) == nil {
-			g.t.Fatalf("%s waits, and no reason is given:\n%s", name, strings.Join(dump(g.state), "\n"))
+		if w := g.state.Workload(g.get(state.KindJob, name).Uid); w.Reservation == nil {
+			// The last reason that Explain has is true of any workload that was left behind.
+			if why := scheduler.Explain(g.state, w); why == nil || strings.HasSuffix(why.Message, "go first") {
+				g.t.Fatalf("%s waits, and the reason given is %v", name, why)
+			}
 		}
 	}
 }

@@ -103,11 +103,7 @@ func (p *pass) findVictims(w *state.Workload, need quota.Amounts) ([]victim, gra
 	if !preempts(s.queue) {
 		return nil, noVictims
 	}
-	for key, amount := range need {
-		if amount > p.planned.Available(s.queue.Node, key) {
-			s.contested = append(s.contested, key)
-		}
-	}
+	s.contested = p.contested(s.queue, need)
 	var victims []victim
 	switch {
 	case len(s.contested) == 0:
@@ -125,6 +121,15 @@ func (p *pass) findVictims(w *state.Workload, need quota.Amounts) ([]victim, gra
 		return victims, displaces
 	}
 	return victims, reclaims
+}
+
+func (p *pass) contested(cq *state.ClusterQueue, need quota.Amounts) (keys []quota.Key) {
+	for key, amount := range need {
+		if amount > p.planned.Available(cq.Node, key) {
+			keys = append(keys, key)
+		}
+	}
+	return keys
 }
 
 // pool is the candidates in one ClusterQueue that are yet to be tried, in order.

@@ -30,7 +30,7 @@ func (s *State) park(d *logv1.Parked, basis uint64) bool {
 	if cq == nil || basis <= cq.parked || s.voided {
 		return false
 	}
-	cq.parked = basis
+	cq.parked, cq.Changed = basis, s.Sequence
 	return true
 }
 

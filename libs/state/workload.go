@@ -80,8 +80,12 @@ func (w *Workload) Waiting() bool { return w.line != nil }
 // Stopping reports whether a stop has been decided and is not yet complete.
 func (w *Workload) Stopping() bool { return w.Stop != nil && !w.Stop.Done }
 
-// Leaving reports whether it holds quota that it is about to give back.
+// Leaving reports whether it holds quota that it is about to give back. The pods of
+// one that was deleted before its stop landed may run for ever.
 func (w *Workload) Leaving() bool {
+	if w.Gone && w.Fact.StampEpoch < w.Epoch {
+		return false
+	}
 	return w.Reservation != nil && (w.Stop != nil || w.StopCause != nil)
 }
 
@@ -141,8 +145,8 @@ func newWorkloadSet(less func(a, b *Workload) bool) *workloadSet {
 // update is the only way to change a workload. It takes w out of every index,
 // whose keys the change may alter, and then derives its place anew.
 func (s *State) update(w *Workload, change func()) {
-	if w.Claim != nil {
-		s.free(w) // in case it loses its claim
+	if w.Claim != nil || w.Leaving() {
+		s.free(w) // in case it loses its claim, or will not leave after all
 	}
 	s.unindex(w)
 	change()
