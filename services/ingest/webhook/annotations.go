@@ -10,6 +10,7 @@ import (
 	"k8s.io/apimachinery/pkg/util/validation/field"
 
 	"usher.dev/usher/libs/frameworks"
+	"usher.dev/usher/services/ingest/webhook/conversion"
 )
 
 var (
@@ -36,7 +37,7 @@ func tuningFaults[T any](_ T, err error) field.ErrorList {
 func strayAnnotations(kind string, annotations map[string]string) []string {
 	warnings := misplacedAnnotations(kind, annotations)
 	for _, key := range slices.Sorted(maps.Keys(annotations)) {
-		if strings.HasPrefix(key, "usher.dev/") && homes[key] == "" {
+		if strings.HasPrefix(key, "usher.dev/") && homes[key] == "" && (key != conversion.SpellingAnnotation || kind != clusterQueueKind.Kind) {
 			warnings = append(warnings, fmt.Sprintf("%s: Usher does not read this on a %s; it reads %s", annotationsPath.Key(key), kind, knownAnnotations()))
 		}
 	}

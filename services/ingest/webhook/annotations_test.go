@@ -21,6 +21,7 @@ func TestAnnotations(t *testing.T) {
 		{kind: clusterQueueKind, annotation: "usher.dev/min-runtime: '10'", denied: "must be a duration"},
 		{kind: clusterQueueKind, annotation: "usher.dev/reserve-after: 0s", denied: "must be more than zero"},
 		{kind: clusterQueueKind, annotation: "usher.dev/fair-sharing: usage", warned: "it belongs on a Cohort"},
+		{kind: clusterQueueKind, annotation: "usher.dev/v1beta1-spelling: whenCanBorrow"},
 		{kind: localQueueKind, annotation: "usher.dev/min-runtime: nonsense", warned: "it belongs on a ClusterQueue"},
 		{kind: cohortKind, annotation: "usher.dev/fair-sharing: usage"},
 		{kind: cohortKind, annotation: "usher.dev/fair-sharing: drf", denied: `must be "usage"`},

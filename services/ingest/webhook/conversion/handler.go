@@ -1,0 +1,77 @@
+// Package conversion answers the API server's requests to convert Kueue's kinds between v1beta1 and v1beta2.
+//
+// It edits JSON instead of decoding into types, so whatever it does not rename passes through untouched: fields
+// from a newer schema, quantities that cannot be parsed, and the fragments that server-side apply converts.
+package conversion
+
+import (
+	"errors"
+	"fmt"
+	"io"
+	"net/http"
+
+	apiextensionsv1 "k8s.io/apiextensions-apiserver/pkg/apis/apiextensions/v1"
+	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+	"k8s.io/apimachinery/pkg/runtime"
+	"k8s.io/apimachinery/pkg/util/json"
+
+	"usher.dev/usher/deploy/crds"
+)
+
+// A whole list may come in one review.
+const maxReviewBytes = 1 << 30
+
+// Handler serves the conversion webhook at crds.ConversionPath.
+func Handler() http.Handler {
+	mux := http.NewServeMux()
+	mux.HandleFunc("POST "+crds.ConversionPath, serve)
+	return mux
+}
+
+func serve(w http.ResponseWriter, r *http.Request) {
+	review, err := readReview(http.MaxBytesReader(w, r.Body, maxReviewBytes))
+	if err != nil {
+		http.Error(w, err.Error(), http.StatusBadRequest)
+		return
+	}
+	response := &apiextensionsv1.ConversionResponse{UID: review.Request.UID, Result: metav1.Status{Status: metav1.StatusSuccess}}
+	if response.ConvertedObjects, err = convertAll(review.Request); err != nil {
+		response.Result = metav1.Status{Status: metav1.StatusFailure, Message: err.Error()}
+	}
+	w.Header().Set("Content-Type", "application/json")
+	// A failed write means that the API server has gone, and it fails the request itself.
+	_ = json.NewEncoder(w).Encode(apiextensionsv1.ConversionReview{TypeMeta: review.TypeMeta, Response: response})
+}
+
+func readReview(body io.Reader) (*apiextensionsv1.ConversionReview, error) {
+	data, err := io.ReadAll(body)
+	if err != nil {
+		return nil, fmt.Errorf("reading the review: %w", err)
+	}
+	var review apiextensionsv1.ConversionReview
+	if err := json.Unmarshal(data, &review); err != nil {
+		return nil, fmt.Errorf("the body is not a ConversionReview in JSON: %w", err)
+	}
+	if review.GroupVersionKind() != apiextensionsv1.SchemeGroupVersion.WithKind("ConversionReview") || review.Request == nil {
+		return nil, errors.New("the body must be an apiextensions.k8s.io/v1 ConversionReview with a request")
+	}
+	return &review, nil
+}
+
+func convertAll(request *apiextensionsv1.ConversionRequest) ([]runtime.RawExtension, error) {
+	converted := make([]runtime.RawExtension, len(request.Objects))
+	for i, raw := range request.Objects {
+		var o map[string]any
+		err := json.Unmarshal(raw.Raw, &o)
+		if err != nil {
+			return nil, err
+		}
+		if err := convert(o, request.DesiredAPIVersion); err != nil {
+			return nil, fmt.Errorf("%s %q: %w", object(o).text("kind"), object(o).child("metadata").text("name"), err)
+		}
+		if converted[i].Raw, err = json.Marshal(o); err != nil {
+			return nil, err
+		}
+	}
+	return converted, nil
+}
