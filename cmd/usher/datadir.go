@@ -43,9 +43,10 @@ type dataDir struct {
 // ports are kept from one start to the next while they stay free, so that services
 // that were run by hand find their way back.
 type ports struct {
-	NATS     int `json:"nats"`
-	Postgres int `json:"postgres"`
-	Webhook  int `json:"webhook"`
+	NATS       int `json:"nats"`
+	Postgres   int `json:"postgres"`
+	Webhook    int `json:"webhook"`
+	Conversion int `json:"conversion"`
 }
 
 // devFile is the content of dev.json.
@@ -76,7 +77,7 @@ func isAccountKubeconfig(path string) bool {
 	return err == nil && filepath.Base(path) == kubeconfigName && exists(filepath.Dir(path), devFileName)
 }
 
-// openDataDir is told whether this process is to serve the webhooks. If not, their port may
+// openDataDir is told whether this process is to serve the webhooks. If not, their ports may
 // well be taken, by an ingest that was started by hand.
 func openDataDir(ctx context.Context, path string, admin *rest.Config, servesWebhooks bool) (*dataDir, error) {
 	cluster, err := identify(ctx, admin)
@@ -122,8 +123,8 @@ func (d *dataDir) resume(ctx context.Context, cluster string, servesWebhooks boo
 	if file.Cluster != cluster {
 		return errors.New("it holds the log of another cluster; use a new directory for this one")
 	}
-	for _, port := range []*int{&file.Ports.NATS, &file.Ports.Postgres, &file.Ports.Webhook} {
-		ours := servesWebhooks || port != &file.Ports.Webhook
+	for _, port := range []*int{&file.Ports.NATS, &file.Ports.Postgres, &file.Ports.Webhook, &file.Ports.Conversion} {
+		ours := servesWebhooks || port == &file.Ports.NATS || port == &file.Ports.Postgres
 		if *port == 0 || ours && !isFree(ctx, *port) {
 			if *port, err = process.FreePort(); err != nil {
 				return err

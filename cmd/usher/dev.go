@@ -140,12 +140,17 @@ func (d *dev) install(ctx context.Context, admin *rest.Config, dir *dataDir) (*i
 	if err != nil {
 		return nil, err
 	}
-	d.kubeconfig, d.webhookCertDir, d.webhookListen = filepath.Join(dir.Path, kubeconfigName), filepath.Join(dir.Path, webhookName), endpoint.listen
+	converter, err := findWebhookEndpoint(ctx, admin, endpoint.host, dir.ports.Conversion)
+	if err != nil {
+		return nil, err
+	}
+	d.webhookListen, d.conversionListen = endpoint.listen, converter.listen
+	d.kubeconfig, d.webhookCertDir = filepath.Join(dir.Path, kubeconfigName), filepath.Join(dir.Path, webhookName)
 	caBundle, err := install.Certificate(d.webhookCertDir, []string{endpoint.host})
 	if err != nil {
 		return nil, err
 	}
-	if err := install.CRDs(ctx, admin); err != nil {
+	if err := install.CRDs(ctx, admin, install.Converter{URL: converter.url, CABundle: caBundle}); err != nil {
 		return nil, err
 	}
 	account, err := install.Account(ctx, admin, d.namespace)
@@ -173,8 +178,8 @@ func (d *dev) environment(address net.Addr) map[string]string {
 	if d.topologyOnQuotaAlone {
 		env["topology-on-quota-alone"] = "true"
 	}
-	if !d.runs("ingest") { // otherwise the port is ours
-		env["webhook-listen"], env["webhook-cert-dir"] = d.webhookListen, d.webhookCertDir
+	if !d.runs("ingest") { // otherwise the ports are ours
+		env["webhook-listen"], env["conversion-listen"], env["webhook-cert-dir"] = d.webhookListen, d.conversionListen, d.webhookCertDir
 	}
 	return env
 }
@@ -224,7 +229,11 @@ func (d *dev) awaitReady(ctx context.Context, process *host.Host, self *host.Ser
 	probed := !d.runs("ingest")
 	for reported := time.Now(); ; {
 		if !probed {
-			if err := install.ProbeWebhooks(ctx, admin); err != nil {
+			err := install.ProbeWebhooks(ctx, admin)
+			if err == nil {
+				err = install.ProbeConversion(ctx, admin)
+			}
+			if err != nil {
 				self.Waiting("for the API server to reach the webhooks (see --webhook-host): " + err.Error())
 			} else {
 				probed = true

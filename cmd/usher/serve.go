@@ -33,6 +33,7 @@ func serveCommand() *cobra.Command {
 	flags.StringVar(&s.postgresURL, "postgres-url", "", "`URL` of the Postgres database that holds the leaders' locks")
 	flags.StringVar(&s.kubeconfig, "kubeconfig", "", "`file` that names the cluster, for ingest and queue-sync outside a pod")
 	flags.StringVar(&s.webhookListen, "webhook-listen", ":9443", "`address` of ingest's webhooks")
+	flags.StringVar(&s.conversionListen, "conversion-listen", ":9444", "`address` of ingest's conversion webhook, for v1beta1")
 	flags.StringVar(&s.webhookCertDir, "webhook-cert-dir", "", "`directory` with the webhooks' tls.crt and tls.key; without it ingest serves none")
 
 	for _, service := range services {

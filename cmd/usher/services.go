@@ -37,6 +37,7 @@ type settings struct {
 	log                  eventlog.Config
 	upkeep               eventlog.Upkeep
 	webhookListen        string
+	conversionListen     string
 	webhookCertDir       string
 
 	kueue     config.Config // from configFile
@@ -72,7 +73,7 @@ func runIngest(ctx context.Context, service *host.Service, s *settings) error {
 	}
 	return ingest.Run(ctx, ingest.Config{
 		Service: service, Log: s.log, PostgresURL: s.postgresURL, Cluster: cluster, Kueue: s.kueue,
-		WebhookAddress: s.webhookListen, WebhookCertDir: s.webhookCertDir, AwaitSync: s.awaitSync,
+		WebhookAddress: s.webhookListen, ConversionAddress: s.conversionListen, WebhookCertDir: s.webhookCertDir, AwaitSync: s.awaitSync,
 	})
 }
 

@@ -22,6 +22,34 @@ spec:
       jsonPath: .value
       name: Value
       type: integer
+    deprecated: true
+    deprecationWarning: kueue.x-k8s.io/v1beta1 is deprecated; Usher stores this as v1beta2
+    name: v1beta1
+    schema:
+      openAPIV3Schema:
+        properties:
+          apiVersion:
+            type: string
+          description:
+            type: string
+          kind:
+            type: string
+          metadata:
+            type: object
+          value:
+            format: int32
+            type: integer
+        required:
+        - value
+        type: object
+    served: false
+    storage: false
+    subresources: {}
+  - additionalPrinterColumns:
+    - description: Value of workloadPriorityClass's Priority
+      jsonPath: .value
+      name: Value
+      type: integer
     name: v1beta2
     schema:
       openAPIV3Schema:

@@ -2,18 +2,21 @@ package install
 
 import (
 	"context"
+	"encoding/json"
 	"errors"
 	"fmt"
 	"io/fs"
+	"log/slog"
 	"slices"
+	"strings"
 
 	"k8s.io/apiextensions-apiserver/pkg/apihelpers"
 	apiextensionsv1 "k8s.io/apiextensions-apiserver/pkg/apis/apiextensions/v1"
 	apiextensions "k8s.io/apiextensions-apiserver/pkg/client/clientset/clientset"
 	apierrors "k8s.io/apimachinery/pkg/api/errors"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
-	"k8s.io/apimachinery/pkg/apis/meta/v1/unstructured"
 	"k8s.io/apimachinery/pkg/types"
+	"k8s.io/client-go/kubernetes"
 	"k8s.io/client-go/rest"
 	kueue "sigs.k8s.io/kueue/apis/kueue/v1beta2"
 	"sigs.k8s.io/yaml"
@@ -21,87 +24,123 @@ import (
 	"usher.dev/usher/deploy/crds"
 )
 
-// CRDs installs Kueue's kinds and waits until clients can find and list them.
-// A CRD that someone else installed is left as it is, provided that it serves v1beta2.
-func CRDs(ctx context.Context, cluster *rest.Config) error {
+// CRDs installs Kueue's kinds, with converter for v1beta1, and waits until clients can find them.
+// A CRD that someone else installed must serve v1beta2. It is left as it is, but for a conversion that cannot work.
+// The converter need not be running yet.
+func CRDs(ctx context.Context, cluster *rest.Config, converter Converter) error {
 	client, err := apiextensions.NewForConfig(unthrottled(cluster))
 	if err != nil {
 		return fmt.Errorf("installing the CRDs: %w", err)
 	}
-	wanted, err := embeddedCRDs()
+	core, err := kubernetes.NewForConfig(unthrottled(cluster))
+	if err != nil {
+		return fmt.Errorf("installing the CRDs: %w", err)
+	}
+	wanted, err := embeddedCRDs(converter)
 	if err != nil {
 		return fmt.Errorf("reading the embedded CRDs: %w", err)
 	}
 	// All are inspected first, so that a refusal leaves the cluster as it was.
-	var ours []*unstructured.Unstructured
-	for _, crd := range wanted {
-		apply, err := mayApply(ctx, client, crd.GetName())
-		if err != nil {
-			return fmt.Errorf("CRD %s: %w", crd.GetName(), err)
-		}
-		if apply {
-			ours = append(ours, crd)
+	plans := make([]plan, len(wanted))
+	for i, crd := range wanted {
+		if plans[i], err = planFor(ctx, client, core, crd); err != nil {
+			return fmt.Errorf("CRD %s: %w", crd.Name, err)
 		}
 	}
-	for _, crd := range ours {
-		if err := applyCRD(ctx, client, crd); err != nil {
-			return fmt.Errorf("installing CRD %s: %w", crd.GetName(), err)
+	for i, crd := range wanted {
+		if err := plans[i].carryOut(ctx, client, crd); err != nil {
+			return fmt.Errorf("installing CRD %s: %w", crd.Name, err)
 		}
 	}
 	for _, crd := range wanted {
-		if err := eventually(ctx, func(ctx context.Context) error { return usable(ctx, client, crd.GetName()) }); err != nil {
-			return fmt.Errorf("waiting for CRD %s: %w", crd.GetName(), err)
+		if err := eventually(ctx, func(ctx context.Context) error { return usable(ctx, client, crd.Name) }); err != nil {
+			return fmt.Errorf("waiting for CRD %s: %w", crd.Name, err)
 		}
 	}
 	return nil
 }
 
-func embeddedCRDs() ([]*unstructured.Unstructured, error) {
+// embeddedCRDs serves v1beta1, which the files do not, in the same write that says how to convert it.
+func embeddedCRDs(converter Converter) ([]*apiextensionsv1.CustomResourceDefinition, error) {
 	files, err := fs.Glob(crds.Files, "*.yaml")
 	if err != nil {
 		return nil, err
 	}
-	var all []*unstructured.Unstructured
+	var all []*apiextensionsv1.CustomResourceDefinition
 	for _, file := range files {
 		data, err := crds.Files.ReadFile(file)
 		if err != nil {
 			return nil, err
 		}
-		crd := &unstructured.Unstructured{}
+		crd := &apiextensionsv1.CustomResourceDefinition{}
 		if err := yaml.Unmarshal(data, crd); err != nil {
 			return nil, fmt.Errorf("%s: %w", file, err)
 		}
-		crd.SetLabels(map[string]string{managedByLabel: name})
+		crd.Labels = map[string]string{managedByLabel: name}
+		crd.Spec.Conversion = converter.conversionFor(crd.Spec.Names.Kind)
+		for i := range crd.Spec.Versions {
+			crd.Spec.Versions[i].Served = true
+		}
 		all = append(all, crd)
 	}
 	return all, nil
 }
 
-// mayApply reports whether a CRD is absent or Usher's own. It fails if the CRD is there but of no use.
-func mayApply(ctx context.Context, client apiextensions.Interface, crdName string) (bool, error) {
+// A plan says what to write of one CRD.
+type plan struct{ conversion, definition bool }
+
+// planFor fails if the CRD is there but of no use.
+func planFor(ctx context.Context, client apiextensions.Interface, core kubernetes.Interface, wanted *apiextensionsv1.CustomResourceDefinition) (plan, error) {
 	version := kueue.SchemeGroupVersion.Version
-	crd, err := client.ApiextensionsV1().CustomResourceDefinitions().Get(ctx, crdName, metav1.GetOptions{})
+	crd, err := client.ApiextensionsV1().CustomResourceDefinitions().Get(ctx, wanted.Name, metav1.GetOptions{})
 	switch {
 	case apierrors.IsNotFound(err):
-		return true, nil
+		return plan{definition: true}, nil
 	case err != nil:
-		return false, err
+		return plan{}, err
 	case crd.DeletionTimestamp != nil:
-		return false, errors.New("it is being deleted; wait for that, or remove the finalizers from the objects that hold it up")
+		return plan{}, errors.New("it is being deleted; wait for that, or remove the finalizers from the objects that hold it up")
 	case !apihelpers.HasServedCRDVersion(crd, version):
-		return false, fmt.Errorf("it is already installed and does not serve %s; upgrade the Kueue that installed it to v0.15 or later, or use another cluster", version)
-	default:
-		// Kueue applied on top of Usher keeps the label, but adds a version that must not be taken away.
-		return crd.Labels[managedByLabel] == name && len(crd.Spec.Versions) == 1, nil
+		return plan{}, fmt.Errorf("it is already installed and does not serve %s; upgrade the Kueue that installed it to v0.15 or later, or use another cluster", version)
 	}
+	if storesOldVersion(crd) && crds.NeedsConversion(crd.Spec.Names.Kind) {
+		slog.Warn("objects stored as v1beta1 can be neither read nor deleted while their conversion webhook is down; docs/running.md says how to migrate them", "crd", crd.Name)
+	}
+	if ushers(crd) {
+		return plan{conversion: conversionWebhook(crd) != nil && !convertedByUsher(crd), definition: true}, nil
+	}
+	lacks, err := lacksConverter(ctx, core, crd)
+	if lacks && !convertedByUsher(crd) {
+		slog.Warn("taking over the conversion of v1beta1, because the CRD names no webhook that exists", "crd", crd.Name)
+	}
+	return plan{conversion: lacks}, err
 }
 
-func applyCRD(ctx context.Context, client apiextensions.Interface, crd *unstructured.Unstructured) error {
-	data, err := crd.MarshalJSON()
+// ushers reports whether a CRD's versions came from deploy/crds, by an installer or by hand. The label cannot say,
+// as it outlasts a Kueue applied on top. The list of versions is replaced whole, so the mark is in there.
+func ushers(crd *apiextensionsv1.CustomResourceDefinition) bool {
+	if len(crd.Spec.Versions) == 1 { // from before Usher had v1beta1
+		return crd.Labels[managedByLabel] == name
+	}
+	return slices.ContainsFunc(crd.Spec.Versions, func(version apiextensionsv1.CustomResourceDefinitionVersion) bool {
+		return version.DeprecationWarning != nil && strings.Contains(*version.DeprecationWarning, "Usher")
+	})
+}
+
+func (p plan) carryOut(ctx context.Context, client apiextensions.Interface, crd *apiextensionsv1.CustomResourceDefinition) error {
+	if p.conversion {
+		if err := replaceConversion(ctx, client, crd.Name, crd.Spec.Conversion); err != nil {
+			return err
+		}
+	}
+	if !p.definition {
+		return nil
+	}
+	data, err := json.Marshal(crd)
 	if err != nil {
 		return err
 	}
-	_, err = client.ApiextensionsV1().CustomResourceDefinitions().Patch(ctx, crd.GetName(), types.ApplyPatchType, data, applyOptions.ToPatchOptions())
+	_, err = client.ApiextensionsV1().CustomResourceDefinitions().Patch(ctx, crd.Name, types.ApplyPatchType, data, applyOptions.ToPatchOptions())
 	return err
 }
 
@@ -125,5 +164,12 @@ func usable(ctx context.Context, client apiextensions.Interface, crdName string)
 	if !slices.ContainsFunc(discovered.APIResources, func(r metav1.APIResource) bool { return r.Name == plural }) {
 		return errors.New("discovery does not list it")
 	}
-	return api.Get().AbsPath(group, plural).Param("limit", "1").Do(ctx).Error()
+	if convertedByUsher(crd) && storesOldVersion(crd) {
+		return nil // A list would wait for Usher, which is waiting here.
+	}
+	err = api.Get().AbsPath(group, plural).Param("limit", "1").Do(ctx).Error()
+	if webhook := conversionWebhook(crd); err != nil && webhook != nil && webhook.Service != nil {
+		return fmt.Errorf("%w; if Service %s/%s is left over from Kueue, delete it, and Usher converts in its place", err, webhook.Service.Namespace, webhook.Service.Name)
+	}
+	return err
 }

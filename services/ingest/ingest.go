@@ -41,6 +41,9 @@ type Config struct {
 	Kueue config.Config
 
 	WebhookAddress string
+	// ConversionAddress is that of the conversion webhook. It opens before the caches fill, which may take
+	// conversions. WebhookAddress cannot: it would draw reviews of Jobs away from replicas that are ready.
+	ConversionAddress string
 	// WebhookCertDir holds tls.crt and tls.key. Without it no webhooks are served.
 	WebhookCertDir string
 
@@ -74,6 +77,9 @@ func Run(ctx context.Context, c Config) error {
 
 	began := time.Now()
 	group, ctx := errgroup.WithContext(ctx)
+	if webhooks != nil {
+		group.Go(func() error { return serveConversion(ctx, c, webhooks) })
+	}
 	group.Go(func() error { return log.Follow(ctx) })
 	group.Go(func() error { watches.Run(ctx); return nil })
 	group.Go(func() error {

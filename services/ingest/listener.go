@@ -10,6 +10,9 @@ import (
 	"syscall"
 
 	"golang.org/x/sys/unix"
+
+	"usher.dev/usher/libs/host"
+	"usher.dev/usher/services/ingest/webhook/conversion"
 )
 
 // webhookTLS returns nil if this replica is to serve no webhooks.
@@ -23,6 +26,14 @@ func webhookTLS(c Config) (*tls.Config, error) {
 		return nil, fmt.Errorf("read --webhook-cert-dir: %w", err)
 	}
 	return &tls.Config{Certificates: []tls.Certificate{certificate}, NextProtos: []string{"h2", "http/1.1"}}, nil
+}
+
+func serveConversion(ctx context.Context, c Config, certificate *tls.Config) error {
+	listener, err := listenShared(ctx, c.ConversionAddress)
+	if err != nil {
+		return fmt.Errorf("open --conversion-listen: %w", err)
+	}
+	return host.ServeHTTP(ctx, tls.NewListener(listener, certificate), conversion.Handler(), c.Service.Logger)
 }
 
 // listenShared lets the replicas on one machine share the port, as pods share a Service.

@@ -38,6 +38,7 @@ func signIn(t *testing.T, cluster *rest.Config, namespace string) (*install.Serv
 }
 
 func TestAccount(t *testing.T) {
+	t.Parallel()
 	cluster := rig.Cluster(t, controlplane.Options{}).Config()
 	// A first start, a restart, and a move to a namespace that exists.
 	for _, namespace := range []string{"usher-system", "usher-system", "default"} {

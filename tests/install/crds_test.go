@@ -3,12 +3,14 @@ package install_test
 import (
 	"fmt"
 	"slices"
+	"strings"
 	"testing"
 
 	"github.com/google/go-cmp/cmp"
 	apierrors "k8s.io/apimachinery/pkg/api/errors"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/apimachinery/pkg/apis/meta/v1/unstructured"
+	"k8s.io/apimachinery/pkg/types"
 
 	"usher.dev/usher/libs/install"
 	"usher.dev/usher/tests/rig"
@@ -25,8 +27,9 @@ func perPodSet(n int, fields string) string {
 }
 
 func TestCRDs(t *testing.T) {
-	cluster := rig.Cluster(t, controlplane.Options{}).Config()
-	must(t, install.CRDs(t.Context(), cluster))
+	t.Parallel()
+	cluster, converter := rig.Cluster(t, controlplane.Options{}).Config(), serveConversion(t)
+	must(t, install.CRDs(t.Context(), cluster, converter))
 
 	t.Run("a ClusterQueue gets its defaults", func(t *testing.T) {
 		got := newUser(t, cluster).mustApply(manifest(t, kueueAPI, "ClusterQueue", "q", "spec: {fairSharing: {}}"))
@@ -87,7 +90,7 @@ func TestCRDs(t *testing.T) {
 		before, err := admin.get(crd)
 		must(t, err)
 		admin.mustApply(crd)
-		must(t, install.CRDs(t.Context(), cluster))
+		must(t, install.CRDs(t.Context(), cluster, converter))
 		after, err := admin.get(crd)
 		must(t, err)
 		if diff := cmp.Diff(before.Object["spec"], after.Object["spec"]); diff != "" {
@@ -97,7 +100,8 @@ func TestCRDs(t *testing.T) {
 }
 
 func TestCRDsOfAnotherInstaller(t *testing.T) {
-	cluster := rig.Cluster(t, controlplane.Options{}).Config()
+	t.Parallel()
+	cluster, converter := rig.Cluster(t, controlplane.Options{}).Config(), serveConversion(t)
 	admin := newUser(t, cluster)
 	flavors := func(serveV1beta2 bool) *unstructured.Unstructured {
 		return manifest(t, "apiextensions.k8s.io/v1", "CustomResourceDefinition", "resourceflavors.kueue.x-k8s.io", fmt.Sprintf(`spec:
@@ -110,14 +114,14 @@ func TestCRDsOfAnotherInstaller(t *testing.T) {
 	}
 
 	admin.mustApply(flavors(false))
-	wantError(t, install.CRDs(t.Context(), cluster), "resourceflavors.kueue.x-k8s.io: it is already installed and does not serve v1beta2")
+	wantError(t, install.CRDs(t.Context(), cluster, converter), "resourceflavors.kueue.x-k8s.io: it is already installed and does not serve v1beta2")
 	queues := manifest(t, "apiextensions.k8s.io/v1", "CustomResourceDefinition", "clusterqueues.kueue.x-k8s.io", "")
 	if _, err := admin.get(queues); !apierrors.IsNotFound(err) {
 		t.Errorf("a refused installation went ahead with other CRDs: %v", err)
 	}
 
 	theirs := admin.mustApply(flavors(true))
-	must(t, install.CRDs(t.Context(), cluster))
+	must(t, install.CRDs(t.Context(), cluster, converter))
 	after, err := admin.get(theirs)
 	must(t, err)
 	if after.GetGeneration() != theirs.GetGeneration() || after.GetLabels() != nil {
@@ -125,4 +129,28 @@ func TestCRDsOfAnotherInstaller(t *testing.T) {
 	}
 	_, err = admin.resource(manifest(t, kueueAPI, "ClusterQueue", "", "")).List(t.Context(), metav1.ListOptions{})
 	must(t, err)
+
+	// Kueue on top of Usher keeps the label. Its versions are never touched, and its conversion only if that cannot work.
+	admin.mustApply(manifest(t, "v1", "Service", "default/kueue", "spec: {clusterIP: None}"))
+	for conversion, replaced := range map[string]bool{
+		`{"strategy": "None"}`: true,
+		`{"strategy": "Webhook", "webhook": {"conversionReviewVersions": ["v1"], "clientConfig": {"service": {"namespace": "default", "name": "kueue"}}}}`: false,
+	} {
+		before, err := admin.resource(queues).Patch(t.Context(), queues.GetName(), types.JSONPatchType, []byte(`[
+			{"op": "replace", "path": "/spec/versions/0/deprecationWarning", "value": "theirs"},
+			{"op": "replace", "path": "/spec/conversion", "value": `+conversion+"}]"), metav1.PatchOptions{})
+		must(t, err)
+		must(t, install.CRDs(t.Context(), cluster, converter))
+		after, err := admin.get(queues)
+		must(t, err)
+		url, _, _ := unstructured.NestedString(after.Object, "spec", "conversion", "webhook", "clientConfig", "url")
+		if strings.HasPrefix(url, converter.URL) != replaced {
+			t.Errorf("after %s, the conversion webhook is at %q", conversion, url)
+		}
+		was, _, _ := unstructured.NestedSlice(before.Object, "spec", "versions")
+		is, _, _ := unstructured.NestedSlice(after.Object, "spec", "versions")
+		if diff := cmp.Diff(was, is); diff != "" {
+			t.Errorf("their versions (-before +after):\n%s", diff)
+		}
+	}
 }

@@ -4,6 +4,7 @@ import (
 	"context"
 	"crypto/tls"
 	"fmt"
+	"net/http"
 	"net/http/httptest"
 	"path/filepath"
 	"slices"
@@ -17,29 +18,38 @@ import (
 	"usher.dev/usher/libs/frameworks"
 	"usher.dev/usher/libs/install"
 	"usher.dev/usher/services/ingest/webhook"
+	"usher.dev/usher/services/ingest/webhook/conversion"
 	"usher.dev/usher/tests/rig"
 	"usher.dev/usher/tools/controlplane"
 )
 
-// serve serves the webhooks with a reviewer that suspends every Job, refuses to resize one, and strips its stamp.
-func serve(t *testing.T) (server *httptest.Server, caBundle []byte) {
+// serve serves a handler over TLS.
+func serve(t *testing.T, handler http.Handler) (server *httptest.Server, caBundle []byte) {
 	dir := t.TempDir()
 	caBundle, err := install.Certificate(dir, []string{"127.0.0.1"})
 	must(t, err)
 	pair, err := tls.LoadX509KeyPair(filepath.Join(dir, "tls.crt"), filepath.Join(dir, "tls.key"))
 	must(t, err)
-	server = httptest.NewUnstartedServer(webhook.Handler(func(_ context.Context, old, job *batchv1.Job) ([]string, error) {
-		if old != nil && *old.Spec.Parallelism != *job.Spec.Parallelism {
-			return nil, field.ErrorList{field.Forbidden(field.NewPath("spec", "parallelism"), "is fixed")}.ToAggregate()
-		}
-		job.Spec.Suspend = new(true)
-		delete(job.Annotations, frameworks.StampAnnotation)
-		return nil, nil
-	}))
+	server = httptest.NewUnstartedServer(handler)
 	server.TLS = &tls.Config{Certificates: []tls.Certificate{pair}}
 	server.StartTLS()
 	t.Cleanup(server.Close)
 	return server, caBundle
+}
+
+func serveConversion(t *testing.T) install.Converter {
+	server, caBundle := serve(t, conversion.Handler())
+	return install.Converter{URL: server.URL, CABundle: caBundle}
+}
+
+// reviewJob suspends every Job, refuses to resize one, and strips its stamp.
+func reviewJob(_ context.Context, old, job *batchv1.Job) ([]string, error) {
+	if old != nil && *old.Spec.Parallelism != *job.Spec.Parallelism {
+		return nil, field.ErrorList{field.Forbidden(field.NewPath("spec", "parallelism"), "is fixed")}.ToAggregate()
+	}
+	job.Spec.Suspend = new(true)
+	delete(job.Annotations, frameworks.StampAnnotation)
+	return nil, nil
 }
 
 func job(t *testing.T, name, spec string) *unstructured.Unstructured {
@@ -54,13 +64,14 @@ func wantSuspended(t *testing.T, job *unstructured.Unstructured, want bool) {
 }
 
 func TestWebhooks(t *testing.T) {
+	t.Parallel()
 	cluster := rig.Cluster(t, controlplane.Options{}).Config()
-	must(t, install.CRDs(t.Context(), cluster))
+	must(t, install.CRDs(t.Context(), cluster, serveConversion(t)))
 	account, own := signIn(t, cluster, "usher-system")
 	probe := func() error { return install.ProbeWebhooks(t.Context(), cluster) }
 	wantError(t, probe(), "does not call Usher's mutating webhook")
 
-	server, caBundle := serve(t)
+	server, caBundle := serve(t, webhook.Handler(reviewJob))
 	mutating, validating := webhook.Configurations(webhook.Registration{
 		URL: server.URL, CABundle: caBundle, Namespace: "usher-system", Username: account.Username(),
 	})

@@ -1,0 +1,124 @@
+package install
+
+import (
+	"context"
+	"encoding/json"
+	"fmt"
+	"slices"
+	"strings"
+
+	"k8s.io/apiextensions-apiserver/pkg/apihelpers"
+	apiextensionsv1 "k8s.io/apiextensions-apiserver/pkg/apis/apiextensions/v1"
+	apiextensions "k8s.io/apiextensions-apiserver/pkg/client/clientset/clientset"
+	apierrors "k8s.io/apimachinery/pkg/api/errors"
+	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+	"k8s.io/apimachinery/pkg/apis/meta/v1/unstructured"
+	"k8s.io/apimachinery/pkg/runtime/schema"
+	"k8s.io/apimachinery/pkg/types"
+	"k8s.io/apimachinery/pkg/util/rand"
+	"k8s.io/client-go/dynamic"
+	"k8s.io/client-go/kubernetes"
+	"k8s.io/client-go/rest"
+	kueue "sigs.k8s.io/kueue/apis/kueue/v1beta2"
+
+	"usher.dev/usher/deploy/crds"
+)
+
+const oldVersion = "v1beta1"
+
+// A Converter says where the API server finds ingest's conversion webhook.
+type Converter struct {
+	// URL has no path, as in https://127.0.0.1:9444.
+	URL string
+	// CABundle verifies the serving certificate, in PEM.
+	CABundle []byte
+}
+
+func (c Converter) conversionFor(kind string) *apiextensionsv1.CustomResourceConversion {
+	if !crds.NeedsConversion(kind) {
+		return &apiextensionsv1.CustomResourceConversion{Strategy: apiextensionsv1.NoneConverter}
+	}
+	return &apiextensionsv1.CustomResourceConversion{
+		Strategy: apiextensionsv1.WebhookConverter,
+		Webhook: &apiextensionsv1.WebhookConversion{
+			ClientConfig:             &apiextensionsv1.WebhookClientConfig{URL: new(c.URL + crds.ConversionPath), CABundle: c.CABundle},
+			ConversionReviewVersions: []string{"v1"},
+		},
+	}
+}
+
+// conversionWebhook returns nil if the CRD has none.
+func conversionWebhook(crd *apiextensionsv1.CustomResourceDefinition) *apiextensionsv1.WebhookClientConfig {
+	if conversion := crd.Spec.Conversion; conversion != nil && conversion.Webhook != nil {
+		return conversion.Webhook.ClientConfig
+	}
+	return nil
+}
+
+func convertedByUsher(crd *apiextensionsv1.CustomResourceDefinition) bool {
+	webhook := conversionWebhook(crd)
+	return webhook != nil && webhook.URL != nil && strings.HasSuffix(*webhook.URL, crds.ConversionPath)
+}
+
+// storesOldVersion reports whether some objects may be stored as v1beta1, so that even reading them as v1beta2 converts.
+func storesOldVersion(crd *apiextensionsv1.CustomResourceDefinition) bool {
+	return slices.Contains(crd.Status.StoredVersions, oldVersion)
+}
+
+// lacksConverter reports whether Usher is to convert for someone else's CRD: it did before, or nobody else can.
+// A Service that exists is respected even with no pods behind it, since Kueue may only be scaled down.
+func lacksConverter(ctx context.Context, core kubernetes.Interface, crd *apiextensionsv1.CustomResourceDefinition) (bool, error) {
+	switch webhook := conversionWebhook(crd); {
+	case webhook == nil: // The API server would drop the renamed fields without a word.
+		return crds.NeedsConversion(crd.Spec.Names.Kind) && (apihelpers.HasServedCRDVersion(crd, oldVersion) || storesOldVersion(crd)), nil
+	case webhook.Service == nil:
+		return convertedByUsher(crd), nil
+	default:
+		_, err := core.CoreV1().Services(webhook.Service.Namespace).Get(ctx, webhook.Service.Name, metav1.GetOptions{})
+		if apierrors.IsNotFound(err) {
+			return true, nil
+		}
+		return false, err
+	}
+}
+
+// replaceConversion does not apply, which would merge Usher's URL with another's Service.
+func replaceConversion(ctx context.Context, client apiextensions.Interface, crdName string, conversion *apiextensionsv1.CustomResourceConversion) error {
+	patch, err := json.Marshal([]map[string]any{{"op": "add", "path": "/spec/conversion", "value": conversion}})
+	if err != nil {
+		return err
+	}
+	_, err = client.ApiextensionsV1().CustomResourceDefinitions().Patch(ctx, crdName, types.JSONPatchType, patch, metav1.PatchOptions{FieldManager: name})
+	return err
+}
+
+// ProbeConversion succeeds if the API server gets answers from Usher's conversion webhook now, or is not meant to call it.
+// It tries once and stores nothing.
+func ProbeConversion(ctx context.Context, cluster *rest.Config) error {
+	definitions, err := apiextensions.NewForConfig(cluster)
+	if err != nil {
+		return err
+	}
+	queues := schema.GroupVersionResource{Group: kueue.SchemeGroupVersion.Group, Version: oldVersion, Resource: "clusterqueues"}
+	crd, err := definitions.ApiextensionsV1().CustomResourceDefinitions().Get(ctx, queues.GroupResource().String(), metav1.GetOptions{})
+	if err != nil || !convertedByUsher(crd) || !apihelpers.HasServedCRDVersion(crd, oldVersion) {
+		return err
+	}
+	cluster = rest.CopyConfig(cluster)
+	cluster.WarningHandler = rest.NoWarnings{} // The version is deprecated.
+	client, err := dynamic.NewForConfig(cluster)
+	if err != nil {
+		return err
+	}
+	queue := &unstructured.Unstructured{Object: map[string]any{"spec": map[string]any{"cohort": "probe"}}}
+	queue.SetGroupVersionKind(queues.GroupVersion().WithKind("ClusterQueue"))
+	queue.SetName("usher-probe-" + rand.String(8))
+	queue, err = client.Resource(queues).Apply(ctx, queue.GetName(), queue, metav1.ApplyOptions{FieldManager: name, DryRun: []string{metav1.DryRunAll}})
+	if err != nil {
+		return fmt.Errorf("probing the conversion webhook: %w", err)
+	}
+	if cohort, _, _ := unstructured.NestedString(queue.Object, "spec", "cohort"); cohort == "" {
+		return fmt.Errorf("the API server does not call Usher's conversion webhook: it drops spec.cohort from %s", oldVersion)
+	}
+	return nil
+}
