@@ -103,3 +103,29 @@ func BenchmarkFold(b *testing.B) {
 	}
 	b.ReportMetric(float64(b.N*len(records))/b.Elapsed().Seconds(), "records/s")
 }
+
+// BenchmarkFullCohort times a pass over one tree of 100 ClusterQueues in which 10,000
+// jobs run and 10,000 wait, of ten shapes in each queue. None of them finds victims.
+func BenchmarkFullCohort(b *testing.B) {
+	for _, policy := range []string{"", "shares=(final, initial)"} {
+		b.Run("term "+policy, func(b *testing.B) {
+			s := newStream(b, "term "+policy+"\nflavor f\nsync")
+			for i := range 100 {
+				s.do("clusterqueue q%d f=(cpu=100) cohort=all within=lower reclaim=any", i)
+				s.do("localqueue q%d clusterqueue=q%d", i, i)
+				s.do("submit q%d-run1..100 queue=q%d cpu=1 priority=1", i, i)
+			}
+			s.do("settle")
+			for i := range 1000 {
+				s.do("submit wait%d-1..10 queue=q%d cpu=%d priority=1", i, i%100, 1+i/100)
+			}
+			for b.Loop() {
+				for event := range scheduler.Decide(s.state, s.now, 0) {
+					if event.GetParked() == nil {
+						b.Fatalf("decided %v", event)
+					}
+				}
+			}
+		})
+	}
+}

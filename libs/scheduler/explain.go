@@ -110,6 +110,8 @@ func (p *pass) whyNoVictims(w *state.Workload) string {
 	shielded := slices.ContainsFunc(p.tree.Queues, func(cq *state.ClusterQueue) bool { return cq.Spec.MinRuntimeNanos > 0 })
 	switch {
 	case !preempts(w.Queue().ClusterQueue):
+	case p.spent(w) && p.state.CoolingOff(w):
+		return ". It has preempted repeatedly, and must wait for up to an hour before it may again"
 	case p.spent(w):
 		return ". It has preempted once already, and may again when another workload of its cohort arrives or ends"
 	case shielded && !p.nominate(w, nil).viable():

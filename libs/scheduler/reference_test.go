@@ -130,7 +130,7 @@ func (r *reference) passOver(b *bid) bool {
 	if b.at.queue.Spec.StrictFifo {
 		return false
 	}
-	r.waiting[b.at] = slices.DeleteFunc(r.waiting[b.at], func(w *state.Workload) bool { return w == b.w || asks(w) == asks(b.w) && !spent(b.w) })
+	r.waiting[b.at] = slices.DeleteFunc(r.waiting[b.at], func(w *state.Workload) bool { return w == b.w || asks(w) == asks(b.w) && !r.spent(b.w) })
 	return true
 }
 

@@ -10,8 +10,8 @@ import (
 	logv1 "usher.dev/usher/proto/usher/log/v1"
 )
 
-func spent(w *state.Workload) bool {
-	return w.Claim == nil && w.Claimed > w.Queue().ClusterQueue.Tree.Stirred()
+func (r *reference) spent(w *state.Workload) bool {
+	return w.Claim == nil && (w.Claimed > w.Queue().ClusterQueue.Tree.Stirred() || r.state.CoolingOff(w))
 }
 
 // mayPreempt applies the preemptor's policy for the victim's queue.
@@ -54,7 +54,7 @@ func (r *reference) victimsFor(h *holding) (victims load, grade int) {
 		return nil, nobodyToPreempt
 	case len(contested) == 0:
 		return nil, preemptsOthers
-	case spent(h.w), h.w.ParkedSince(h.at.queue.Tree.Freed()):
+	case r.spent(h.w), h.w.ParkedSince(h.at.queue.Tree.Freed()):
 		return nil, nobodyToPreempt
 	}
 	candidates := slices.DeleteFunc(slices.Clone(r.planned), func(c *holding) bool {

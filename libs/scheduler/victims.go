@@ -73,10 +73,11 @@ func (h *holder) compare(other *holder) int {
 		falseFirst(state.Precedes(h.Workload, other.Workload), state.Precedes(other.Workload, h.Workload)))
 }
 
-// spent reports whether w has had its one preemption since the tree was last stirred.
-// It may still add to the victims of a claim that has turned out too small.
+// spent reports whether w may not preempt because it has done so before. Kueue's
+// policies can chase one another round a tree: this ends that in a quiet tree, and
+// slows it ever more in a busy one. A claim that has turned out too small may still grow.
 func (p *pass) spent(w *state.Workload) bool {
-	return w.Claimed > 0 && w.Claim == nil && w.Claimed > p.stirred
+	return w.Claim == nil && (w.Claimed > p.stirred || p.state.CoolingOff(w))
 }
 
 // parked reports whether w has looked for victims since quota was last freed. So an

@@ -38,7 +38,7 @@ func (s *State) schedule(w *Workload) {
 	var times [3]time.Time
 	switch {
 	case w.Reservation == nil:
-		times = [3]time.Time{w.retryAt(), w.requeueAt()}
+		times = [3]time.Time{w.retryAt(), w.requeueAt(), w.cools}
 	case w.Stop == nil:
 		times = [3]time.Time{w.EndsBy(), s.readyBy(w), w.Reservation.protectedUntil()}
 	}
@@ -107,6 +107,9 @@ func (r *Reservation) protectedUntil() time.Time {
 
 // Protected reports whether a holder has yet to run for its queue's minimum runtime.
 func (s *State) Protected(w *Workload) bool { return w.Reservation.protectedUntil().After(s.VouchedAt) }
+
+// CoolingOff reports whether w has preempted so often that it may not again just yet.
+func (s *State) CoolingOff(w *Workload) bool { return w.cools.After(s.VouchedAt) }
 
 func (s *State) whyTimedOut(w *Workload) *Cause {
 	if s.passed(w.EndsBy()) {

@@ -65,7 +65,8 @@ func (s *State) restoreWorkload(saved *logv1.WorkloadState) {
 	w := &Workload{
 		Object: saved.Object, Fact: saved.Object.GetWorkload(), Gone: saved.Gone, Epoch: saved.Epoch, arrival: saved.Arrival,
 		Class: Name{Kind: Kind(saved.ClassKind), Name: saved.ClassName}, ClassPriority: saved.ClassPriority, Evictions: maps.Clone(saved.Evictions),
-		Claim: saved.Claim, Claimed: saved.Claimed, Ran: time.Duration(saved.RanNanos), Timeouts: saved.Timeouts,
+		Claim: saved.Claim, Claimed: saved.Claimed, claims: saved.Claims, cools: fromNanos(saved.CoolsUnixNano),
+		Ran: time.Duration(saved.RanNanos), Timeouts: saved.Timeouts,
 	}
 	s.objects[w.Object.Uid], s.workloads[w.Object.Uid] = w.Object, w
 	if stop := saved.Stop; stop != nil {

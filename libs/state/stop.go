@@ -48,6 +48,13 @@ const (
 	PreemptedWhileBorrowing = "InCohortReclaimWhileBorrowing"
 )
 
+// From its second preemption on, a workload waits before the next, for a time that
+// doubles between these bounds.
+const (
+	firstCoolOff = time.Minute
+	lastCoolOff  = time.Hour
+)
+
 var preemptionGrounds = map[string]string{
 	PreemptedInQueue:        "which goes before it in their ClusterQueue",
 	PreemptedToReclaim:      "whose ClusterQueue is taking back quota that was borrowed",
@@ -114,7 +121,14 @@ func (s *State) preempt(d *logv1.Preempted, basis uint64) bool {
 			v.Stop.PreemptionReason, v.Stop.Preemptor = victim.Reason, d.Uid
 		})
 	}
-	s.update(w, func() { w.Claim, w.Claimed = d.Claim, s.Sequence })
+	s.update(w, func() {
+		if w.Claim == nil {
+			w.claims++
+		}
+		if w.Claim, w.Claimed = d.Claim, s.Sequence; w.claims > 1 {
+			w.cools = s.Time.Add(min(firstCoolOff<<min(w.claims-2, 16), lastCoolOff))
+		}
+	})
 	w.line.ClusterQueue.revise(s.Sequence)
 	return true
 }

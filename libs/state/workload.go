@@ -54,6 +54,8 @@ type Workload struct {
 	Claim *logv1.Admission
 	// Claimed is the sequence of its latest preemption of others.
 	Claimed uint64
+	claims  int32
+	cools   time.Time // see CoolingOff
 
 	// Held is why it stays out of line although it has no quota, or nil.
 	Held *Cause

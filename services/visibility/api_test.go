@@ -44,10 +44,10 @@ func TestAnswersAsClientsSeeThem(t *testing.T) {
 	const queue = `{
 		"name": "main", "active": true, "reason": "Ready", "message": "Can admit new workloads",
 		"queueingStrategy": "BestEffortFIFO", "admissionFairSharing": {"usageHalfLife": "3600s"},
-		"warnings": ["Cohorts are not supported: the queue neither borrows nor lends."],
+		"cohort": "all", "warnings": [],
 		"quotas": [
-			{"flavor": "standard", "resource": "cpu", "nominal": "10", "usage": "8"},
-			{"flavor": "standard", "resource": "memory", "nominal": "64Gi", "usage": "2Gi"}],
+			{"flavor": "standard", "resource": "cpu", "nominal": "10", "usage": "8", "borrowed": "0"},
+			{"flavor": "standard", "resource": "memory", "nominal": "64Gi", "usage": "2Gi", "borrowed": "0"}],
 		"pendingWorkloads": 1, "reservingWorkloads": 1,
 		"localQueues": [{
 			"namespace": "x", "name": "default", "clusterQueue": "main", "weight": 4,
@@ -73,7 +73,12 @@ func TestAnswersAsClientsSeeThem(t *testing.T) {
 		"message": "couldn't assign flavors to pod set main: insufficient unused quota for cpu in flavor standard"}]}`)
 	wantJSON(t, f.get("/api/v1/clusterqueues/other"), `{`+log+`,
 		"error": {"code": 404, "status": "NOT_FOUND", "message": "ClusterQueue \"other\" does not exist"}}`)
-	wantText(t, f.get("/"), "∞", "1.06", "Cohorts are not supported")
+	wantText(t, f.get("/"), "∞", "1.06", "Cohort · all")
+
+	cq = clusterQueue("main", 5)
+	cq.GetClusterQueue().Cohort = "all"
+	f.observe(cq)
+	wantText(t, f.get("/"), "borrows 3")
 }
 
 func TestClusterQueueThatLostItsFlavor(t *testing.T) {

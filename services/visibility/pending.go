@@ -40,6 +40,7 @@ func listPending(s *state.State, cq *state.ClusterQueue, only *state.LocalQueue,
 	}
 	var inClusterQueue int32
 	inLocalQueue := map[queueName]int32{}
+	explainer := scheduler.NewExplainer(s)
 	for w := range scheduler.Line(s, cq, s.Time) {
 		queue := queueName{w.Object.Namespace, w.Fact.Demand.GetQueue()}
 		onPage := inClusterQueue >= list.Offset
@@ -47,7 +48,7 @@ func listPending(s *state.State, cq *state.ClusterQueue, only *state.LocalQueue,
 			onPage = queue == queueName{only.Namespace, only.Name} && inLocalQueue[queue] >= list.Offset
 		}
 		if onPage {
-			item := describePending(s, w)
+			item := describePending(explainer, w)
 			item.ClusterQueue, item.PositionInClusterQueue, item.PositionInLocalQueue = cq.Name, inClusterQueue, inLocalQueue[queue]
 			if list.Items = append(list.Items, item); len(list.Items) == size {
 				break
@@ -62,7 +63,7 @@ func listPending(s *state.State, cq *state.ClusterQueue, only *state.LocalQueue,
 // queueName identifies a LocalQueue. Its name alone does not.
 type queueName struct{ Namespace, Name string }
 
-func describePending(s *state.State, w *state.Workload) *visibilityv1.PendingWorkload {
+func describePending(explainer *scheduler.Explainer, w *state.Workload) *visibilityv1.PendingWorkload {
 	out := &visibilityv1.PendingWorkload{
 		Namespace:     w.Object.Namespace,
 		Name:          w.Object.Name,
@@ -76,13 +77,13 @@ func describePending(s *state.State, w *state.Workload) *visibilityv1.PendingWor
 		Reason:        state.ReasonPending,
 		Message:       "The workload fits, and waits for admission's next decision",
 	}
-	if why := scheduler.Explain(s, w); why != nil {
+	if why := explainer.Explain(w); why != nil {
 		out.Reason, out.Message = why.Reason, why.Message
 	}
 	totals := map[string]int64{}
-	for i, podSet := range w.Fact.Demand.GetPodSets() {
+	for i := range w.Fact.Demand.GetPodSets() {
 		out.Pods += w.Pods(i)
-		for _, request := range podSet.Requests {
+		for _, request := range w.Requests(i) {
 			totals[request.Resource] += request.Amount * int64(w.Pods(i))
 		}
 	}

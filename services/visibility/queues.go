@@ -49,6 +49,7 @@ func findLocalQueue(s *state.State, q query) (*state.LocalQueue, *visibilityv1.E
 func describeClusterQueue(s *state.State, cq *state.ClusterQueue) *visibilityv1.ClusterQueue {
 	out := &visibilityv1.ClusterQueue{
 		Name:               cq.Name,
+		Cohort:             cq.Spec.Cohort,
 		Active:             cq.Inactive == nil,
 		Reason:             reasonReady,
 		Message:            messageReady,
@@ -76,11 +77,16 @@ func describeClusterQueue(s *state.State, cq *state.ClusterQueue) *visibilityv1.
 func describeQuotas(cq *state.ClusterQueue) []*visibilityv1.Quota {
 	var quotas []*visibilityv1.Quota
 	add := func(key quota.Key) {
+		var borrowed int64
+		if cq.Node.Parent != nil {
+			borrowed = max(0, cq.Usage[key]-cq.Nominal[key])
+		}
 		quotas = append(quotas, &visibilityv1.Quota{
 			Flavor:   key.Flavor,
 			Resource: key.Resource,
 			Nominal:  quota.Format(key.Resource, cq.Nominal[key]),
 			Usage:    quota.Format(key.Resource, cq.Usage[key]),
+			Borrowed: quota.Format(key.Resource, borrowed),
 		})
 	}
 	for _, group := range cq.Spec.ResourceGroups {

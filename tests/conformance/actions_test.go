@@ -74,6 +74,11 @@ func (t tenant) create(ctx context.Context, o objects) error {
 			return err
 		}
 	}
+	for name, spec := range o.Cohorts {
+		if _, err := t.client.Cohorts().Create(ctx, &kueue.Cohort{ObjectMeta: named(name), Spec: spec}, metav1.CreateOptions{}); err != nil {
+			return err
+		}
+	}
 	for name, spec := range o.ClusterQueues {
 		if _, err := t.client.ClusterQueues().Create(ctx, &kueue.ClusterQueue{ObjectMeta: named(name), Spec: spec}, metav1.CreateOptions{}); err != nil {
 			return err

@@ -9,6 +9,7 @@ import (
 	"io/fs"
 	"maps"
 	"os"
+	"path"
 	"slices"
 	"strings"
 	"sync"
@@ -39,22 +40,35 @@ const (
 )
 
 func TestScenarios(t *testing.T) {
-	testdata := os.DirFS("testdata")
-	files, err := fs.Glob(testdata, "*/*.yaml")
-	if err != nil || len(files) == 0 {
-		t.Fatalf("found no scenarios: %v", err)
+	for config, folders := range map[string][]string{"classic": {"classic", "beyond"}, "fair-preemption": {"fair-preemption"}} {
+		t.Run(config, func(t *testing.T) {
+			t.Parallel()
+			playAll(t, config, folders)
+		})
 	}
-	r := startRunner(t)
+}
+
+func playAll(t *testing.T, config string, folders []string) {
+	testdata := os.DirFS("testdata")
+	var files []string
+	for _, folder := range folders {
+		found, err := fs.Glob(testdata, folder+"/*.yaml")
+		if err != nil || len(found) == 0 {
+			t.Fatalf("found no scenarios in %s: %v", folder, err)
+		}
+		files = append(files, found...)
+	}
+	r := startRunner(t, "testdata/"+config+".config.yaml")
 
 	// Scenarios mostly wait. With t.Parallel only as many would run as there are cores.
 	var scenarios sync.WaitGroup
 	for _, file := range files {
 		scenarios.Go(func() {
-			name := strings.TrimSuffix(file, ".yaml")
+			name := strings.TrimSuffix(path.Base(file), ".yaml")
 			t.Run(name, func(t *testing.T) {
 				text, err := fs.ReadFile(testdata, file)
 				must(t, err)
-				r.play(t, strings.ReplaceAll(name, "/", "-"), text)
+				r.play(t, name, text)
 			})
 		})
 	}
@@ -68,10 +82,10 @@ type runner struct {
 	probes atomic.Int64
 }
 
-func startRunner(t *testing.T) *runner {
+func startRunner(t *testing.T, config string) *runner {
 	t.Helper()
 	cluster := rig.Cluster(t, controlplane.Options{})
-	rig.StartDev(t, cluster.Kubeconfig, t.TempDir(), "--config", "testdata/classic.config.yaml")
+	rig.StartDev(t, cluster.Kubeconfig, t.TempDir(), "--config", config)
 	client, err := kube.NewClient(cluster.Config())
 	must(t, err)
 	r := &runner{client: client, jobs: kube.NewCache(client.BatchV1().Jobs(""), kube.CacheOptions[*batchv1.Job]{})}

@@ -23,6 +23,7 @@ type scenario struct {
 
 type objects struct {
 	Flavors       map[string]kueue.ResourceFlavorSpec `json:"flavors"`
+	Cohorts       map[string]kueue.CohortSpec         `json:"cohorts"`
 	ClusterQueues map[string]kueue.ClusterQueueSpec   `json:"clusterQueues"`
 	LocalQueues   map[string]kueue.LocalQueueSpec     `json:"localQueues"`
 }

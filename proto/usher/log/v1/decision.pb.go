@@ -30,7 +30,8 @@ type Admitted struct {
 	Admission *Admission             `protobuf:"bytes,3,opt,name=admission,proto3" json:"admission,omitempty"`
 	// The priority that it was ordered by.
 	Priority int32 `protobuf:"varint,4,opt,name=priority,proto3" json:"priority,omitempty"`
-	// Its LocalQueue's score before the entry penalty. Unset without fair sharing.
+	// Its LocalQueue's score before the entry penalty. Unset without fair sharing, and
+	// for a claim, which needs no place in the order.
 	Score *float64 `protobuf:"fixed64,5,opt,name=score,proto3,oneof" json:"score,omitempty"`
 	// It starts only once it is Cleared.
 	AwaitsChecks bool `protobuf:"varint,6,opt,name=awaits_checks,json=awaitsChecks,proto3" json:"awaits_checks,omitempty"`

@@ -546,6 +546,8 @@ type WorkloadState struct {
 	Claimed       uint64            `protobuf:"varint,14,opt,name=claimed,proto3" json:"claimed,omitempty"`
 	RanNanos      int64             `protobuf:"varint,15,opt,name=ran_nanos,json=ranNanos,proto3" json:"ran_nanos,omitempty"`
 	Timeouts      int32             `protobuf:"varint,16,opt,name=timeouts,proto3" json:"timeouts,omitempty"`
+	Claims        int32             `protobuf:"varint,17,opt,name=claims,proto3" json:"claims,omitempty"`
+	CoolsUnixNano int64             `protobuf:"varint,18,opt,name=cools_unix_nano,json=coolsUnixNano,proto3" json:"cools_unix_nano,omitempty"`
 	unknownFields protoimpl.UnknownFields
 	sizeCache     protoimpl.SizeCache
 }
@@ -688,6 +690,20 @@ func (x *WorkloadState) GetRanNanos() int64 {
 func (x *WorkloadState) GetTimeouts() int32 {
 	if x != nil {
 		return x.Timeouts
+	}
+	return 0
+}
+
+func (x *WorkloadState) GetClaims() int32 {
+	if x != nil {
+		return x.Claims
+	}
+	return 0
+}
+
+func (x *WorkloadState) GetCoolsUnixNano() int64 {
+	if x != nil {
+		return x.CoolsUnixNano
 	}
 	return 0
 }
@@ -1008,7 +1024,7 @@ const file_usher_log_v1_snapshot_proto_rawDesc = "" +
 	"\aentries\x18\x02 \x03(\v2\x1a.usher.log.v1.AccountEntryR\aentries\"F\n" +
 	"\fAccountEntry\x12\x1a\n" +
 	"\bresource\x18\x01 \x01(\tR\bresource\x12\x1a\n" +
-	"\bconsumed\x18\x02 \x01(\x01R\bconsumed\"\xb1\x05\n" +
+	"\bconsumed\x18\x02 \x01(\x01R\bconsumed\"\xf1\x05\n" +
 	"\rWorkloadState\x12,\n" +
 	"\x06object\x18\x01 \x01(\v2\x14.usher.log.v1.ObjectR\x06object\x12\x18\n" +
 	"\aarrival\x18\x02 \x01(\x04R\aarrival\x12\x1a\n" +
@@ -1028,7 +1044,9 @@ const file_usher_log_v1_snapshot_proto_rawDesc = "" +
 	"\x05claim\x18\r \x01(\v2\x17.usher.log.v1.AdmissionR\x05claim\x12\x18\n" +
 	"\aclaimed\x18\x0e \x01(\x04R\aclaimed\x12\x1b\n" +
 	"\tran_nanos\x18\x0f \x01(\x03R\branNanos\x12\x1a\n" +
-	"\btimeouts\x18\x10 \x01(\x05R\btimeouts\x1a<\n" +
+	"\btimeouts\x18\x10 \x01(\x05R\btimeouts\x12\x16\n" +
+	"\x06claims\x18\x11 \x01(\x05R\x06claims\x12&\n" +
+	"\x0fcools_unix_nano\x18\x12 \x01(\x03R\rcoolsUnixNano\x1a<\n" +
 	"\x0eEvictionsEntry\x12\x10\n" +
 	"\x03key\x18\x01 \x01(\tR\x03key\x12\x14\n" +
 	"\x05value\x18\x02 \x01(\x05R\x05value:\x028\x01\"\xfe\x02\n" +

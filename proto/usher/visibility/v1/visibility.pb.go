@@ -435,7 +435,9 @@ type ClusterQueue struct {
 	// Those that hold quota.
 	ReservingWorkloads int32 `protobuf:"varint,10,opt,name=reserving_workloads,json=reservingWorkloads,proto3" json:"reserving_workloads,omitempty"`
 	// By namespace and name.
-	LocalQueues   []*LocalQueue `protobuf:"bytes,11,rep,name=local_queues,json=localQueues,proto3" json:"local_queues,omitempty"`
+	LocalQueues []*LocalQueue `protobuf:"bytes,11,rep,name=local_queues,json=localQueues,proto3" json:"local_queues,omitempty"`
+	// Empty if it is in none.
+	Cohort        string `protobuf:"bytes,12,opt,name=cohort,proto3" json:"cohort,omitempty"`
 	unknownFields protoimpl.UnknownFields
 	sizeCache     protoimpl.SizeCache
 }
@@ -547,6 +549,13 @@ func (x *ClusterQueue) GetLocalQueues() []*LocalQueue {
 	return nil
 }
 
+func (x *ClusterQueue) GetCohort() string {
+	if x != nil {
+		return x.Cohort
+	}
+	return ""
+}
+
 type AdmissionFairSharing struct {
 	state         protoimpl.MessageState `protogen:"open.v1"`
 	UsageHalfLife *durationpb.Duration   `protobuf:"bytes,1,opt,name=usage_half_life,json=usageHalfLife,proto3" json:"usage_half_life,omitempty"`
@@ -597,7 +606,9 @@ type Quota struct {
 	Resource string                 `protobuf:"bytes,2,opt,name=resource,proto3" json:"resource,omitempty"`
 	Nominal  string                 `protobuf:"bytes,3,opt,name=nominal,proto3" json:"nominal,omitempty"`
 	// What workloads hold now.
-	Usage         string `protobuf:"bytes,4,opt,name=usage,proto3" json:"usage,omitempty"`
+	Usage string `protobuf:"bytes,4,opt,name=usage,proto3" json:"usage,omitempty"`
+	// The part of that which it has from its cohort.
+	Borrowed      string `protobuf:"bytes,5,opt,name=borrowed,proto3" json:"borrowed,omitempty"`
 	unknownFields protoimpl.UnknownFields
 	sizeCache     protoimpl.SizeCache
 }
@@ -656,6 +667,13 @@ func (x *Quota) GetNominal() string {
 func (x *Quota) GetUsage() string {
 	if x != nil {
 		return x.Usage
+	}
+	return ""
+}
+
+func (x *Quota) GetBorrowed() string {
+	if x != nil {
+		return x.Borrowed
 	}
 	return ""
 }
@@ -1157,7 +1175,7 @@ const file_usher_visibility_v1_visibility_proto_rawDesc = "" +
 	"\bsequence\x18\x01 \x01(\x04R\bsequence\x12.\n" +
 	"\x04time\x18\x02 \x01(\v2\x1a.google.protobuf.TimestampR\x04time\x12\x1f\n" +
 	"\vage_seconds\x18\x03 \x01(\x01R\n" +
-	"ageSeconds\"\xec\x03\n" +
+	"ageSeconds\"\x84\x04\n" +
 	"\fClusterQueue\x12\x12\n" +
 	"\x04name\x18\x01 \x01(\tR\x04name\x12\x16\n" +
 	"\x06active\x18\x02 \x01(\bR\x06active\x12\x16\n" +
@@ -1170,14 +1188,16 @@ const file_usher_visibility_v1_visibility_proto_rawDesc = "" +
 	"\x11pending_workloads\x18\t \x01(\x05R\x10pendingWorkloads\x12/\n" +
 	"\x13reserving_workloads\x18\n" +
 	" \x01(\x05R\x12reservingWorkloads\x12B\n" +
-	"\flocal_queues\x18\v \x03(\v2\x1f.usher.visibility.v1.LocalQueueR\vlocalQueues\"Y\n" +
+	"\flocal_queues\x18\v \x03(\v2\x1f.usher.visibility.v1.LocalQueueR\vlocalQueues\x12\x16\n" +
+	"\x06cohort\x18\f \x01(\tR\x06cohort\"Y\n" +
 	"\x14AdmissionFairSharing\x12A\n" +
-	"\x0fusage_half_life\x18\x01 \x01(\v2\x19.google.protobuf.DurationR\rusageHalfLife\"k\n" +
+	"\x0fusage_half_life\x18\x01 \x01(\v2\x19.google.protobuf.DurationR\rusageHalfLife\"\x87\x01\n" +
 	"\x05Quota\x12\x16\n" +
 	"\x06flavor\x18\x01 \x01(\tR\x06flavor\x12\x1a\n" +
 	"\bresource\x18\x02 \x01(\tR\bresource\x12\x18\n" +
 	"\anominal\x18\x03 \x01(\tR\anominal\x12\x14\n" +
-	"\x05usage\x18\x04 \x01(\tR\x05usage\"\x94\x03\n" +
+	"\x05usage\x18\x04 \x01(\tR\x05usage\x12\x1a\n" +
+	"\bborrowed\x18\x05 \x01(\tR\bborrowed\"\x94\x03\n" +
 	"\n" +
 	"LocalQueue\x12\x1c\n" +
 	"\tnamespace\x18\x01 \x01(\tR\tnamespace\x12\x12\n" +
