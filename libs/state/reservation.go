@@ -155,6 +155,11 @@ func (s *State) followRun(w *Workload) {
 		return
 	}
 	s.shrink(w, r)
+	// A job is stamped only once it is cleared. A log from a backup may have lost that decision.
+	if r.AwaitsChecks() && !w.Standalone() && w.Stop == nil && w.Fact.StampEpoch == w.Epoch {
+		r.Admitted = s.Time
+		s.touchQueues(r)
+	}
 	running := w.Fact.Running && w.Fact.StampEpoch == w.Epoch && !r.AwaitsChecks()
 	if running && r.Started.IsZero() && w.Stop == nil {
 		r.Started = s.Time

@@ -256,8 +256,10 @@ func (s *State) observeWorkload(o *logv1.Object) {
 		s.stir(w)
 	}
 	changed := !proto.Equal(w.Fact.Demand, fact.Demand)
+	// It may have been let in because it was to end soon.
+	extended := w.Fact.MaxExecutionSeconds > 0 && (fact.MaxExecutionSeconds == 0 || fact.MaxExecutionSeconds > w.Fact.MaxExecutionSeconds)
 	s.update(w, func() {
-		if changed && w.Reservation != nil {
+		if (changed || extended) && w.Reservation != nil {
 			w.Reservation.outdated = true
 		}
 		if changed || fact.Running {
