@@ -1,6 +1,8 @@
 package frameworks
 
 import (
+	"cmp"
+	"fmt"
 	"maps"
 	"slices"
 
@@ -17,7 +19,7 @@ import (
 type Injection struct {
 	NodeSelector map[string]string   `json:"nodeSelector,omitempty"`
 	Tolerations  []corev1.Toleration `json:"tolerations,omitempty"`
-	// Labels and Annotations are keys. All are under Kueue's or Usher's prefix.
+	// Labels and Annotations are keys.
 	Labels      []string `json:"labels,omitempty"`
 	Annotations []string `json:"annotations,omitempty"`
 }
@@ -37,21 +39,58 @@ func Inject(template *corev1.PodTemplateSpec, job metav1.Object, workloadName st
 
 	injection.NodeSelector = without(assignment.NodeSelector, slices.Collect(maps.Keys(template.Spec.NodeSelector)))
 	template.Spec.NodeSelector = with(template.Spec.NodeSelector, injection.NodeSelector)
-	for _, t := range assignment.Tolerations {
+	injection.tolerate(template, assignment.Tolerations)
+	return injection
+}
+
+// Update adds to an injected template what admission checks asked for one pod set. It
+// fails, leaving both half done, if a key already has another value.
+func (i *Injection) Update(template *corev1.PodTemplateSpec, podSet string, updates []*logv1.PodSetUpdate) error {
+	for _, update := range updates {
+		if update.PodSet != podSet {
+			continue
+		}
+		labels, labelErr := merge("label", &template.Labels, update.Labels)
+		annotations, annotationErr := merge("annotation", &template.Annotations, update.Annotations)
+		selectors, selectorErr := merge("node selector", &template.Spec.NodeSelector, update.NodeSelector)
+		if err := cmp.Or(labelErr, annotationErr, selectorErr); err != nil {
+			return err
+		}
+		i.Labels = append(i.Labels, slices.Sorted(maps.Keys(labels))...)
+		i.Annotations = append(i.Annotations, slices.Sorted(maps.Keys(annotations))...)
+		i.NodeSelector = with(i.NodeSelector, selectors)
+		i.tolerate(template, update.Tolerations)
+	}
+	return nil
+}
+
+// merge returns the entries that it had to add.
+func merge(what string, entries *map[string]string, wanted map[string]string) (map[string]string, error) {
+	for _, key := range slices.Sorted(maps.Keys(wanted)) {
+		if value, found := (*entries)[key]; found && value != wanted[key] {
+			return nil, fmt.Errorf("an admission check sets the pods' %s %s to %q, and it is already %q", what, key, wanted[key], value)
+		}
+	}
+	added := without(wanted, slices.Collect(maps.Keys(*entries)))
+	*entries = with(*entries, added)
+	return added, nil
+}
+
+func (i *Injection) tolerate(template *corev1.PodTemplateSpec, tolerations []*logv1.Toleration) {
+	for _, t := range tolerations {
 		toleration := corev1.Toleration{
 			Key: t.Key, Operator: corev1.TolerationOperator(t.Operator), Value: t.Value, Effect: corev1.TaintEffect(t.Effect), TolerationSeconds: t.Seconds,
 		}
 		if !contains(template.Spec.Tolerations, toleration) {
-			injection.Tolerations = append(injection.Tolerations, toleration)
+			i.Tolerations = append(i.Tolerations, toleration)
+			template.Spec.Tolerations = append(slices.Clip(template.Spec.Tolerations), toleration)
 		}
 	}
-	template.Spec.Tolerations = slices.Concat(template.Spec.Tolerations, injection.Tolerations)
-	return injection
 }
 
 // undo is as careful with shared memory as Inject. It leaves a selector whose
 // value the owner has changed since: that one is now theirs.
-func (i Injection) undo(template *corev1.PodTemplateSpec) {
+func (i *Injection) undo(template *corev1.PodTemplateSpec) {
 	var selectors []string
 	for key, value := range i.NodeSelector {
 		if template.Spec.NodeSelector[key] == value {

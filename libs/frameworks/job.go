@@ -3,7 +3,6 @@ package frameworks
 import (
 	"crypto/sha1"
 	"encoding/hex"
-	"strconv"
 	"strings"
 
 	batchv1 "k8s.io/api/batch/v1"
@@ -21,8 +20,12 @@ const multiKueueController = "kueue.x-k8s.io/multikueue"
 
 // DescribeJob returns the fact about a Job. Starting and stopping the Job leave
 // its demand as it was.
-func DescribeJob(job *batchv1.Job) *logv1.Workload {
-	stamp, template := StampOf(job), OwnTemplate(job)
+func DescribeJob(job *batchv1.Job) *logv1.Workload { return DescribeStamped(job, StampOf(job)) }
+
+// DescribeStamped returns what the fact about a Job would be if it had that stamp.
+func DescribeStamped(job *batchv1.Job, stamp Stamp) *logv1.Workload {
+	own := job.Spec
+	stamp.Restore(&own)
 	fact := &logv1.Workload{
 		Framework:    BatchJob,
 		WorkloadName: WorkloadName(job),
@@ -31,15 +34,22 @@ func DescribeJob(job *batchv1.Job) *logv1.Workload {
 		StampEpoch:   stamp.Epoch,
 		Running:      !Suspended(job),
 		Draining:     Suspended(job) && HasPods(job),
+		Ready:        !Suspended(job) && podsReady(job),
+
+		MaxExecutionSeconds: positive(job.Labels[MaxExecTimeLabel]),
 	}
-	addPodSet(fact, string(kueue.DefaultPodSetName), PodCount(job), template)
-	if pods := reclaimablePods(job); pods > 0 {
+	least := minPods(job, PodCount(&own))
+	if stamp.outgrownBy(job) {
+		least = 0 // back at its full size it would have its old demand, and keep a part of the quota
+	}
+	addPodSet(fact, string(kueue.DefaultPodSetName), PodCount(&own), least, &own.Template)
+	if pods := reclaimablePods(job, stamp, &own); pods > 0 {
 		fact.Reclaimable = []int32{pods}
 	}
 
 	if class := job.Labels[PriorityClassLabel]; class != "" {
 		fact.Priority = &logv1.Workload_WorkloadPriorityClass{WorkloadPriorityClass: class}
-	} else if class := template.Spec.PriorityClassName; class != "" {
+	} else if class := own.Template.Spec.PriorityClassName; class != "" {
 		fact.Priority = &logv1.Workload_PodPriorityClass{PodPriorityClass: class}
 	}
 
@@ -63,11 +73,11 @@ func DescribeJob(job *batchv1.Job) *logv1.Workload {
 	return fact
 }
 
-// OwnTemplate returns a shallow copy of the pod template as its owner wrote it.
-func OwnTemplate(job *batchv1.Job) *corev1.PodTemplateSpec {
-	template := job.Spec.Template
-	StampOf(job).Restore(&template)
-	return &template
+// OwnSpec returns a shallow copy of the Job's spec as its owner wrote it.
+func OwnSpec(job *batchv1.Job) *batchv1.JobSpec {
+	spec := job.Spec
+	StampOf(job).Restore(&spec)
+	return &spec
 }
 
 // WorkloadName returns the name that Kueue gives the Job's Workload. A Job's own
@@ -85,36 +95,11 @@ func HasPods(job *batchv1.Job) bool {
 	return job.Status.Active > 0 || ptr.Deref(job.Status.Terminating, 0) > 0
 }
 
-// PodCount returns how many pods the Job runs at once.
-func PodCount(job *batchv1.Job) int32 {
-	parallelism := ptr.Deref(job.Spec.Parallelism, 1)
-	return min(parallelism, ptr.Deref(job.Spec.Completions, parallelism))
-}
-
-// reclaimablePods is how far PodCount exceeds the completions still to come.
-func reclaimablePods(job *batchv1.Job) int32 {
-	count := PodCount(job)
-	if count <= 1 {
-		return 0 // the Job is about to finish, and that will free it
+// podsReady counts an index that has failed for good as ready, since nothing will replace it.
+func podsReady(job *batchv1.Job) bool {
+	pods := ptr.Deref(job.Status.Ready, 0) + donePods(job)
+	if uncounted := job.Status.UncountedTerminatedPods; uncounted != nil {
+		pods += int32(len(uncounted.Succeeded))
 	}
-	done := job.Status.Succeeded + countIndexes(ptr.Deref(job.Status.FailedIndexes, ""))
-	left := max(0, ptr.Deref(job.Spec.Completions, count)-done)
-	return max(0, count-left)
-}
-
-// countIndexes counts a list such as "1,3-5", which the API server has validated.
-func countIndexes(list string) int32 {
-	var count int32
-	for span := range strings.SplitSeq(list, ",") {
-		from, to, isRange := strings.Cut(span, "-")
-		if !isRange {
-			to = from
-		}
-		first, firstErr := strconv.ParseInt(from, 10, 32)
-		last, lastErr := strconv.ParseInt(to, 10, 32)
-		if firstErr == nil && lastErr == nil {
-			count += int32(last - first + 1)
-		}
-	}
-	return count
+	return pods >= PodCount(&job.Spec)
 }

@@ -138,7 +138,7 @@ func TestAStartCanBeUndoneFromItsStamp(t *testing.T) {
 	}
 	for what, diff := range map[string]string{
 		"stamp":             cmp.Diff(storedStamp, stamp.String()),
-		"restored template": cmp.Diff(&untouched.Spec.Template, OwnTemplate(&started), cmpopts.EquateEmpty()),
+		"restored template": cmp.Diff(&untouched.Spec, OwnSpec(&started), cmpopts.EquateEmpty()),
 		"demand":            cmp.Diff(DescribeJob(untouched).Demand, DescribeJob(&started).Demand, protocmp.Transform()),
 		"adopted grants":    cmp.Diff(admission.PodSets[0].Grants, StampOf(&started).Admission().PodSets[0].Grants, protocmp.Transform()),
 		"cached Job":        cmp.Diff(untouched, submitted),

@@ -15,6 +15,8 @@ const (
 	GatedByAnnotation        = "kueue.x-k8s.io/admission-gated-by"
 	MinParallelismAnnotation = "kueue.x-k8s.io/job-min-parallelism"
 	ElasticAnnotation        = "kueue.x-k8s.io/elastic-job"
+	// CompletionsFollowAnnotation lets a partial admission lower completions with parallelism.
+	CompletionsFollowAnnotation = "kueue.x-k8s.io/job-completions-equal-parallelism"
 )
 
 // Usher's own. The webhooks let nobody else write the first two.

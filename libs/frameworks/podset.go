@@ -23,10 +23,11 @@ const (
 
 // addPodSet adds a pod set to the fact's demand, or blocks the fact with the reason
 // why the pods cannot be admitted.
-func addPodSet(fact *logv1.Workload, name string, count int32, template *corev1.PodTemplateSpec) {
+func addPodSet(fact *logv1.Workload, name string, count, minCount int32, template *corev1.PodTemplateSpec) {
 	spec := &template.Spec
 	podSet := &logv1.PodSet{
-		Name: name, Count: count, NodeSelector: spec.NodeSelector, Affinity: requiredAffinity(spec.Affinity), Tolerations: Tolerations(spec.Tolerations),
+		Name: name, Count: count, MinCount: minCount,
+		NodeSelector: spec.NodeSelector, Affinity: requiredAffinity(spec.Affinity), Tolerations: Tolerations(spec.Tolerations),
 	}
 	fact.Demand.PodSets = append(fact.Demand.PodSets, podSet)
 

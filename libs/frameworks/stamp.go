@@ -7,6 +7,7 @@ import (
 	"maps"
 	"slices"
 
+	batchv1 "k8s.io/api/batch/v1"
 	corev1 "k8s.io/api/core/v1"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 
@@ -21,6 +22,9 @@ type Stamp struct {
 	Epoch uint64 `json:"epoch"`
 	// Stopped is the reason if this epoch is a stop, and empty if it is a start.
 	Stopped string `json:"stopped,omitempty"`
+	// DeactivatedGeneration is the generation at which this stop made a Workload that
+	// stands alone inactive, if it did.
+	DeactivatedGeneration int64 `json:"deactivatedGeneration,omitempty"`
 
 	// The last start. A stop keeps it until the pod template has been restored.
 	ClusterQueue string          `json:"clusterQueue,omitempty"`
@@ -34,6 +38,8 @@ type StampedPodSet struct {
 	Count    int32                   `json:"count"`
 	Grants   map[string]StampedGrant `json:"grants,omitempty"`
 	Injected Injection               `json:"injected,omitzero"`
+	// Original is set if the start shrank the job to Count.
+	Original *Size `json:"original,omitempty"`
 }
 
 // StampedGrant is one resource's flavor and amount.
@@ -113,11 +119,12 @@ func (s Stamp) Admission() *logv1.Admission {
 	return admission
 }
 
-// Restore takes out of a job's pod template what the last start put in.
-func (s Stamp) Restore(template *corev1.PodTemplateSpec) {
+// Restore undoes what the last start did to a Job's spec. A shallow copy will do.
+func (s Stamp) Restore(spec *batchv1.JobSpec) {
 	for _, podSet := range s.PodSets {
-		podSet.Injected.undo(template)
+		podSet.Injected.undo(&spec.Template)
 	}
+	s.restoreSize(spec)
 }
 
 // String returns the annotation's value.

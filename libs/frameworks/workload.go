@@ -20,6 +20,13 @@ import (
 type Projected struct {
 	JobUID   string `json:"jobUID"`
 	Priority int32  `json:"priority"`
+	// Epoch is the reservation that the states of the admission checks speak of. It is
+	// kept up only while a check applies.
+	Epoch uint64 `json:"epoch,omitempty"`
+	// DeactivatedEpoch is the last stop that called for active to be set to false, and
+	// DeactivatedGeneration the generation at which Usher left it so, if it did.
+	DeactivatedEpoch      uint64 `json:"deactivatedEpoch,omitempty"`
+	DeactivatedGeneration int64  `json:"deactivatedGeneration,omitempty"`
 }
 
 // String returns the annotation's value.
@@ -45,11 +52,14 @@ func ProjectionOf(w *kueue.Workload) (projected Projected, ok bool) {
 
 // DescribeEdit returns what was changed on a job's Workload, or nil if nothing was.
 func DescribeEdit(w *kueue.Workload, projected Projected) *logv1.WorkloadEdit {
-	edit := &logv1.WorkloadEdit{JobUid: projected.JobUID, Inactive: !ptr.Deref(w.Spec.Active, true), Deleting: w.DeletionTimestamp != nil}
+	edit := &logv1.WorkloadEdit{
+		JobUid: projected.JobUID, Inactive: !ptr.Deref(w.Spec.Active, true), Deleting: w.DeletionTimestamp != nil,
+		Verdicts: verdicts(w, projected.Epoch), DeactivatedEpoch: projected.DeactivatedEpoch,
+	}
 	if priority := ptr.Deref(w.Spec.Priority, 0); priority != projected.Priority {
 		edit.Priority = &priority
 	}
-	if !edit.Inactive && !edit.Deleting && edit.Priority == nil {
+	if !edit.Inactive && !edit.Deleting && edit.Priority == nil && edit.Verdicts == nil && edit.DeactivatedEpoch == 0 {
 		return nil
 	}
 	return edit
@@ -57,18 +67,26 @@ func DescribeEdit(w *kueue.Workload, projected Projected) *logv1.WorkloadEdit {
 
 // DescribeWorkload returns the fact about a Workload that stands alone.
 func DescribeWorkload(w *kueue.Workload) *logv1.Workload {
+	stamp := StampOf(w)
 	fact := &logv1.Workload{
 		WorkloadName: w.Name,
 		CreatedUnix:  w.CreationTimestamp.Unix(),
 		Demand:       &logv1.Demand{Queue: string(w.Spec.QueueName)},
 		Priority:     &logv1.Workload_PriorityValue{PriorityValue: ptr.Deref(w.Spec.Priority, 0)},
 		Inactive:     !ptr.Deref(w.Spec.Active, true),
-		StampEpoch:   StampOf(w).Epoch,
+		StampEpoch:   stamp.Epoch,
 		Running:      w.Status.Admission != nil,
+		// The write that sets an admission also takes back an older PodsReady.
+		Ready: w.Status.Admission != nil && meta.IsStatusConditionTrue(w.Status.Conditions, kueue.WorkloadPodsReady),
+
+		MaxExecutionSeconds: max(0, ptr.Deref(w.Spec.MaximumExecutionTimeSeconds, 0)),
+	}
+	if stamp.Started() {
+		fact.Verdicts = verdicts(w, stamp.Epoch)
 	}
 	for i := range w.Spec.PodSets {
 		podSet := &w.Spec.PodSets[i]
-		addPodSet(fact, string(podSet.Name), podSet.Count, &podSet.Template)
+		addPodSet(fact, string(podSet.Name), podSet.Count, fewerThan(podSet.Count, ptr.Deref(podSet.MinCount, 0)), &podSet.Template)
 		if t := podSet.TopologyRequest; t != nil {
 			fact.WantsTopology = fact.WantsTopology || t.Required != nil || t.Preferred != nil || ptr.Deref(t.Unconstrained, false) ||
 				t.PodSetSliceRequiredTopology != nil || len(t.PodsetSliceRequiredTopologyConstraints) > 0

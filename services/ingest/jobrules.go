@@ -87,7 +87,7 @@ func (r jobRules) review(ctx context.Context, old, job *batchv1.Job) (warnings [
 	case frameworks.Suspended(old):
 		job.Spec.Suspend = new(true)
 		warnings = append(warnings, "spec.suspend: the Job stays suspended; Usher starts it when it is admitted")
-	case frameworks.PodCount(job) > frameworks.PodCount(old):
+	case frameworks.PodCount(&job.Spec) > frameworks.PodCount(&old.Spec):
 		job.Spec.Suspend = new(true)
 		warnings = append(warnings, "spec.parallelism: the Job has outgrown its admission, so it is suspended and queued again")
 	}
@@ -102,7 +102,7 @@ func guardStamp(old, job *batchv1.Job) (warnings []string) {
 	if old != nil {
 		want, stamped = old.Annotations[frameworks.StampAnnotation]
 	} else {
-		frameworks.StampOf(job).Restore(&job.Spec.Template)
+		frameworks.StampOf(job).Restore(&job.Spec)
 	}
 	got, found := job.Annotations[frameworks.StampAnnotation]
 	if found && (!stamped || got != want) {

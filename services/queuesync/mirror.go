@@ -181,7 +181,7 @@ func setSpec(w *kueue.Workload, job *batchv1.Job, p *plan) {
 	w.Spec.PriorityClassRef = class
 	w.Spec.QueueName = kueue.LocalQueueName(job.Labels[frameworks.QueueLabel])
 	if !proto.Equal(frameworks.DescribeWorkload(w).Demand, frameworks.DescribeJob(job).Demand) {
-		w.Spec.PodSets = []kueue.PodSet{{Name: kueue.DefaultPodSetName, Count: frameworks.PodCount(job), Template: *frameworks.OwnTemplate(job).DeepCopy()}}
+		w.Spec.PodSets = []kueue.PodSet{{Name: kueue.DefaultPodSetName, Count: frameworks.PodCount(&job.Spec), Template: *frameworks.OwnSpec(job).Template.DeepCopy()}}
 	}
 	if p.admission != nil {
 		w.Spec.QueueName = kueue.LocalQueueName(p.admission.LocalQueue)

@@ -52,7 +52,7 @@ func jobStep(job *batchv1.Job, p *plan) *step {
 		return &step{patch: patch, subresources: []string{"status"}}
 
 	case start:
-		next, template := frameworks.NewStartStamp(p.epoch, p.admission), frameworks.OwnTemplate(job)
+		next, template := frameworks.NewStartStamp(p.epoch, p.admission), &frameworks.OwnSpec(job).Template
 		next.PodSets[0].Injected = frameworks.Inject(template, job, fact.WorkloadName, p.epoch, p.admission, 0)
 		patch := starting(job, next)
 		setPlacement(&patch, template)
@@ -62,7 +62,7 @@ func jobStep(job *batchv1.Job, p *plan) *step {
 	case restore:
 		patch := stamping(job, frameworks.Stamp{Epoch: stamp.Epoch, Stopped: stamp.Stopped})
 		patch.Test("/metadata/generation", job.Generation)
-		setPlacement(&patch, frameworks.OwnTemplate(job))
+		setPlacement(&patch, &frameworks.OwnSpec(job).Template)
 		return &step{patch: patch}
 	}
 	return nil
