@@ -1,9 +1,6 @@
 package queuesync
 
 import (
-	"cmp"
-	"maps"
-	"slices"
 	"time"
 
 	corev1 "k8s.io/api/core/v1"
@@ -21,23 +18,23 @@ import (
 // setStatus writes the plan into a Workload's status, in Kueue's conditions, and
 // leaves alone what other controllers keep there.
 func setStatus(w *kueue.Workload, p *plan) {
-	if p.admission != nil {
-		setAdmitted(w, p.admission, p.admittedAt)
-	} else {
-		setWaiting(w, p)
-	}
-	switch evicted := meta.FindStatusCondition(w.Status.Conditions, kueue.WorkloadEvicted); {
-	case p.stop != nil:
+	if p.stop != nil {
 		setEvicted(w, p)
-		if p.admission == nil {
+	}
+	switch {
+	case p.admission == nil:
+		if setWaiting(w, p); p.stop != nil {
 			setRequeued(w, p.stop.Cause, p.requeued)
 		}
-	case p.admission != nil && evicted != nil && evicted.Status == metav1.ConditionTrue:
-		setRequeued(w, state.Cause{Reason: evicted.Reason}, true)
-		setCondition(w, kueue.WorkloadEvicted, false, kueue.WorkloadQuotaReserved, "Previously: "+evicted.Message, p.admittedAt)
+	case p.stop == nil:
+		setReserved(w, p)
+		endEviction(w, p.reservedAt)
+	default:
+		setReserved(w, p)
 	}
-	setEvictionCounts(w, p.evictions)
-	if p.fact.Framework != "" { // otherwise its owner reports them
+	setHistory(w, p)
+	if p.fact.Framework != "" { // otherwise its owner reports these
+		setPodsReady(w, p)
 		w.Status.ReclaimablePods = nil
 		for i, pods := range p.fact.Reclaimable {
 			w.Status.ReclaimablePods = append(w.Status.ReclaimablePods, kueue.ReclaimablePod{Name: kueue.PodSetReference(p.fact.Demand.PodSets[i].Name), Count: pods})
@@ -45,13 +42,39 @@ func setStatus(w *kueue.Workload, p *plan) {
 	}
 }
 
-func setAdmitted(w *kueue.Workload, admission *logv1.Admission, at time.Time) {
+// unsatisfiedChecks is Kueue's reason for a reservation that is not yet admitted.
+const unsatisfiedChecks = "UnsatisfiedChecks"
+
+func setReserved(w *kueue.Workload, p *plan) {
+	shown := showsAdmission(w, p.admission)
+	if !shown {
+		// In this very write, or they would be read as speaking of this reservation.
+		resetChecks(w)
+		resetPodsReady(w)
+	}
+	listChecks(w, p)
+	switch {
+	case !p.awaitsChecks:
+		setAdmitted(w, p.admission, p.reservedAt, p.admittedAt)
+	case shown && meta.IsStatusConditionTrue(w.Status.Conditions, kueue.WorkloadAdmitted):
+		// Being cleared raises no epoch, so this is all that fences a replica that is behind.
+	default:
+		setQuotaReserved(w, p.admission, p.reservedAt)
+		setCondition(w, kueue.WorkloadAdmitted, false, unsatisfiedChecks, "Not all of its admission checks are ready", p.reservedAt)
+	}
+}
+
+func setAdmitted(w *kueue.Workload, admission *logv1.Admission, reservedAt, admittedAt time.Time) {
+	setQuotaReserved(w, admission, reservedAt)
+	setCondition(w, kueue.WorkloadAdmitted, true, kueue.WorkloadAdmitted, "The workload is admitted", admittedAt)
+}
+
+func setQuotaReserved(w *kueue.Workload, admission *logv1.Admission, at time.Time) {
 	if !showsAdmission(w, admission) {
 		w.Status.Admission = toAdmission(admission)
 	}
 	w.Status.ResourceRequests = nil
 	setCondition(w, kueue.WorkloadQuotaReserved, true, kueue.WorkloadQuotaReserved, "Quota reserved in ClusterQueue "+admission.ClusterQueue, at)
-	setCondition(w, kueue.WorkloadAdmitted, true, kueue.WorkloadAdmitted, "The workload is admitted", at)
 }
 
 func setWaiting(w *kueue.Workload, p *plan) {
@@ -59,6 +82,7 @@ func setWaiting(w *kueue.Workload, p *plan) {
 	if why == nil && meta.IsStatusConditionTrue(w.Status.Conditions, kueue.WorkloadQuotaReserved) {
 		why = &state.Cause{Reason: state.ReasonPending, Message: "The workload has given back its quota"}
 	}
+	closeChecks(w)
 	w.Status.Admission = nil
 	if meta.FindStatusCondition(w.Status.Conditions, kueue.WorkloadAdmitted) != nil {
 		setCondition(w, kueue.WorkloadAdmitted, false, "NoReservation", "The workload has no reservation", time.Time{})
@@ -68,50 +92,17 @@ func setWaiting(w *kueue.Workload, p *plan) {
 	}
 	setCondition(w, kueue.WorkloadQuotaReserved, false, why.Reason, why.Message, time.Time{})
 	w.Status.ResourceRequests = nil
-	for _, podSet := range p.fact.Demand.PodSets {
+	for i, podSet := range p.fact.Demand.PodSets {
 		total := corev1.ResourceList{}
-		for _, request := range podSet.Requests {
+		for _, request := range p.requests[i] {
 			total[corev1.ResourceName(request.Resource)] = quota.Quantity(request.Resource, request.Amount*int64(podSet.Count))
 		}
 		w.Status.ResourceRequests = append(w.Status.ResourceRequests, kueue.PodSetRequest{Name: kueue.PodSetReference(podSet.Name), Resources: total})
 	}
 }
 
-func setEvicted(w *kueue.Workload, p *plan) {
-	setCondition(w, kueue.WorkloadEvicted, true, p.stop.Reason, p.stop.Message, p.stop.Time)
-}
-
-// requeueReasons is how Kueue words the end of each cause of eviction.
-var requeueReasons = map[string]string{
-	state.StopDeactivated:  kueue.WorkloadReactivated,
-	state.StopClusterQueue: kueue.WorkloadClusterQueueRestarted,
-	state.StopLocalQueue:   kueue.WorkloadLocalQueueRestarted,
-}
-
-func setRequeued(w *kueue.Workload, stop state.Cause, requeued bool) {
-	if requeued {
-		stop = state.Cause{Reason: cmp.Or(requeueReasons[stop.Reason], stop.Reason), Message: "The workload is back in its queue"}
-	}
-	setCondition(w, kueue.WorkloadRequeued, requeued, stop.Reason, stop.Message, time.Time{})
-}
-
 func setFinished(w *kueue.Workload, reason, message string) {
 	setCondition(w, kueue.WorkloadFinished, true, reason, message, time.Time{})
-}
-
-// setEvictionCounts never lowers a count: a log that was rebuilt has seen fewer.
-func setEvictionCounts(w *kueue.Workload, counts map[string]int32) {
-	for _, reason := range slices.Sorted(maps.Keys(counts)) {
-		if w.Status.SchedulingStats == nil {
-			w.Status.SchedulingStats = &kueue.SchedulingStats{}
-		}
-		stats := w.Status.SchedulingStats
-		i := slices.IndexFunc(stats.Evictions, func(e kueue.WorkloadSchedulingStatsEviction) bool { return e.Reason == reason })
-		if i < 0 {
-			i, stats.Evictions = len(stats.Evictions), append(stats.Evictions, kueue.WorkloadSchedulingStatsEviction{Reason: reason})
-		}
-		stats.Evictions[i].Count = max(stats.Evictions[i].Count, counts[reason])
-	}
 }
 
 func setCondition(w *kueue.Workload, kind string, holds bool, reason, message string, since time.Time) {

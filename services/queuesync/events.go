@@ -8,10 +8,13 @@ import (
 
 	batchv1 "k8s.io/api/batch/v1"
 	corev1 "k8s.io/api/core/v1"
+	"k8s.io/apimachinery/pkg/api/meta"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+	"k8s.io/apimachinery/pkg/types"
 	kueue "sigs.k8s.io/kueue/apis/kueue/v1beta2"
 
 	"usher.dev/usher/libs/frameworks"
+	"usher.dev/usher/libs/state"
 )
 
 // maxUnsentEvents bounds memory. As everywhere in Kubernetes, Events may be lost.
@@ -29,27 +32,78 @@ func (t *Term) warn(object metav1.Object, reason string, err error) {
 }
 
 func (t *Term) emitAs(id uint64, object metav1.Object, severity, reason, message string) {
-	if t.work.Events.Len() >= maxUnsentEvents {
-		return
-	}
-	subject := corev1.ObjectReference{
-		APIVersion: kueue.SchemeGroupVersion.String(), Kind: "Workload", Namespace: object.GetNamespace(), Name: object.GetName(), UID: object.GetUID(),
-	}
+	subject := workloadReference(object.GetNamespace(), object.GetName(), object.GetUID())
 	if _, isJob := object.(*batchv1.Job); isJob {
 		subject.APIVersion, subject.Kind = batchv1.SchemeGroupVersion.String(), "Job"
 	}
+	t.queueEvent(fmt.Sprintf("%s.%x", subject.UID, id), 0, subject, severity, reason, message)
+}
+
+func (t *Term) queueEvent(name string, delay time.Duration, subject corev1.ObjectReference, severity, reason, message string) {
+	if t.work.Events.Len() >= maxUnsentEvents {
+		return
+	}
 	now := time.Now()
-	t.work.Events.Add(&corev1.Event{
-		ObjectMeta:     metav1.ObjectMeta{Namespace: subject.Namespace, Name: fmt.Sprintf("%s.%x", subject.UID, id)},
+	t.work.Events.AddAfter(&corev1.Event{
+		ObjectMeta:     metav1.ObjectMeta{Namespace: subject.Namespace, Name: name},
 		InvolvedObject: subject,
 		Type:           severity, Reason: reason, Message: frameworks.Shorten(message),
 		Source:         corev1.EventSource{Component: "usher"},
 		FirstTimestamp: metav1.NewTime(now), LastTimestamp: metav1.NewTime(now), Count: 1,
-	})
+	}, delay)
+}
+
+// announce emits the Events that a change of a Workload's conditions earns.
+func (t *Term) announce(old, written *kueue.Workload, p *plan) {
+	for _, c := range written.Status.Conditions {
+		was := meta.FindStatusCondition(old.Status.Conditions, c.Type)
+		if was != nil && was.Status == c.Status && was.Message == c.Message {
+			continue
+		}
+		switch isTrue := c.Status == metav1.ConditionTrue; {
+		case isTrue && (c.Type == kueue.WorkloadQuotaReserved || c.Type == kueue.WorkloadAdmitted):
+			t.emit(written, corev1.EventTypeNormal, c.Reason, c.Message)
+		case isTrue && c.Type == kueue.WorkloadEvicted:
+			if warning, found := stopWarnings[c.Reason]; found {
+				t.emit(written, corev1.EventTypeWarning, warning, c.Message)
+			}
+			t.emit(written, corev1.EventTypeNormal, "EvictedDueTo"+c.Reason, c.Message)
+		case isTrue && c.Type == kueue.WorkloadPreempted:
+			t.emit(written, corev1.EventTypeNormal, "Preempted", c.Message)
+			t.tellPreemptor(written, p)
+		case c.Type == kueue.WorkloadQuotaReserved:
+			t.emit(written, corev1.EventTypeWarning, "Pending", c.Message)
+		}
+	}
+}
+
+var stopWarnings = map[string]string{
+	state.StopRejected:  "AdmissionCheckRejected",
+	state.StopOutOfTime: kueue.WorkloadMaximumExecutionTimeExceeded,
+}
+
+// tellPreemptor leaves the UID to SendEvent: the Workload of a job that has only just
+// come may have yet to be made.
+func (t *Term) tellPreemptor(victim *kueue.Workload, p *plan) {
+	if p == nil || p.preemptor.UID == "" {
+		return
+	}
+	t.queueEvent(fmt.Sprintf("%s.%s.%x", p.preemptor.UID, victim.UID, p.epoch), SweepPeriod,
+		workloadReference(p.preemptor.Namespace, p.preemptor.Name, ""), corev1.EventTypeNormal, "PreemptedWorkload",
+		fmt.Sprintf("It preempted Workload %s/%s (%s)", victim.Namespace, victim.Name, p.stop.PreemptionReason))
+}
+
+func workloadReference(namespace, name string, uid types.UID) corev1.ObjectReference {
+	return corev1.ObjectReference{APIVersion: kueue.SchemeGroupVersion.String(), Kind: "Workload", Namespace: namespace, Name: name, UID: uid}
 }
 
 // SendEvent tries once: the log, and not Events, is the record of what happened.
 func (t *Term) SendEvent(ctx context.Context, e *corev1.Event) error {
+	if subject := &e.InvolvedObject; subject.UID == "" {
+		if w := t.Workloads.Get(subject.Namespace, subject.Name); w != nil {
+			subject.UID = w.UID
+		}
+	}
 	if _, err := t.Client.CoreV1().Events(e.Namespace).Create(ctx, e, metav1.CreateOptions{}); err != nil {
 		t.Logger.Debug("dropped an Event", "namespace", e.Namespace, "reason", e.Reason, "error", err)
 	}

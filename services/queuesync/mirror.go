@@ -2,9 +2,7 @@ package queuesync
 
 import (
 	"context"
-	"strconv"
 
-	"google.golang.org/protobuf/proto"
 	batchv1 "k8s.io/api/batch/v1"
 	corev1 "k8s.io/api/core/v1"
 	"k8s.io/apimachinery/pkg/api/equality"
@@ -15,7 +13,6 @@ import (
 	kueue "sigs.k8s.io/kueue/apis/kueue/v1beta2"
 
 	"usher.dev/usher/libs/frameworks"
-	"usher.dev/usher/libs/state"
 )
 
 // syncMirror keeps the Workload object of a job. Either of object and p may be nil.
@@ -33,7 +30,7 @@ func (t *Term) syncMirror(ctx context.Context, key WorkloadKey, object *kueue.Wo
 	case object != nil && object.DeletionTimestamp != nil:
 		_, err := setFinalizer(ctx, t.Client.Workloads(key.Namespace), object, p.admission != nil)
 		return err
-	case p == nil || p.gone || job == nil || frameworks.StampOf(job).Epoch > p.epoch:
+	case p == nil || p.gone || job == nil || frameworks.StampOf(job).Epoch > p.epoch || object != nil && projectedEpoch(object) > p.epoch:
 		return nil
 	case object != nil:
 		err = t.updateMirror(ctx, object, job, p)
@@ -41,6 +38,9 @@ func (t *Term) syncMirror(ctx context.Context, key WorkloadKey, object *kueue.Wo
 		if _, owed := t.started.Load(key.UID); p.fact.Finished == nil || owed {
 			err = t.createMirror(ctx, job, p)
 		}
+	}
+	if isRefusal(err, p) && p.reserved() && p.awaitsChecks && (object == nil || object.Status.Admission == nil) {
+		return t.refuseStart(ctx, job, p, err) // no check can answer what it cannot see
 	}
 	if isRefusal(err, p) {
 		t.warn(job, "ErrWorkloadCompose", err) // the job is queued and started all the same
@@ -82,11 +82,11 @@ func (t *Term) updateMirror(ctx context.Context, object *kueue.Workload, job *ba
 	}
 	// Kueue's API lets an admission be cleared but not edited, and freezes the spec
 	// under it. So an old one goes first, even if there is already a new one.
-	if object.Status.Admission != nil && !showsAdmission(object, p.admission) {
+	if showsEarlierAdmission(object, p) {
 		released, next := *p, object.DeepCopy()
 		released.admission = nil
 		setStatus(next, &released)
-		if object, err = t.writeStatus(ctx, object, next); err != nil {
+		if object, err = t.writeStatus(ctx, object, next, p); err != nil {
 			return err
 		}
 	}
@@ -106,19 +106,31 @@ func (t *Term) updateMirror(ctx context.Context, object *kueue.Workload, job *ba
 	}
 	next = object.DeepCopy()
 	setStatus(next, p)
-	_, err = t.writeStatus(ctx, object, next)
+	_, err = t.writeStatus(ctx, object, next, p)
 	return err
+}
+
+// showsEarlierAdmission also tells apart two that are equal, wherever that matters.
+func showsEarlierAdmission(object *kueue.Workload, p *plan) bool {
+	if object.Status.Admission == nil {
+		return false
+	}
+	evicted := meta.IsStatusConditionTrue(object.Status.Conditions, kueue.WorkloadEvicted)
+	return !showsAdmission(object, p.admission) ||
+		p.stop == nil && (evicted || p.awaitsChecks && len(p.checks) > 0 && projectedEpoch(object) != p.epoch)
 }
 
 // finishMirror leaves the last admission in the status, as Kueue does.
 func (t *Term) finishMirror(ctx context.Context, object *kueue.Workload, job *batchv1.Job, p *plan) (err error) {
 	if !meta.IsStatusConditionTrue(object.Status.Conditions, kueue.WorkloadFinished) {
 		next := object.DeepCopy()
-		if stamp := frameworks.StampOf(job); stamp.Started() && object.Status.Admission == nil {
-			setAdmitted(next, stamp.Admission(), ptr.Deref(job.Status.StartTime, metav1.Now()).Time)
+		if stamp := frameworks.StampOf(job); stamp.Started() && (object.Status.Admission == nil || showsAdmission(object, stamp.Admission())) {
+			at := ptr.Deref(job.Status.StartTime, metav1.Now()).Time
+			setAdmitted(next, stamp.Admission(), at, at)
+			endEviction(next, at)
 		}
 		setFinished(next, p.fact.Finished.Reason, p.fact.Finished.Message)
-		if object, err = t.writeStatus(ctx, object, next); err != nil {
+		if object, err = t.writeStatus(ctx, object, next, p); err != nil {
 			return err
 		}
 		t.emit(job, corev1.EventTypeNormal, "FinishedWorkload", "Workload '"+object.Namespace+"/"+object.Name+"' is declared finished")
@@ -139,7 +151,7 @@ func (t *Term) retireMirror(ctx context.Context, object *kueue.Workload, job *ba
 	if orphaned && !meta.IsStatusConditionTrue(object.Status.Conditions, kueue.WorkloadFinished) {
 		next := object.DeepCopy()
 		setFinished(next, kueue.WorkloadFinishedReasonOwnerNotFound, "The job was deleted")
-		if object, err = t.writeStatus(ctx, object, next); err != nil {
+		if object, err = t.writeStatus(ctx, object, next, nil); err != nil {
 			return err
 		}
 	}
@@ -152,42 +164,4 @@ func (t *Term) retireMirror(ctx context.Context, object *kueue.Workload, job *ba
 	}
 	t.emit(job, corev1.EventTypeNormal, "DeletedWorkload", "The Job is no longer managed, so its Workload was deleted")
 	return nil
-}
-
-// setSpec writes into a job's Workload all that follows from the job. It leaves
-// active alone, and a priority that someone has edited: those come back as facts.
-func setSpec(w *kueue.Workload, job *batchv1.Job, p *plan) {
-	if was, found := frameworks.ProjectionOf(w); !found || ptr.Deref(w.Spec.Priority, 0) == was.Priority {
-		w.Spec.Priority = &p.classPriority
-	}
-	projected := frameworks.Projected{JobUID: string(job.UID), Priority: p.classPriority}
-	metav1.SetMetaDataAnnotation(&w.ObjectMeta, frameworks.ProjectedAnnotation, projected.String())
-	metav1.SetMetaDataLabel(&w.ObjectMeta, frameworks.JobUIDLabel, string(job.UID))
-
-	var class *kueue.PriorityClassRef
-	switch p.class.Kind {
-	case state.KindWorkloadPriorityClass:
-		class = kueue.NewWorkloadPriorityClassRef(p.class.Name)
-	case state.KindPodPriorityClass:
-		class = kueue.NewPodPriorityClassRef(p.class.Name)
-	}
-	if w.Status.Admission != nil {
-		// Under an admission, only the name of a WorkloadPriorityClass may change.
-		if old := w.Spec.PriorityClassRef; old != nil && old.Kind == kueue.WorkloadPriorityClassKind && class != nil && class.Kind == old.Kind {
-			w.Spec.PriorityClassRef = class
-		}
-		return
-	}
-	w.Spec.PriorityClassRef = class
-	w.Spec.QueueName = kueue.LocalQueueName(job.Labels[frameworks.QueueLabel])
-	if !proto.Equal(frameworks.DescribeWorkload(w).Demand, frameworks.DescribeJob(job).Demand) {
-		w.Spec.PodSets = []kueue.PodSet{{Name: kueue.DefaultPodSetName, Count: frameworks.PodCount(&job.Spec), Template: *frameworks.OwnSpec(job).Template.DeepCopy()}}
-	}
-	if p.admission != nil {
-		w.Spec.QueueName = kueue.LocalQueueName(p.admission.LocalQueue)
-	}
-	w.Spec.MaximumExecutionTimeSeconds = nil
-	if seconds, err := strconv.ParseInt(job.Labels[frameworks.MaxExecTimeLabel], 10, 32); err == nil && seconds > 0 {
-		w.Spec.MaximumExecutionTimeSeconds = new(int32(seconds))
-	}
 }

@@ -2,6 +2,7 @@ package queuesync
 
 import (
 	"maps"
+	"strings"
 	"time"
 
 	"usher.dev/usher/libs/scheduler"
@@ -12,53 +13,97 @@ import (
 // plan is what the log says of one workload, copied out so that no request to the
 // API server holds up the fold.
 type plan struct {
-	fact *logv1.Workload
-	gone bool
+	fact   *logv1.Workload
+	gone   bool
+	policy *logv1.Policy
 
 	epoch uint64
 	// admission is set while it holds quota, which it does until a stop is done.
-	admission  *logv1.Admission
-	admittedAt time.Time
-	stop       *state.Stop
+	admission              *logv1.Admission
+	reservedAt, admittedAt time.Time
+	awaitsChecks           bool
+	// updates is what its checks add to its pods.
+	updates []*logv1.PodSetUpdate
+	stop    *state.Stop
 	// doomed says that a stop is called for and has yet to be decided.
 	doomed bool
 
+	// The rest only shows in its Workload object, and is set by detail.
 	class         state.Name
 	classPriority int32
+	requests      [][]*logv1.Request // per pod, for each pod set
+	checks        []string
+	ready         bool
+	readyChanged  time.Time
+	ran           time.Duration
+	timeouts      int32
 	evictions     map[string]int32
-
-	// These two are set by explained only.
-	why *state.Cause
+	preemptor     WorkloadKey
+	why           *state.Cause
 	// requeued says that whatever stopped it no longer keeps it from being admitted.
 	requeued bool
+	// requeueAt is set until a backoff ends.
+	requeueAt time.Time
 }
 
 // planFor returns nil if the log has no such workload.
-func (t *Term) planFor(uid string, explained bool) (p *plan) {
+func (t *Term) planFor(uid string, detailed bool) (p *plan) {
 	t.log.Read(func(s *state.State) {
 		w := s.Workload(uid)
 		if w == nil {
 			return
 		}
-		p = &plan{
-			fact: w.Fact, gone: w.Gone, epoch: w.Epoch, doomed: w.StopCause != nil,
-			class: w.Class, classPriority: w.ClassPriority, evictions: maps.Clone(w.Evictions),
-		}
+		p = &plan{fact: w.Fact, gone: w.Gone, policy: s.Policy, epoch: w.Epoch, doomed: w.StopCause != nil}
 		if r := w.Reservation; r != nil {
-			p.admission, p.admittedAt = r.Admission, r.Since
+			p.admission, p.reservedAt, p.admittedAt = r.Admission, r.Since, r.Admitted
+			p.awaitsChecks, p.updates = r.AwaitsChecks(), r.Updates
 		}
 		if w.Stop != nil {
 			p.stop = new(*w.Stop)
 		}
-		if explained {
-			p.why = scheduler.Explain(s, w)
-			p.requeued = w.Waiting() && (p.why == nil || p.why.Reason == state.ReasonPending)
+		if detailed {
+			p.detail(s, w)
+			t.forgetReasons(w.Object.Namespace, w.Fact.Demand.GetQueue())
 		}
 	})
 	return p
 }
 
-// starting reports whether the latest epoch is a start that still stands.
-func (p *plan) starting() bool { return p.admission != nil && p.stop == nil && !p.doomed }
+func (p *plan) detail(s *state.State, w *state.Workload) {
+	p.class, p.classPriority = w.Class, w.ClassPriority
+	p.ran, p.timeouts, p.evictions = w.Ran, w.Timeouts, maps.Clone(w.Evictions)
+	for i := range w.Fact.Demand.GetPodSets() {
+		p.requests = append(p.requests, w.Requests(i))
+	}
+	if r := w.Reservation; r != nil {
+		p.checks, p.ready, p.readyChanged = r.ClusterQueue.Checks(r.Admission), r.Ready, r.ReadyChanged
+	}
+	p.why = scheduler.Explain(s, w)
+	p.requeued = w.Waiting() && (p.why == nil || p.why.Reason != state.ReasonInadmissible)
+	if p.stop == nil {
+		return
+	}
+	if p.stop.RequeueAt.After(s.VouchedAt) {
+		p.requeueAt = p.stop.RequeueAt
+	}
+	if p.stop.Reason == state.StopPreempted {
+		p.requeued = w.Waiting() || w.Stopping()
+		if preemptor := s.Workload(p.stop.Preemptor); preemptor != nil {
+			p.preemptor = keyOf(preemptor)
+		}
+	}
+}
+
+// reserved reports whether the latest epoch is a reservation that still stands.
+func (p *plan) reserved() bool { return p.admission != nil && p.stop == nil && !p.doomed }
+
+// starting reports whether that reservation also lets its pods run.
+func (p *plan) starting() bool { return p.reserved() && !p.awaitsChecks }
 
 func (p *plan) stopping() bool { return p.stop != nil && !p.stop.Done }
+
+// deactivated reports whether the latest epoch is a stop that calls for active to be
+// set to false, whether or not that has been done, or undone, since.
+func (p *plan) deactivated() bool {
+	return p.stop != nil && (p.stop.Deactivating || strings.HasPrefix(p.stop.Reason, state.DeactivatedDueTo))
+}

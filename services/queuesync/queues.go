@@ -2,14 +2,12 @@ package queuesync
 
 import (
 	"context"
-	"math"
 	"strings"
 	"time"
 
 	corev1 "k8s.io/api/core/v1"
 	"k8s.io/apimachinery/pkg/api/equality"
 	"k8s.io/apimachinery/pkg/api/meta"
-	"k8s.io/apimachinery/pkg/api/resource"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	kueue "sigs.k8s.io/kueue/apis/kueue/v1beta2"
 
@@ -22,33 +20,20 @@ import (
 // false, only while some of the spec has no effect.
 const specHonoured = "usher.dev/SpecHonoured"
 
-// SyncQueue brings a queue's or a flavor's status and finalizer in line with the log.
+// SyncQueue brings the status and finalizer of a queue, cohort, flavor or check in line with the log.
 func (t *Term) SyncQueue(ctx context.Context, name state.Name) error {
 	switch name.Kind {
 	case state.KindClusterQueue:
 		return t.syncClusterQueue(ctx, name.Name)
 	case state.KindLocalQueue:
 		return t.syncLocalQueue(ctx, name.Namespace, name.Name)
+	case state.KindCohort:
+		return t.syncCohort(ctx, name.Name)
+	case state.KindAdmissionCheck:
+		return guard(ctx, t, t.Client.AdmissionChecks(), t.AdmissionChecks.Get("", name.Name), (*state.ClusterQueue).Needs)
 	default:
-		return t.syncFlavor(ctx, name.Name)
+		return guard(ctx, t, t.Client.Flavors(), t.Flavors.Get("", name.Name), (*state.ClusterQueue).Uses)
 	}
-}
-
-func (t *Term) syncFlavor(ctx context.Context, name string) error {
-	object := t.Flavors.Get("", name)
-	if object == nil {
-		return nil
-	}
-	needed := object.DeletionTimestamp == nil
-	t.log.Read(func(s *state.State) {
-		// Until the log shows the deletion it may also lack a queue that was made just before.
-		needed = needed || s.Flavor(name) != nil && !s.Flavor(name).Deleting
-		for cq := range s.ClusterQueues() {
-			needed = needed || cq.Uses(name)
-		}
-	})
-	_, err := setFinalizer(ctx, t.Client.Flavors(), object, needed)
-	return err
 }
 
 func (t *Term) syncClusterQueue(ctx context.Context, name string) (err error) {
@@ -63,6 +48,7 @@ func (t *Term) syncClusterQueue(ctx context.Context, name string) (err error) {
 			cq := s.ClusterQueue(name)
 			drained = cq.Spec.Deleting && cq.Reserving() == 0
 			setClusterQueueStatus(next, cq)
+			next.Status.FairSharing = shareOf(s, cq.Tree, cq.Node)
 		}
 	})
 	if !known {
@@ -80,16 +66,9 @@ func (t *Term) syncClusterQueue(ctx context.Context, name string) (err error) {
 func setClusterQueueStatus(object *kueue.ClusterQueue, cq *state.ClusterQueue) {
 	status := &object.Status
 	status.PendingWorkloads = int32(cq.Pending())
-	status.ReservingWorkloads, status.AdmittedWorkloads = int32(cq.Reserving()), int32(cq.Reserving())
-	status.FlavorsUsage = nil
-	for _, flavor := range flavorUsage(cq.Spec, cq.Usage) {
-		usage := kueue.FlavorUsage{Name: flavor.Name}
-		for _, r := range flavor.Resources {
-			usage.Resources = append(usage.Resources, kueue.ResourceUsage{Name: r.Name, Total: r.Total})
-		}
-		status.FlavorsUsage = append(status.FlavorsUsage, usage)
-	}
-	status.FlavorsReservation = status.FlavorsUsage
+	admitted, used := cq.Admitted()
+	status.ReservingWorkloads, status.AdmittedWorkloads = int32(cq.Reserving()), int32(admitted)
+	status.FlavorsReservation, status.FlavorsUsage = withBorrowing(cq, cq.Usage), withBorrowing(cq, used)
 
 	active := state.Cause{Reason: kueue.ClusterQueueActiveReasonReady, Message: "Can admit new workloads"}
 	if cq.Inactive != nil {
@@ -134,9 +113,9 @@ func (t *Term) syncLocalQueue(ctx context.Context, namespace, name string) error
 func setLocalQueueStatus(object *kueue.LocalQueue, lq *state.LocalQueue) {
 	status, cq := &object.Status, lq.ClusterQueue
 	status.PendingWorkloads = int32(lq.Pending())
-	status.ReservingWorkloads, status.AdmittedWorkloads = int32(lq.Reserving()), int32(lq.Reserving())
-	status.FlavorsUsage = flavorUsage(cq.Spec, lq.Usage)
-	status.FlavorsReservation = status.FlavorsUsage
+	admitted, used := lq.Admitted()
+	status.ReservingWorkloads, status.AdmittedWorkloads = int32(lq.Reserving()), int32(admitted)
+	status.FlavorsReservation, status.FlavorsUsage = flavorUsage(cq.Spec, lq.Usage), flavorUsage(cq.Spec, used)
 
 	active, cause := false, state.Cause{Reason: "Ready", Message: "Can submit new workloads to localQueue"}
 	switch {
@@ -150,6 +129,23 @@ func setLocalQueueStatus(object *kueue.LocalQueue, lq *state.LocalQueue) {
 		active = true
 	}
 	meta.SetStatusCondition(&status.Conditions, condition(object, kueue.LocalQueueActive, active, cause, time.Time{}))
+}
+
+// withBorrowing is flavorUsage as a ClusterQueue shows it.
+func withBorrowing(cq *state.ClusterQueue, usage quota.Amounts) (flavors []kueue.FlavorUsage) {
+	for _, flavor := range flavorUsage(cq.Spec, usage) {
+		entry := kueue.FlavorUsage{Name: flavor.Name}
+		for _, r := range flavor.Resources {
+			shown, key := kueue.ResourceUsage{Name: r.Name, Total: r.Total}, quota.Key{Flavor: string(flavor.Name), Resource: string(r.Name)}
+			// Alone, it can be above its quota only because that was lowered.
+			if excess := usage[key] - cq.Nominal[key]; excess > 0 && cq.Spec.Cohort != "" {
+				shown.Borrowed = quota.Quantity(key.Resource, excess)
+			}
+			entry.Resources = append(entry.Resources, shown)
+		}
+		flavors = append(flavors, entry)
+	}
+	return flavors
 }
 
 // flavorUsage lists every flavor and resource of the queue, used or not.
@@ -167,42 +163,4 @@ func flavorUsage(cq *logv1.ClusterQueue, usage quota.Amounts) (flavors []kueue.L
 	// A ClusterQueue may have more flavors than the status of a queue may list.
 	const maxFlavors = 64
 	return flavors[:min(len(flavors), maxFlavors)]
-}
-
-// usageIsDue reports whether the usage in a LocalQueue's status is a sampling interval old.
-func usageIsDue(s *state.State, lq *state.LocalQueue, object *kueue.LocalQueue) bool {
-	if object == nil || s.Policy.GetFairSharing() == nil {
-		return false
-	}
-	shown := object.Status.FairSharing
-	if shown == nil || shown.AdmissionFairSharingStatus == nil {
-		return true
-	}
-	return !lq.Account.Unused() && s.Time.Sub(shown.AdmissionFairSharingStatus.LastUpdate.Time) >= s.Aging.SamplingInterval
-}
-
-func setConsumed(object *kueue.LocalQueue, s *state.State, lq *state.LocalQueue) {
-	if s.Policy.GetFairSharing() == nil {
-		return
-	}
-	consumed, account := corev1.ResourceList{}, lq.Account.At(s.Time, s.Aging)
-	for name, amount := range account.Consumed() {
-		consumed[corev1.ResourceName(name)] = fineQuantity(amount)
-	}
-	if f := object.Status.FairSharing; f != nil && f.AdmissionFairSharingStatus != nil &&
-		equality.Semantic.DeepEqual(f.AdmissionFairSharingStatus.ConsumedResources, consumed) {
-		return // it has decayed to nothing, or is steady
-	}
-	object.Status.FairSharing = &kueue.LocalQueueFairSharingStatus{AdmissionFairSharingStatus: &kueue.LocalQueueAdmissionFairSharingStatus{
-		ConsumedResources: consumed, LastUpdate: metav1.NewTime(s.Time),
-	}}
-}
-
-// fineQuantity keeps nine decimals of a small amount. With a week's half-life, an
-// hour of one GPU is 0.004, and a rebuilt log starts from these figures.
-func fineQuantity(amount float64) resource.Quantity {
-	if amount >= 1e6 {
-		return *resource.NewQuantity(int64(math.Round(amount)), resource.DecimalSI)
-	}
-	return *resource.NewScaledQuantity(int64(math.Round(amount*1e9)), resource.Nano)
 }

@@ -67,11 +67,13 @@ func Run(ctx context.Context, c Config) error {
 	client := watches.Client
 	s := &service{failures: failures, Cluster: &Cluster{
 		Client: client, Logger: c.Service.Logger, LabelKeysToCopy: c.LabelKeysToCopy,
-		Jobs:          kube.Watch[*batchv1.Job](watches, client.BatchV1().Jobs("")),
-		Workloads:     kube.Watch[*kueue.Workload](watches, client.Workloads("")),
-		ClusterQueues: kube.Watch[*kueue.ClusterQueue](watches, client.ClusterQueues()),
-		LocalQueues:   kube.Watch[*kueue.LocalQueue](watches, client.LocalQueues("")),
-		Flavors:       kube.Watch[*kueue.ResourceFlavor](watches, client.Flavors()),
+		Jobs:            kube.Watch[*batchv1.Job](watches, client.BatchV1().Jobs("")),
+		Workloads:       kube.Watch[*kueue.Workload](watches, client.Workloads("")),
+		ClusterQueues:   kube.Watch[*kueue.ClusterQueue](watches, client.ClusterQueues()),
+		LocalQueues:     kube.Watch[*kueue.LocalQueue](watches, client.LocalQueues("")),
+		Flavors:         kube.Watch[*kueue.ResourceFlavor](watches, client.Flavors()),
+		Cohorts:         kube.Watch[*kueue.Cohort](watches, client.Cohorts()),
+		AdmissionChecks: kube.Watch[*kueue.AdmissionCheck](watches, client.AdmissionChecks()),
 	}}
 
 	group, ctx := errgroup.WithContext(ctx)

@@ -1,6 +1,7 @@
 package queuesync
 
 import (
+	"cmp"
 	"errors"
 	"net/http"
 	"strings"
@@ -27,5 +28,5 @@ func isRefusal(err error, p *plan) bool {
 	// A webhook chooses its own code, and the others come as internal errors.
 	says := func(text string) bool { return strings.Contains(failure.ErrStatus.Message, text) }
 	return says("denied the request") || says("request is too large") || says("message larger than max") ||
-		says("failed calling webhook") && time.Since(p.admittedAt) > webhookPatience
+		says("failed calling webhook") && time.Since(cmp.Or(p.admittedAt, p.reservedAt)) > webhookPatience
 }

@@ -44,6 +44,9 @@ func takeStep[T kube.Object](ctx context.Context, t *Term, p *plan, object T, ne
 	if step == nil {
 		return nil
 	}
+	if step.refusal != nil {
+		return t.refuseStart(ctx, object, p, step.refusal)
+	}
 	patch, err := step.patch.JSON()
 	if err != nil {
 		return err
@@ -66,7 +69,7 @@ func takeStep[T kube.Object](ctx context.Context, t *Term, p *plan, object T, ne
 		return getErr
 	case !reflect.DeepEqual(next(live, p), step):
 		return nil // the change that made it fail brings us back
-	case p.starting() && !p.fact.Running:
+	case p.reserved() && !p.fact.Running:
 		return t.refuseStart(ctx, object, p, err)
 	case p.stop != nil:
 		t.warn(object, "FailedToStop", err)
@@ -82,7 +85,7 @@ func (t *Term) refuseStart(ctx context.Context, object metav1.Object, p *plan, r
 		t.end(err)
 		return err
 	}
-	t.Logger.Warn("the API server refused a start", "namespace", object.GetNamespace(), "name", object.GetName(), "error", refusal)
+	t.Logger.Warn("a start was refused", "namespace", object.GetNamespace(), "name", object.GetName(), "error", refusal)
 	t.emit(object, corev1.EventTypeWarning, "FailedToStart", refused.Message)
 	return nil
 }

@@ -3,8 +3,8 @@ package queuesync
 import (
 	"google.golang.org/protobuf/proto"
 	batchv1 "k8s.io/api/batch/v1"
-	corev1 "k8s.io/api/core/v1"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+	"k8s.io/utils/ptr"
 	kueue "sigs.k8s.io/kueue/apis/kueue/v1beta2"
 
 	"usher.dev/usher/libs/frameworks"
@@ -17,6 +17,8 @@ type step struct {
 	subresources []string
 	// reason and message are the Event that it earns, if any.
 	reason, message string
+	// refusal is set instead, for a start that cannot be written.
+	refusal error
 }
 
 // jobStep returns the next write that a Job needs, or nil.
@@ -29,7 +31,8 @@ func jobStep(job *batchv1.Job, p *plan) *step {
 	if job.DeletionTimestamp != nil || fact.Finished != nil || stamp.Epoch > p.epoch {
 		return nil
 	}
-	start := p.starting() && stamp.Epoch < p.epoch && proto.Equal(fact.Demand, p.fact.Demand) && !fact.Draining
+	due := p.starting() && stamp.Epoch < p.epoch && !fact.Draining
+	start := due && proto.Equal(fact.Demand, p.fact.Demand)
 	restore := p.stop != nil && p.stop.Done && stamp.Epoch == p.epoch && stamp.HasAdmission() && !fact.Running && !fact.Draining
 
 	switch {
@@ -40,9 +43,12 @@ func jobStep(job *batchv1.Job, p *plan) *step {
 		patch.Set("/spec/suspend", true)
 		return &step{patch: patch, reason: "Stopped", message: p.stop.Message}
 
-	case start && fact.Running:
-		// It was adopted while running, and its template is not ours to change.
-		return &step{patch: starting(job, frameworks.NewStartStamp(p.epoch, p.admission))}
+	case due && fact.Running:
+		// It was adopted while running, and its spec is not ours to change.
+		next := frameworks.InheritedStamp(job, p.epoch, p.admission, p.fact.Demand.PodSets[0].Count)
+		if start || next.Shrunk() && proto.Equal(frameworks.DescribeStamped(job, next).Demand, p.fact.Demand) {
+			return &step{patch: starting(job, next)}
+		}
 
 	case (start || restore) && job.Status.StartTime != nil:
 		var patch kube.Patch
@@ -51,21 +57,31 @@ func jobStep(job *batchv1.Job, p *plan) *step {
 		patch.Set("/status/startTime", nil)
 		return &step{patch: patch, subresources: []string{"status"}}
 
-	case start:
-		next, template := frameworks.NewStartStamp(p.epoch, p.admission), &frameworks.OwnSpec(job).Template
-		next.PodSets[0].Injected = frameworks.Inject(template, job, fact.WorkloadName, p.epoch, p.admission, 0)
-		patch := starting(job, next)
-		setPlacement(&patch, template)
-		patch.Set("/spec/suspend", false)
-		return &step{patch: patch, reason: "Started", message: "Admitted by clusterQueue " + p.admission.ClusterQueue}
-
-	case restore:
+	// Completions can change only together with parallelism, so not from one shrunk size to any other.
+	case restore, start && stamp.Shrunk():
 		patch := stamping(job, frameworks.Stamp{Epoch: stamp.Epoch, Stopped: stamp.Stopped})
 		patch.Test("/metadata/generation", job.Generation)
-		setPlacement(&patch, &frameworks.OwnSpec(job).Template)
+		setSpecOf(&patch, job, frameworks.OwnSpec(job))
 		return &step{patch: patch}
+
+	case start:
+		return startStep(job, p)
 	}
 	return nil
+}
+
+func startStep(job *batchv1.Job, p *plan) *step {
+	next, spec := frameworks.NewStartStamp(p.epoch, p.admission), frameworks.OwnSpec(job)
+	podSet := &next.PodSets[0]
+	podSet.Original = frameworks.Shrink(job, spec, podSet.Count)
+	podSet.Injected = frameworks.Inject(&spec.Template, job, p.fact.WorkloadName, p.epoch, p.admission, 0)
+	if err := podSet.Injected.Update(&spec.Template, podSet.Name, p.updates); err != nil {
+		return &step{refusal: err}
+	}
+	patch := starting(job, next)
+	setSpecOf(&patch, job, spec)
+	patch.Set("/spec/suspend", false)
+	return &step{patch: patch, reason: "Started", message: "Admitted by clusterQueue " + p.admission.ClusterQueue}
 }
 
 // standaloneStep returns the stamp that a Workload with no job needs, or nil. Its
@@ -77,9 +93,18 @@ func standaloneStep(w *kueue.Workload, p *plan) *step {
 		return nil
 	case p.stopping():
 		stamp := frameworks.StampOf(w)
-		stamp.Epoch, stamp.Stopped = p.epoch, p.stop.Reason
-		return &step{patch: stamping(w, stamp)}
-	case p.starting() && proto.Equal(fact.Demand, p.fact.Demand):
+		stamp.Epoch, stamp.Stopped, stamp.DeactivatedGeneration = p.epoch, p.stop.Reason, 0
+		if !p.stop.Deactivating {
+			return &step{patch: stamping(w, stamp)}
+		}
+		if !fact.Inactive {
+			stamp.DeactivatedGeneration = w.Generation + 1
+		}
+		// The stamp is written once, so this is too, and whoever reactivates it has the last word.
+		patch := stamping(w, stamp)
+		patch.Set("/spec/active", false)
+		return &step{patch: patch}
+	case p.reserved() && proto.Equal(fact.Demand, p.fact.Demand):
 		return &step{patch: starting(w, frameworks.NewStartStamp(p.epoch, p.admission))}
 	}
 	return nil
@@ -100,7 +125,15 @@ func starting(object metav1.Object, stamp frameworks.Stamp) kube.Patch {
 	return patch
 }
 
-func setPlacement(patch *kube.Patch, template *corev1.PodTemplateSpec) {
+// setSpecOf writes those parts of spec that a start may change.
+func setSpecOf(patch *kube.Patch, job *batchv1.Job, spec *batchv1.JobSpec) {
+	if !ptr.Equal(job.Spec.Parallelism, spec.Parallelism) {
+		patch.Set("/spec/parallelism", spec.Parallelism)
+	}
+	if !ptr.Equal(job.Spec.Completions, spec.Completions) {
+		patch.Set("/spec/completions", spec.Completions)
+	}
+	template := &spec.Template
 	patch.Set("/spec/template/metadata/labels", template.Labels)
 	patch.Set("/spec/template/metadata/annotations", template.Annotations)
 	patch.Set("/spec/template/spec/nodeSelector", template.Spec.NodeSelector)

@@ -21,7 +21,7 @@ import (
 // busy. Like shardOf it must never change, since old and new versions share the locks.
 const Shards = 8
 
-// shardOf places a workload by its UID, and a queue or flavor by its name.
+// shardOf places a workload by its UID, and anything else by its name.
 func shardOf(key string) int { return int(crc32.ChecksumIEEE([]byte(key)) % Shards) }
 
 // Cluster is this process's view of Kubernetes. It outlives every term.
@@ -31,11 +31,13 @@ type Cluster struct {
 	// LabelKeysToCopy are the labels that a Workload takes from its job.
 	LabelKeysToCopy []string
 
-	Jobs          kube.View[*batchv1.Job]
-	Workloads     kube.View[*kueue.Workload]
-	ClusterQueues kube.View[*kueue.ClusterQueue]
-	LocalQueues   kube.View[*kueue.LocalQueue]
-	Flavors       kube.View[*kueue.ResourceFlavor]
+	Jobs            kube.View[*batchv1.Job]
+	Workloads       kube.View[*kueue.Workload]
+	ClusterQueues   kube.View[*kueue.ClusterQueue]
+	LocalQueues     kube.View[*kueue.LocalQueue]
+	Flavors         kube.View[*kueue.ResourceFlavor]
+	Cohorts         kube.View[*kueue.Cohort]
+	AdmissionChecks kube.View[*kueue.AdmissionCheck]
 }
 
 // Backlog takes keys to be worked on, each by one worker at a time.
@@ -62,7 +64,9 @@ type Term struct {
 	// end ends the term, when one of its appends has failed.
 	end context.CancelCauseFunc
 
-	swept uint64 // the sequence at the last sweep
+	swept swept
+	// reasons holds, by state.Name, the messages that a LocalQueue's shapes had at the last sweep.
+	reasons sync.Map
 	// started holds the UIDs of jobs that were started and have no Workload yet.
 	// They are owed one even if they finish first.
 	started sync.Map

@@ -4,7 +4,6 @@ import (
 	"context"
 
 	"google.golang.org/protobuf/proto"
-	corev1 "k8s.io/api/core/v1"
 	"k8s.io/apimachinery/pkg/api/equality"
 	"k8s.io/apimachinery/pkg/api/meta"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
@@ -14,7 +13,7 @@ import (
 )
 
 // SyncWorkload brings one Workload object in line with the log.
-func (t *Term) SyncWorkload(ctx context.Context, key WorkloadKey) error {
+func (t *Term) SyncWorkload(ctx context.Context, key WorkloadKey) (err error) {
 	object, p := t.Workloads.Get(key.Namespace, key.Name), t.planFor(key.UID, true)
 	if p != nil && p.fact.WorkloadName != key.Name {
 		p = nil // the object claims to mirror a job, and is not that job's Workload
@@ -22,14 +21,19 @@ func (t *Term) SyncWorkload(ctx context.Context, key WorkloadKey) error {
 	if object == nil {
 		return t.syncMirror(ctx, key, nil, p)
 	}
-	switch projected, mirrorsJob := frameworks.ProjectionOf(object); {
-	case mirrorsJob && projected.JobUID == key.UID:
-		return t.syncMirror(ctx, key, object, p)
-	case !mirrorsJob && string(object.UID) == key.UID:
-		return t.syncStandalone(ctx, object, p)
+	if keyOfObject(object) != key {
+		t.started.Delete(key.UID)
+		return nil // another object has the name, and a key of its own
 	}
-	t.started.Delete(key.UID)
-	return nil // another object has the name, and a key of its own
+	if _, mirrorsJob := frameworks.ProjectionOf(object); mirrorsJob {
+		err = t.syncMirror(ctx, key, object, p)
+	} else {
+		err = t.syncStandalone(ctx, object, p)
+	}
+	if err != nil {
+		return err
+	}
+	return t.expire(ctx, key, object, p)
 }
 
 // syncStandalone writes the status of a Workload that has no job. For that, the
@@ -52,7 +56,7 @@ func (t *Term) syncStandalone(ctx context.Context, object *kueue.Workload, p *pl
 	}
 	next := object.DeepCopy()
 	switch {
-	case p.stopping() && owned && fact.Running:
+	case p.stopping() && owned && fact.Running && !neverAdmitted(object):
 		// Its owner's controller stops the pods, and then clears the admission.
 		setEvicted(next, p)
 	case p.stopping():
@@ -61,15 +65,21 @@ func (t *Term) syncStandalone(ctx context.Context, object *kueue.Workload, p *pl
 	default:
 		setStatus(next, p)
 	}
-	_, err := t.writeStatus(ctx, object, next)
-	if isRefusal(err, p) && p.starting() && !fact.Running {
+	_, err := t.writeStatus(ctx, object, next, p)
+	if isRefusal(err, p) && p.reserved() && !fact.Running {
 		return t.refuseStart(ctx, object, p, err)
 	}
 	return err
 }
 
+// neverAdmitted reports whether its owner cannot have started pods on the quota that it holds.
+func neverAdmitted(w *kueue.Workload) bool {
+	c := meta.FindStatusCondition(w.Status.Conditions, kueue.WorkloadAdmitted)
+	return c != nil && c.Status == metav1.ConditionFalse && c.Reason == unsatisfiedChecks
+}
+
 // writeStatus writes next's status if it differs, and returns the object as it then is.
-func (t *Term) writeStatus(ctx context.Context, old, next *kueue.Workload) (*kueue.Workload, error) {
+func (t *Term) writeStatus(ctx context.Context, old, next *kueue.Workload, p *plan) (*kueue.Workload, error) {
 	if equality.Semantic.DeepEqual(old.Status, next.Status) {
 		return old, nil
 	}
@@ -77,20 +87,7 @@ func (t *Term) writeStatus(ctx context.Context, old, next *kueue.Workload) (*kue
 	if err != nil {
 		return nil, err
 	}
-	for _, c := range written.Status.Conditions {
-		was := meta.FindStatusCondition(old.Status.Conditions, c.Type)
-		if was != nil && was.Status == c.Status && was.Message == c.Message {
-			continue
-		}
-		switch isTrue := c.Status == metav1.ConditionTrue; {
-		case isTrue && (c.Type == kueue.WorkloadQuotaReserved || c.Type == kueue.WorkloadAdmitted):
-			t.emit(written, corev1.EventTypeNormal, c.Reason, c.Message)
-		case isTrue && c.Type == kueue.WorkloadEvicted:
-			t.emit(written, corev1.EventTypeNormal, "EvictedDueTo"+c.Reason, c.Message)
-		case c.Type == kueue.WorkloadQuotaReserved:
-			t.emit(written, corev1.EventTypeWarning, "Pending", c.Message)
-		}
-	}
+	t.announce(old, written, p)
 	t.Workloads.AwaitWrite(ctx, written)
 	return written, nil
 }

@@ -86,11 +86,13 @@ func leadAdmission(ctx context.Context, m *term) error {
 func (p *process) newQueueSync() func(context.Context, *term) error {
 	cluster := &queuesync.Cluster{
 		Client: p.client, Logger: quiet,
-		Jobs:          newCache[*batchv1.Job](p, jobs, nil),
-		Workloads:     newCache[*kueue.Workload](p, workloads, nil),
-		ClusterQueues: newCache[*kueue.ClusterQueue](p, clusterQueues, nil),
-		LocalQueues:   newCache[*kueue.LocalQueue](p, localQueues, nil),
-		Flavors:       newCache[*kueue.ResourceFlavor](p, flavors, nil),
+		Jobs:            newCache[*batchv1.Job](p, jobs, nil),
+		Workloads:       newCache[*kueue.Workload](p, workloads, nil),
+		ClusterQueues:   newCache[*kueue.ClusterQueue](p, clusterQueues, nil),
+		LocalQueues:     newCache[*kueue.LocalQueue](p, localQueues, nil),
+		Flavors:         newCache[*kueue.ResourceFlavor](p, flavors, nil),
+		AdmissionChecks: newCache[*kueue.AdmissionCheck](p, "admissionchecks", nil),
+		Cohorts:         newCache[*kueue.Cohort](p, "cohorts", nil),
 	}
 	return func(ctx context.Context, m *term) error {
 		journal, err := m.claim(ctx, nil)
