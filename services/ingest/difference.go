@@ -40,6 +40,9 @@ func (t *Term) logged(uid string) (was logged) {
 func (t *Term) difference(ctx context.Context, c change) ([]*logv1.Event, error) {
 	object, fact := t.cluster.sources[c.kind].look(c.uid)
 	was := t.logged(c.uid)
+	if w, ok := object.(*kueue.Workload); ok {
+		t.noticeReservation(w)
+	}
 	switch {
 	case was.fact != nil && state.KindOf(was.fact) != c.kind:
 		return nil, nil // a pod's label names something that is no Job
@@ -54,6 +57,10 @@ func (t *Term) difference(ctx context.Context, c change) ([]*logv1.Event, error)
 			return nil, err
 		}
 		fact.GetWorkload().Draining = pod != nil
+	}
+
+	if job, ok := object.(*batchv1.Job); ok {
+		t.inheritSize(job, fact.GetWorkload())
 	}
 
 	var events []*logv1.Event

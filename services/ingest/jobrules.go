@@ -10,7 +10,6 @@ import (
 	"k8s.io/apimachinery/pkg/labels"
 	"k8s.io/apimachinery/pkg/util/validation"
 	"k8s.io/apimachinery/pkg/util/validation/field"
-	"k8s.io/utils/ptr"
 
 	"usher.dev/usher/libs/config"
 	"usher.dev/usher/libs/frameworks"
@@ -129,14 +128,7 @@ func valueFaults(old, job *batchv1.Job) (faults field.ErrorList) {
 			faults = append(faults, field.Invalid(labelsPath.Key(frameworks.MaxExecTimeLabel), limit, "must be a positive whole number of seconds"))
 		}
 	}
-	if least, found := job.Annotations[frameworks.MinParallelismAnnotation]; found && least != old.Annotations[frameworks.MinParallelismAnnotation] {
-		parallelism := ptr.Deref(job.Spec.Parallelism, 1)
-		if pods, err := strconv.ParseInt(least, 10, 32); err != nil || pods <= 0 || pods >= int64(parallelism) {
-			faults = append(faults, field.Invalid(annotationsPath.Key(frameworks.MinParallelismAnnotation), least,
-				fmt.Sprintf("must be a whole number above 0 and below spec.parallelism, which is %d", parallelism)))
-		}
-	}
-	return faults
+	return append(faults, sizeFaults(old, job)...)
 }
 
 func changeFaults(old, job *batchv1.Job, hasDefaultQueue bool) (faults field.ErrorList) {
@@ -162,17 +154,11 @@ func changeFaults(old, job *batchv1.Job, hasDefaultQueue bool) (faults field.Err
 	case changed(class) && old.Labels[class] == "" && running:
 		forbid(class, "cannot be added to a running Job")
 	}
-	return faults
+	return append(faults, resizeFaults(old, job)...)
 }
 
 // unsupported warns the submitter of what the Job asks for and will not get.
 func unsupported(job *batchv1.Job) (warnings []string) {
-	if _, found := job.Labels[frameworks.MaxExecTimeLabel]; found {
-		warnings = append(warnings, frameworks.MaxExecTimeLabel+": Usher does not enforce this limit yet")
-	}
-	if _, found := job.Annotations[frameworks.MinParallelismAnnotation]; found {
-		warnings = append(warnings, frameworks.MinParallelismAnnotation+": Usher does not admit in part yet; this Job is admitted at full size only")
-	}
 	fact := frameworks.DescribeJob(job)
 	if fact.Blocked.GetReason() == state.ReasonInadmissible {
 		warnings = append(warnings, "This Job cannot be admitted. "+fact.Blocked.Message)

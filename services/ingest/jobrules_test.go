@@ -28,7 +28,11 @@ func TestTheJobWebhook(t *testing.T) {
 	const (
 		waiting = `{metadata: {labels: {~queue-name: a%s}}, spec: {suspend: true}}`
 		running = `{metadata: {labels: {~queue-name: a%s}}}`
+		partial = `{metadata: {labels: {~queue-name: a}, annotations: {~job-min-parallelism: "1"}}, spec: {parallelism: %d, suspend: %t}}`
 	)
+	following := func(value, spec string) string {
+		return fmt.Sprintf(`{metadata: {labels: {~queue-name: a}, annotations: {~job-completions-equal-parallelism: %q}}, spec: {parallelism: 4, %s}}`, value, spec)
+	}
 	with := func(job, moreLabels string) string { return fmt.Sprintf(job, moreLabels) }
 	rules := jobRules{
 		settings: config.Config{Namespace: "usher-system", BatchJobs: true, ManagedJobsNamespaceSelector: labels.SelectorFromSet(labels.Set{"on": "true"})},
@@ -46,9 +50,16 @@ func TestTheJobWebhook(t *testing.T) {
 		{"", `metadata: {namespace: usher-system, labels: {~queue-name: a}}`, "running in a"},
 		{"", with(running, "_B"), "RFC 1123"},
 		{"", with(running, ", ~max-exec-time-seconds: 1h"), "positive whole number"},
-		{"", with(running, ", ~max-exec-time-seconds: '60'"), "does not enforce"},
+		{"", with(running, ", ~max-exec-time-seconds: '60'"), "suspended in a"},
 		{"", `{metadata: {labels: {~queue-name: a}, annotations: {~job-min-parallelism: "4"}}, spec: {parallelism: 4}}`, "below spec.parallelism"},
-		{"", `{metadata: {labels: {~queue-name: a}, annotations: {~job-min-parallelism: "2"}}, spec: {parallelism: 4}}`, "full size only"},
+		{"", `{metadata: {labels: {~queue-name: a}, annotations: {~job-min-parallelism: "2"}}, spec: {parallelism: 4}}`, "suspended in a"},
+		{"", following("maybe", "completionMode: Indexed, completions: 4"), "true or false"},
+		{"", following("true", "completions: 4"), "is Indexed"},
+		{"", following("true", "completionMode: Indexed, completions: 5"), "equals spec.parallelism"},
+		{"", following("true", "completionMode: Indexed, completions: 4"), "suspended in a"},
+		{following("true", "completionMode: Indexed, completions: 4"), following("false", "completionMode: Indexed, completions: 4"), "only while the Job is suspended"},
+		{fmt.Sprintf(partial, 2, false), fmt.Sprintf(partial, 4, false), "only while the Job is suspended"},
+		{fmt.Sprintf(partial, 2, true), fmt.Sprintf(partial, 4, true), "suspended in a"},
 		{"", with(running, ", ~prebuilt-workload-name: w"), "cannot be admitted"},
 
 		{with(waiting, ""), with(waiting, "b"), "suspended in ab"},

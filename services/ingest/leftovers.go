@@ -77,7 +77,8 @@ func leftoverOfWorkload(w *kueue.Workload, uid, framework string) leftover {
 	if owner := metav1.GetControllerOfNoCopy(w); owner != nil && framework != "" {
 		name = owner.Name
 	}
-	return leftover{&logv1.Object{Uid: uid, Namespace: w.Namespace, Name: name, Kind: &logv1.Object_Workload{Workload: fact}}, adoptionInStatus(uid, w)}
+	adopted := bounded(&logv1.Adopted{Uid: uid, Epoch: 1, Admission: frameworks.AdmissionInStatus(w)})
+	return leftover{&logv1.Object{Uid: uid, Namespace: w.Namespace, Name: name, Kind: &logv1.Object_Workload{Workload: fact}}, adopted}
 }
 
 func (t *Term) isDeleted(ctx context.Context, o *logv1.Object) (bool, error) {

@@ -11,8 +11,10 @@ import (
 	"google.golang.org/protobuf/proto"
 	batchv1 "k8s.io/api/batch/v1"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+	kueue "sigs.k8s.io/kueue/apis/kueue/v1beta2"
 
 	"usher.dev/usher/libs/eventlog"
+	"usher.dev/usher/libs/kube"
 	"usher.dev/usher/libs/state"
 	logv1 "usher.dev/usher/proto/usher/log/v1"
 )
@@ -45,6 +47,10 @@ func (s oneJob) look(string) (metav1.Object, *logv1.Object) {
 	return &batchv1.Job{}, proto.CloneOf(s.fact)
 }
 
+type noWorkloads struct{ kube.View[*kueue.Workload] }
+
+func (noWorkloads) Get(string, string) *kueue.Workload { return nil }
+
 func TestADeadlineBringsAHeartbeatBehindWhatIsKnown(t *testing.T) {
 	synctest.Test(t, func(t *testing.T) {
 		job := &logv1.Object{Uid: "j", Version: "1", Kind: &logv1.Object_Workload{Workload: &logv1.Workload{
@@ -63,7 +69,7 @@ func TestADeadlineBringsAHeartbeatBehindWhatIsKnown(t *testing.T) {
 		term := &Term{
 			log: log, logger: slog.Default(), vouched: time.Now(),
 			backlog: newBacklog(), postponed: newBacklog(), throttle: throttle{}, recounts: newRecounts(),
-			cluster: &Cluster{Views: Views{Check: func() error { return nil }}, sources: map[state.Kind]source{state.KindJob: oneJob{fact: job}}},
+			cluster: &Cluster{Views: Views{Workloads: noWorkloads{}, Check: func() error { return nil }}, sources: map[state.Kind]source{state.KindJob: oneJob{fact: job}}},
 		}
 		tick := func() (heartbeats []bool) {
 			time.Sleep(TickPeriod)
