@@ -50,15 +50,6 @@ func TestQueues(t *testing.T) {
 		m.awaitInactive("Stopped")
 	})
 
-	c.run(t, "a condition names what has no effect", 1, func(m *team) {
-		m.patchClusterQueue(`{"spec": {"cohortName": "all"}}`)
-		m.awaitClusterQueue(func(cq *kueue.ClusterQueue) error {
-			return hasCondition(cq.Status.Conditions, "usher.dev/SpecHonoured", "False", "Cohorts are not supported")
-		})
-		m.submit("train")
-		m.awaitRunning("train")
-	})
-
 	c.run(t, "finalizers keep a queue and its flavor while they are in use", 2, func(m *team) {
 		m.submit("holder")
 		m.awaitRunning("holder")

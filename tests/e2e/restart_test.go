@@ -163,6 +163,16 @@ func TestAnEmptyLogAdoptsWhatIsInStatus(t *testing.T) {
 		return err
 	})
 
+	// Kueue shrank this one from 5 pods to 2, and only its Workload says so.
+	partial := c.newTeam(t, 2)
+	shrunk := partial.submit("shrunk", inPart(2))
+	partial.createWorkload(frameworks.WorkloadName(shrunk), func(w *kueue.Workload) {
+		w.OwnerReferences = []metav1.OwnerReference{*metav1.NewControllerRef(shrunk, batchv1.SchemeGroupVersion.WithKind("Job"))}
+		w.Spec.PodSets[0].Count, w.Spec.PodSets[0].MinCount = 5, new(int32(2))
+	})
+	partial.patchWorkload(frameworks.WorkloadName(shrunk),
+		strings.NewReplacer(`"count": 1`, `"count": 2`, `"cpu": "1"`, `"cpu": "2"`).Replace(partial.forgedAdmission()), "status")
+
 	heavy := c.newTeam(t, 2)
 	light := heavy.neighbour()
 	running := light.submit("running", func(job *batchv1.Job) { job.Spec.Template.Labels["kueue.x-k8s.io/podset"] = "main" })
@@ -185,6 +195,13 @@ func TestAnEmptyLogAdoptsWhatIsInStatus(t *testing.T) {
 
 	light.deleteJob("running", metav1.DeletePropagationBackground)
 	heavy.awaitRunning("older")
+
+	mustBeUndisturbed(t, shrunk, partial.awaitPods("shrunk", 2))
+	partial.patchWorkload(frameworks.WorkloadName(shrunk), `{"spec": {"active": false}}`)
+	partial.eventually("its size to come back", func() error {
+		spec := partial.job("shrunk").Spec
+		return is([2]int32{*spec.Parallelism, *spec.Completions}, [2]int32{5, 5})
+	})
 }
 
 // Webhooks must not depend on the stores, or their outage would stop all submissions.

@@ -40,6 +40,12 @@ func TestStandaloneWorkloads(t *testing.T) {
 		m.awaitAdmitted("last")
 	})
 
+	c.run(t, "a condition names what has no effect", 1, func(m *team) {
+		m.awaitClusterQueue(func(cq *kueue.ClusterQueue) error {
+			return hasCondition(cq.Status.Conditions, "usher.dev/SpecHonoured", "False", "no admissionFairSharing block")
+		})
+	})
+
 	c.run(t, "one with no owner is evicted at once", 1, func(m *team) {
 		m.createWorkload("first")
 		m.awaitAdmitted("first")
