@@ -30,6 +30,7 @@ func (t *Term) Sweep() {
 	last := t.swept
 	t.log.Read(func(s *state.State) {
 		t.swept = swept{s.Sequence, s.Policy, s.Blocker() != nil}
+		explainer := scheduler.NewExplainer(s)
 		changed := map[*state.Tree]bool{}
 		for tree := range s.Trees() {
 			changed[tree] = tree.Changed() > last.sequence || s.Vouched > last.sequence && slices.ContainsFunc(tree.Queues, setsQuotaAside)
@@ -54,7 +55,7 @@ func (t *Term) Sweep() {
 				t.work.Queues.Add(localQueueName(lq.Namespace, lq.Name))
 			}
 			if outdated(lq) {
-				t.sweepReasons(s, lq, lq.Changed > last.sequence)
+				t.sweepReasons(explainer, lq, lq.Changed > last.sequence)
 			}
 		}
 	})
@@ -73,10 +74,10 @@ func setsQuotaAside(cq *state.ClusterQueue) bool { return cq.Spec.ReserveAfterNa
 
 // sweepReasons looks at each waiting workload only if the line or one of its reasons has
 // changed. Most changes in a cohort leave most of its lines as they were.
-func (t *Term) sweepReasons(s *state.State, lq *state.LocalQueue, lineChanged bool) {
+func (t *Term) sweepReasons(explainer *scheduler.Explainer, lq *state.LocalQueue, lineChanged bool) {
 	var reasons []string // one for each shape
 	for shape := range lq.Shapes() {
-		reasons = append(reasons, reasonOfShape(s, shape))
+		reasons = append(reasons, reasonOfShape(explainer, shape))
 	}
 	if lq.Spec != nil {
 		last, known := t.reasons.Swap(localQueueName(lq.Namespace, lq.Name), reasons)
@@ -90,7 +91,7 @@ func (t *Term) sweepReasons(s *state.State, lq *state.LocalQueue, lineChanged bo
 			if w := cursor.Item(); w.Claimed == 0 {
 				t.checkReason(w, reasons[0])
 			} else {
-				t.checkReason(w, reasonOf(s, w))
+				t.checkReason(w, reasonOf(explainer, w))
 				t.forgetReasons(lq.Namespace, lq.Name)
 			}
 		}
@@ -104,19 +105,19 @@ func (t *Term) forgetReasons(namespace, queue string) {
 }
 
 // reasonOfShape holds for all its workloads but those that have preempted others.
-func reasonOfShape(s *state.State, shape *state.Shape) string {
+func reasonOfShape(explainer *scheduler.Explainer, shape *state.Shape) string {
 	cursor := shape.Cursor()
 	for more := true; more; more = cursor.Next() {
 		if w := cursor.Item(); w.Claimed == 0 {
-			return reasonOf(s, w)
+			return reasonOf(explainer, w)
 		}
 	}
 	return ""
 }
 
 // reasonOf returns a waiting workload's message, which is empty if it is about to be admitted.
-func reasonOf(s *state.State, w *state.Workload) string {
-	if why := scheduler.Explain(s, w); why != nil {
+func reasonOf(explainer *scheduler.Explainer, w *state.Workload) string {
+	if why := explainer.Explain(w); why != nil {
 		return frameworks.Shorten(why.Message)
 	}
 	return ""
