@@ -87,10 +87,7 @@ func DescribeWorkload(w *kueue.Workload) *logv1.Workload {
 	for i := range w.Spec.PodSets {
 		podSet := &w.Spec.PodSets[i]
 		addPodSet(fact, string(podSet.Name), podSet.Count, fewerThan(podSet.Count, ptr.Deref(podSet.MinCount, 0)), &podSet.Template)
-		if t := podSet.TopologyRequest; t != nil {
-			fact.WantsTopology = fact.WantsTopology || t.Required != nil || t.Preferred != nil || ptr.Deref(t.Unconstrained, false) ||
-				t.PodSetSliceRequiredTopology != nil || len(t.PodsetSliceRequiredTopologyConstraints) > 0
-		}
+		fact.WantsTopology = fact.WantsTopology || WantsTopology(podSet.TopologyRequest)
 		for _, reclaimable := range w.Status.ReclaimablePods {
 			if reclaimable.Name == podSet.Name && reclaimable.Count > 0 {
 				if fact.Reclaimable == nil {
@@ -105,6 +102,13 @@ func DescribeWorkload(w *kueue.Workload) *logv1.Workload {
 		fact.Finished = outcome(c.Reason, c.Message)
 	}
 	return fact
+}
+
+// WantsTopology reports whether a request, which may be nil, asks for a placement. Its
+// other fields only describe the pods.
+func WantsTopology(t *kueue.PodSetTopologyRequest) bool {
+	return t != nil && (t.Required != nil || t.Preferred != nil || ptr.Deref(t.Unconstrained, false) ||
+		t.PodSetSliceRequiredTopology != nil || len(t.PodsetSliceRequiredTopologyConstraints) > 0)
 }
 
 // AdmissionInStatus returns the admission in a Workload's status, or nil if there

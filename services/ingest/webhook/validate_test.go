@@ -162,6 +162,9 @@ func TestWorkloadRules(t *testing.T) {
 	checkValidations(t, workloadKind, []validation{
 		{name: "not acted on", object: "spec: {maximumExecutionTimeSeconds: 5, podSets: [{count: 2, minCount: 1, topologyRequest: {required: rack}}]}",
 			warned: "spec.podSets[0].topologyRequest"},
+		{name: "placed anywhere", object: "spec: {podSets: [{topologyRequest: {unconstrained: true}}]}", warned: "spec.podSets[0].topologyRequest"},
+		{name: "only indexed", object: "spec: {podSets: [{topologyRequest: {podIndexLabel: index}}]}"},
+		{name: "gated", object: "spec: {preemptionGates: [{name: a}]}", warned: "spec.preemptionGates"},
 		{name: "made by hand for a Job", object: "metadata: {ownerReferences: [{apiVersion: batch/v1, kind: Job, uid: j, controller: true}]}",
 			warned: "metadata.ownerReferences"},
 		{name: "two minCounts", object: "spec: {podSets: [{minCount: 1}, {minCount: 1}]}", denied: "spec.podSets"},

@@ -152,10 +152,12 @@ func workloadWarnings(workload *kueue.Workload) []string {
 	if _, mirrorsJob := frameworks.ProjectionOf(workload); mirrorsJob && !projected {
 		warnings = append(warnings, "metadata.ownerReferences: a Workload that a Job controls is not scheduled by itself; give the Job the label "+frameworks.QueueLabel)
 	}
+	if len(workload.Spec.PreemptionGates) > 0 {
+		warnings = append(warnings, "spec.preemptionGates: Usher has no such gates; this Workload preempts whenever its ClusterQueue allows it")
+	}
 	for i := range workload.Spec.PodSets {
-		podSet, path := &workload.Spec.PodSets[i], podSetsPath.Index(i)
-		if request := podSet.TopologyRequest; request != nil && (request.Required != nil || request.Preferred != nil) {
-			warnings = append(warnings, path.String()+".topologyRequest: Usher does not place pods by topology yet; this Workload "+
+		if frameworks.WantsTopology(workload.Spec.PodSets[i].TopologyRequest) {
+			warnings = append(warnings, podSetsPath.Index(i).String()+".topologyRequest: Usher does not place pods by topology yet; this Workload "+
 				"waits unless Usher runs with --topology-on-quota-alone")
 		}
 	}
