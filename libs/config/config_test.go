@@ -5,6 +5,7 @@ import (
 	"io/fs"
 	"os"
 	"path/filepath"
+	"regexp"
 	"slices"
 	"strings"
 	"testing"
@@ -107,6 +108,33 @@ func TestEveryKeyIsHonouredOrWarnedOf(t *testing.T) {
 		" leaderElection: ignored", " controller: ignored", " featureGates.PartialAdmission: ignored",
 		" resources.deviceClassMappings: ignored", " multiKueue: ignored",
 	})
+}
+
+func TestTheManualSaysWhatBecomesOfEveryKey(t *testing.T) {
+	manual, err1 := os.ReadFile("../../docs/kueue-compatibility.md")
+	everything, err2 := os.ReadFile("testdata/everything.yaml")
+	if err := errors.Join(err1, err2); err != nil {
+		t.Fatal(err)
+	}
+	_, table, _ := strings.Cut(string(manual), "## Configuration keys")
+	_, settings, _ := strings.Cut(string(everything), header)
+	// A key is listed whole, or each of the keys inside it is.
+	var outer string
+	keys := regexp.MustCompile(`(?m)^(  )?(\w+):(.?)`).FindAllStringSubmatch(settings, -1)
+	for _, key := range keys {
+		path, hasValue := outer+"."+key[2], key[3] != ""
+		if key[1] == "" {
+			if outer, path = key[2], key[2]; !hasValue {
+				continue
+			}
+		}
+		if !strings.Contains(table, "`"+outer+"`") && !strings.Contains(table, "`"+path+"`") {
+			t.Errorf("%s is not listed", path)
+		}
+	}
+	if len(keys) == 0 {
+		t.Error("found no keys")
+	}
 }
 
 func TestSettings(t *testing.T) {
