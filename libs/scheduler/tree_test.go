@@ -92,14 +92,14 @@ func (g *grove) end() {
 }
 
 // obey carries out some of the starts and stops that are due.
-func (g *grove) obey(now func() bool) (any bool) {
+func (g *grove) obey(now func() bool) (acted bool) {
 	for _, name := range g.jobs {
 		if w := g.state.Workload(g.get(state.KindJob, name).Uid); w.Fact.StampEpoch < w.Epoch && now() {
 			g.changeJob(name, func(job *logv1.Workload) { job.StampEpoch, job.Running = w.Epoch, w.Stop == nil })
-			any = true
+			acted = true
 		}
 	}
-	return any
+	return acted
 }
 
 func (g *grove) pass() decision {

@@ -22,6 +22,7 @@ func TestLifecycle(t *testing.T) {
 	t.Parallel()
 	c := newClusterWithUsher(t, "fairSharing: {preemptionStrategies: [LessThanOrEqualToFinalShare]}")
 	testAdmissionChecks(t, c)
+	t.Run("the example of cohorts", func(t *testing.T) { testCohortsExample(t, c) })
 
 	c.run(t, "a Job that runs out of time is deactivated until someone reactivates it", 1, func(m *team) {
 		m.submit("slow", limitedTo("2"))
