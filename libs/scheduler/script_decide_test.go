@@ -64,6 +64,13 @@ func (s *script) resend(*args) {
 	}
 }
 
+// late DURATION appends a heartbeat that was sent that long ago.
+func (s *script) late(a *args) {
+	now := s.now
+	s.wait(-a.duration(a.name()))
+	s.now = now
+}
+
 // decide [hold=NAME] [brief] [placement] [clock-behind=DURATION]
 //
 // It runs a pass and appends it, or holds it back for land. With brief it prints

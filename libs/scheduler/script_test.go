@@ -64,6 +64,7 @@ var verbs = map[string]func(*script, *args){
 	"sync":    func(s *script, _ *args) { s.sync() },
 	"wait":    func(s *script, a *args) { s.wait(a.duration(a.name())) },
 	"silence": func(s *script, a *args) { s.now = s.now.Add(a.duration(a.name())) }, // time passes with no heartbeat
+	"late":    (*script).late,
 	"resend":  (*script).resend,
 	"decide":  (*script).decide,
 	"settle":  (*script).settle,

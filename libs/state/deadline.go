@@ -18,9 +18,13 @@ func (s *State) NextDeadline() (at time.Time, found bool) {
 }
 
 // vouch notes a heartbeat. Deadlines pass only here, so that nobody is evicted for
-// what ingest could not see.
+// what ingest could not see. It goes by the record's own time: if that was held up,
+// other writers have moved log time past what ingest knew.
 func (s *State) vouch() {
-	s.Vouched, s.VouchedAt = s.Sequence, s.Time
+	s.Vouched = s.Sequence
+	if at := time.Unix(0, s.effects.Record.TimeUnixNano).UTC(); at.After(s.VouchedAt) {
+		s.VouchedAt = at
+	}
 	for w, found := s.timed.Min(); found && s.passed(w.deadline); w, found = s.timed.Min() {
 		s.update(w, func() {})
 		if w.Reservation != nil {

@@ -40,7 +40,7 @@ type State struct {
 	// Synced is the sequence of ingest's latest sync mark, or zero before the first.
 	Synced uint64
 	// Vouched is the sequence of its latest sync mark or heartbeat, and VouchedAt
-	// that record's log time: the log was then known to match the cluster.
+	// the latest time that one has carried: the log has all that the cluster showed then.
 	Vouched   uint64
 	VouchedAt time.Time
 	// Policy is that of admission's latest term, or nil before the first.
