@@ -12,6 +12,11 @@ import (
 
 // Sync appends all that the log lacks, then what it has too much, then the mark.
 func (t *Term) Sync(ctx context.Context) error {
+	began := time.Now()
+	// The mark vouches as a heartbeat does, and the watches may have failed since the election.
+	if err := t.cluster.Check(); err != nil {
+		return err
+	}
 	if err := t.compare(ctx, t.everything(), func(_ change, events []*logv1.Event, err error) error {
 		if err != nil {
 			return err
@@ -26,9 +31,7 @@ func (t *Term) Sync(ctx context.Context) error {
 	if err := t.addLeftovers(ctx); err != nil {
 		return err
 	}
-	t.batch.Add(&logv1.Event{Kind: &logv1.Event_Synced{Synced: &logv1.Synced{}}})
-	t.vouched = time.Now()
-	return t.flush(ctx)
+	return t.vouch(ctx, began, &logv1.Event{Kind: &logv1.Event_Synced{Synced: &logv1.Synced{}}})
 }
 
 // everything lists the cached objects, and then those that only the log has.

@@ -81,7 +81,8 @@ func (t *Term) watch(ctx context.Context) error {
 
 // Drain logs the backlog. Whatever changes meanwhile shares the next record.
 func (t *Term) Drain(ctx context.Context) error {
-	awaited := t.awaited.Swap(false)
+	began := time.Now()
+	beats := t.awaited.Swap(false) && t.cluster.Check() == nil
 	if t.rescope.Swap(false) {
 		for _, uid := range t.cluster.sources[state.KindJob].uids() {
 			t.backlog.add(change{objectKey: objectKey{state.KindJob, uid}})
@@ -103,8 +104,8 @@ func (t *Term) Drain(ctx context.Context) error {
 	}); err != nil {
 		return err
 	}
-	if awaited {
-		t.addHeartbeat()
+	if beats {
+		return t.vouch(ctx, began, &logv1.Event{Kind: &logv1.Event_Heartbeat{Heartbeat: &logv1.Heartbeat{}}})
 	}
 	return t.flush(ctx)
 }
@@ -134,11 +135,15 @@ func (t *Term) heartbeatDue(now time.Time) (due bool) {
 	return due
 }
 
-func (t *Term) addHeartbeat() {
-	if t.cluster.Check() == nil {
-		t.batch.Add(&logv1.Event{Kind: &logv1.Event_Heartbeat{Heartbeat: &logv1.Heartbeat{}}})
-		t.vouched = time.Now()
+// vouch ends a comparison with a mark that is dated when it began, since what changed
+// while it waited for NATS or the API server is still in the backlog. The facts get a
+// record of their own, or a start that was seen late would lose some of its time.
+func (t *Term) vouch(ctx context.Context, began time.Time, mark *logv1.Event) error {
+	if err := t.flush(ctx); err != nil {
+		return err
 	}
+	t.vouched = began
+	return t.log.Append(ctx, eventlog.Ingest, eventlog.Batch{Time: began, Events: []*logv1.Event{mark}})
 }
 
 func (t *Term) add(ctx context.Context, events ...*logv1.Event) error {
