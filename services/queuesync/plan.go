@@ -5,6 +5,7 @@ import (
 	"strings"
 	"time"
 
+	"usher.dev/usher/libs/frameworks"
 	"usher.dev/usher/libs/scheduler"
 	"usher.dev/usher/libs/state"
 	logv1 "usher.dev/usher/proto/usher/log/v1"
@@ -101,6 +102,15 @@ func (p *plan) reserved() bool { return p.admission != nil && p.stop == nil && !
 func (p *plan) starting() bool { return p.reserved() && !p.awaitsChecks }
 
 func (p *plan) stopping() bool { return p.stop != nil && !p.stop.Done }
+
+// isPast reports whether a stamp is a stop that is complete, with no reservation after it.
+// A later epoch that holds nothing is a refused start, or one that a lost log had reserved.
+func (p *plan) isPast(stamp frameworks.Stamp) bool {
+	if p.stop != nil {
+		return p.stop.Done && stamp.Epoch == p.epoch
+	}
+	return p.admission == nil && stamp.Stopped != "" && stamp.Epoch < p.epoch
+}
 
 // deactivated reports whether the latest epoch is a stop that calls for active to be
 // set to false, whether or not that has been done, or undone, since.

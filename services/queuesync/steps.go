@@ -33,7 +33,7 @@ func jobStep(job *batchv1.Job, p *plan) *step {
 	}
 	due := p.starting() && stamp.Epoch < p.epoch && !fact.Draining
 	start := due && proto.Equal(fact.Demand, p.fact.Demand)
-	restore := p.stop != nil && p.stop.Done && stamp.Epoch == p.epoch && stamp.HasAdmission() && !fact.Running && !fact.Draining
+	restore := p.isPast(stamp) && stamp.HasAdmission() && !fact.Running && !fact.Draining
 
 	switch {
 	case p.stopping() && (stamp.Epoch < p.epoch || fact.Running):

@@ -102,6 +102,20 @@ func TestAStartIsOneWriteAndAStopRestoresTheTemplate(t *testing.T) {
 	}
 }
 
+func TestAJobIsRestoredThoughALaterReservationCameToNothing(t *testing.T) {
+	started := converge(t, submitted(), startPlan(1), 1)
+	lapsed := startPlan(3)
+	lapsed.admission = nil
+
+	job := converge(t, converge(t, started, stopPlan(), 1), lapsed, 1)
+	if diff := cmp.Diff(submitted().Spec, job.Spec); diff != "" || frameworks.StampOf(job).HasAdmission() {
+		t.Errorf("the stamp is %s, and the spec differs:\n%s", frameworks.StampOf(job), diff)
+	}
+	// Its owner's suspension is no stop: the pods have not been seen to end.
+	started.Spec.Suspend = new(true)
+	converge(t, started, lapsed, 0)
+}
+
 func TestAStaleReplicaCannotUndoANewerDecision(t *testing.T) {
 	// A stop is stamped even if the Job never started, or the late start would apply.
 	lateStart, stopped := jobStep(submitted(), startPlan(1)), converge(t, submitted(), stopPlan(), 1)
