@@ -58,8 +58,9 @@ func newPass(s *state.State, tree *state.Tree, now time.Time) *pass {
 
 // bookClaims holds quota for those that have preempted. A claim that a change of
 // definitions has spoilt is passed over, and its workload stands in line like any other.
+// The newest is booked first, or a spoilt one would revive on what a later one freed.
 func (p *pass) bookClaims() {
-	for w := range p.state.Claimants() {
+	for _, w := range slices.Backward(slices.Collect(p.state.Claimants())) {
 		lq := w.Queue()
 		if cq := lq.ClusterQueue; cq == nil || cq.Tree != p.tree || cq.Inactive != nil || !lq.Selected || lq.Stopped() {
 			continue
@@ -68,6 +69,7 @@ func (p *pass) bookClaims() {
 			p.book(n)
 		}
 	}
+	slices.Reverse(p.claims) // the oldest is still served first
 }
 
 // book holds quota for a workload that will fit once the leaving have left.

@@ -67,9 +67,9 @@ func holdings(queues []*site) (held, staying load) {
 	return held, staying
 }
 
-// claims returns those that still hold, oldest first.
+// claims returns those that still hold, oldest first. Where two conflict, the newer does.
 func claims(s *state.State, queues []*site, planned load) (held load) {
-	for w := range s.Claimants() {
+	for _, w := range slices.Backward(slices.Collect(s.Claimants())) {
 		for _, n := range queues {
 			h := &holding{w: w, at: n, amounts: quota.Granted(w.Claim)}
 			if n.queue == w.Queue().ClusterQueue && n.queue.Inactive == nil && planned.with(held...).fits(h) {
@@ -77,6 +77,7 @@ func claims(s *state.State, queues []*site, planned load) (held load) {
 			}
 		}
 	}
+	slices.Reverse(held)
 	return held
 }
 
