@@ -5,8 +5,8 @@ import logv1 "usher.dev/usher/proto/usher/log/v1"
 // Changed is the last record that could alter what the tree admits.
 func (t *Tree) Changed() uint64 { return t.latest(func(cq *ClusterQueue) uint64 { return cq.Changed }) }
 
-// Stirred is the last record in which one of its workloads came, changed or ended, or
-// one of its queues was redefined. What Usher's own decisions bring about does not count.
+// Stirred is the last record in which one of its workloads came, changed, ended or lost its
+// quota, or one of its queues was redefined. What preemptions bring about does not count.
 func (t *Tree) Stirred() uint64 { return t.latest(func(cq *ClusterQueue) uint64 { return cq.stirred }) }
 
 // Freed is the last record that could give victims to a workload which had none, other

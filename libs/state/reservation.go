@@ -107,6 +107,7 @@ func (s *State) refuse(e *logv1.StartRefused) {
 	if w == nil || w.Gone || w.Epoch != e.Epoch || w.Reservation == nil || w.Stop != nil || w.Fact.Running || w.Fact.Draining {
 		return
 	}
+	s.stir(w)
 	s.update(w, func() {
 		s.release(w)
 		count := 1

@@ -83,6 +83,7 @@ func (s *State) evict(d *logv1.Evicted, basis uint64) bool {
 	if w == nil || w.revision > basis || d.Epoch != w.Epoch+1 {
 		return false
 	}
+	s.stir(w) // unlike a preemption, it has its cause outside Usher
 	s.update(w, func() {
 		var wait time.Duration
 		switch d.Reason {
