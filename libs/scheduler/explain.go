@@ -57,7 +57,7 @@ func (e *Explainer) Explain(w *state.Workload) *state.Cause {
 	}
 	switch {
 	case e.state.Blocker() != nil:
-		return &state.Cause{Reason: "Waiting", Message: "The workload fits, and waits for the pods of every admitted workload to be ready (blockAdmission)"}
+		return &state.Cause{Reason: "Waiting", Message: "The workload fits, and waits for the pods of every workload with quota to be ready (blockAdmission)"}
 	case cq.Spec.StrictFifo:
 		return pending("The workload fits, and waits for those ahead of it because ClusterQueue %s is StrictFIFO", cq.Name)
 	}

@@ -81,12 +81,10 @@ func drifts(tree *state.Tree) bool {
 	})
 }
 
-// decideOne serves blockAdmission: nothing while pods are unready, and otherwise the
-// first decision of the tree whose workload goes first.
+// decideOne serves blockAdmission. It returns the first decision of the tree whose
+// workload goes first, and no admission while pods are unready.
 func decideOne(s *state.State, now time.Time) (best *logv1.Event) {
-	if s.Blocker() != nil {
-		return nil
-	}
+	blocked := s.Blocker() != nil
 	subject := func(e *logv1.Event) *state.Workload {
 		return s.Workload(e.GetAdmitted().GetUid() + e.GetPreempted().GetUid())
 	}
@@ -95,7 +93,7 @@ func decideOne(s *state.State, now time.Time) (best *logv1.Event) {
 			if event.GetParked() != nil {
 				continue
 			}
-			if best == nil || state.Precedes(subject(event), subject(best)) {
+			if (!blocked || event.GetAdmitted() == nil) && (best == nil || state.Precedes(subject(event), subject(best))) {
 				best = event
 			}
 			break

@@ -67,7 +67,7 @@ type State struct {
 
 	unjustified *workloadSet // those that must be stopped, by arrival
 	checked     *workloadSet // those whose checks let them start, by arrival
-	unready     *workloadSet // those admitted whose pods are not ready, by arrival
+	unready     *workloadSet // the holders whose pods are not ready, by arrival
 	claimants   *workloadSet // those that have a Claim, oldest first
 	timed       *workloadSet // those that have a deadline, earliest first
 
@@ -123,7 +123,7 @@ func (s *State) Checked() iter.Seq[*Workload] { return s.checked.Scan }
 // Claimants yields the workloads that have a Claim, the oldest claim first.
 func (s *State) Claimants() iter.Seq[*Workload] { return s.claimants.Scan }
 
-// Blocker returns an admitted workload whose unready pods hold up every admission, or nil.
+// Blocker returns a holder whose pods are not ready, and which holds up every admission, or nil.
 func (s *State) Blocker() *Workload {
 	if !s.Policy.GetPodsReady().GetBlockAdmission() {
 		return nil

@@ -196,7 +196,7 @@ func (s *State) index(w *Workload, edit *logv1.WorkloadEdit, unresolved *Cause) 
 		}
 	case w.Leaving():
 	case r.AwaitsChecks():
-		if allReady(verdicts) {
+		if s.unready.Set(w); allReady(verdicts) {
 			s.checked.Set(w)
 		}
 	case !r.Ready:
