@@ -56,7 +56,7 @@ func (p *pass) holdersOf(cq *state.ClusterQueue) []*holder {
 	}
 	for _, n := range p.entrants {
 		if n.queue == cq {
-			add(&holder{Workload: n.Workload, amounts: n.amounts, since: p.now, immune: cq.Spec.MinRuntimeNanos > 0, entrant: true}, n.Queue())
+			add(&holder{Workload: n.Workload, amounts: n.amounts, since: p.now, immune: cq.Spec.MinRuntimeNanos > 0 && len(cq.Checks(n.admission)) == 0, entrant: true}, n.Queue())
 		}
 	}
 	slices.SortFunc(holders, func(a, b *holder) int { return cmp.Or(cmp.Compare(b.score, a.score), a.compare(b)) })
