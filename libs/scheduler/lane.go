@@ -31,20 +31,27 @@ func (l *lane) nominate() *nominee {
 		case !tenant.queue.Selected:
 			l.tenants = nil // these come last, and never block others
 		case l.pass.claimOf(w) != nil:
+			if n := l.pass.elsewhere(w, l.barred); n != nil {
+				return l.present(n)
+			}
 			l.closed, l.barred = l.cq.Spec.StrictFifo, nil
 			l.skip()
 		// An older look-alike may preempt or reserve where a newer one could not.
 		case failed != nil && (state.Precedes(failed, w) || !preempts(l.cq) && l.cq.Spec.ReserveAfterNanos == 0):
 			l.skipShape()
 		default:
-			n := l.pass.nominate(w, l.barred)
-			if n.lane = l; l.cq.FairSharing {
-				n.score = new(tenant.score)
-			}
-			return n
+			return l.present(l.pass.nominate(w, l.barred))
 		}
 	}
 	return nil
+}
+
+// present makes a nominee the lane's head.
+func (l *lane) present(n *nominee) *nominee {
+	if n.lane = l; l.cq.FairSharing {
+		n.score = new(l.tenants[0].score)
+	}
+	return n
 }
 
 // passOver moves past a head that cannot start, unless the queue is StrictFIFO.

@@ -75,15 +75,20 @@ func (p *pass) nominateAt(w *state.Workload, counts []int32, barred []quota.Key)
 		return n
 	}
 	// Each resource was judged alone, and the victims must make room for all at once.
-	hopeful, fungibility := n.viable(), n.queue.Spec.Fungibility
+	hopeful := n.viable()
 	n.victims, n.grade = p.findVictims(w, n.amounts)
-	if hopeful && !n.viable() && (fungibility.GetSettleForPreemption() || fungibility.GetPreferPreemption()) {
+	if hopeful && !n.viable() && prefersPreempting(n.queue) {
 		// The hope of preempting may have hidden a flavor that has room.
 		if other := p.nominateAt(w, counts, slices.Concat(barred, p.contested(n.queue, n.amounts))); other.viable() {
 			return other
 		}
 	}
 	return n
+}
+
+// prefersPreempting reports whether the queue may preempt in one flavor while another has room.
+func prefersPreempting(cq *state.ClusterQueue) bool {
+	return cq.Spec.Fungibility.GetSettleForPreemption() || cq.Spec.Fungibility.GetPreferPreemption()
 }
 
 // shrinkable returns the pod set that may be admitted in part and its least size, or -1.

@@ -1,7 +1,6 @@
 package scheduler
 
 import (
-	"slices"
 	"time"
 
 	"usher.dev/usher/libs/fairshare"
@@ -33,6 +32,7 @@ type pass struct {
 	unshielded bool
 
 	claims   []*nominee
+	spoilt   []*state.Workload // those whose claims no longer fit
 	reserves []*reserve
 	keepers  []*nominee                        // the blocked heads that kept quota in the last round
 	holders  map[*state.ClusterQueue][]*holder // filled when first needed
@@ -56,49 +56,10 @@ func newPass(s *state.State, tree *state.Tree, now time.Time) *pass {
 	return p
 }
 
-// bookClaims holds quota for those that have preempted. A claim that a change of
-// definitions has spoilt is passed over, and its workload stands in line like any other.
-// The newest is booked first, or a spoilt one would revive on what a later one freed.
-func (p *pass) bookClaims() {
-	for _, w := range slices.Backward(slices.Collect(p.state.Claimants())) {
-		lq := w.Queue()
-		if cq := lq.ClusterQueue; cq == nil || cq.Tree != p.tree || cq.Inactive != nil || !lq.Selected || lq.Stopped() {
-			continue
-		}
-		if n := p.place(w, p.planned, w.Claim); n.grade == fits {
-			p.book(n)
-		}
-	}
-	slices.Reverse(p.claims) // the oldest is still served first
-}
-
-// book holds quota for a workload that will fit once the leaving have left.
-func (p *pass) book(n *nominee) {
-	p.planned.Add(n.queue.Node, n.amounts)
-	p.claims = append(p.claims, n)
-	p.lift(n)
-}
-
-func (p *pass) claimOf(w *state.Workload) *nominee {
-	if i := slices.IndexFunc(p.claims, func(n *nominee) bool { return n.Workload == w }); i >= 0 {
-		return p.claims[i]
-	}
-	return nil
-}
-
 // decisions yields the tree's admissions and preemptions. Claimants whose victims
 // have gone get a pass to themselves.
 func (p *pass) decisions(yield func(*logv1.Event) bool) {
-	var granted bool
-	for _, n := range p.claims {
-		if p.held.Fits(n.queue.Node, n.amounts) {
-			p.held.Add(n.queue.Node, n.amounts)
-			if granted = true; !yield(admitted(n)) {
-				return
-			}
-		}
-	}
-	if granted {
+	if p.grantClaims(yield) {
 		return
 	}
 	var lanes []*lane
@@ -107,12 +68,17 @@ func (p *pass) decisions(yield func(*logv1.Event) bool) {
 			lanes = append(lanes, p.newLane(cq))
 		}
 	}
-	open := true
+	open, quiet := true, true
 	emit := func(event *logv1.Event) bool {
-		open = open && yield(event)
+		open, quiet = open && yield(event), false
 		return open
 	}
 	for p.play(lanes, emit) {
+	}
+	// Only now, since a claim that has turned out too small may grow.
+	if quiet && len(p.spoilt) > 0 {
+		emit(unclaimed(p.spoilt[0]))
+		return
 	}
 	for _, l := range lanes {
 		if l.parks() {

@@ -83,9 +83,17 @@ func claims(s *state.State, queues []*site, planned load) (held load) {
 
 func (r *reference) pass() {
 	r.held, r.planned = holdings(r.queues)
-	for _, claim := range claims(r.state, r.queues, r.planned) {
-		if r.planned = r.planned.with(claim); r.held.fits(claim) {
-			r.held = r.held.with(claim)
+	open := claims(r.state, r.queues, r.planned)
+	r.planned = r.planned.with(open...)
+	for _, claim := range open {
+		taken := r.held
+		if len(r.victimsOf(claim)) > 0 {
+			for _, other := range open.without(claim) {
+				taken = taken.with(r.freedFor(other))
+			}
+		}
+		if taken.fits(claim) {
+			r.held, open = r.held.with(claim), open.without(claim)
 			r.decided = append(r.decided, describeGrant(claim.w.Object.Uid, claim.amounts, nil))
 		}
 	}
@@ -102,6 +110,24 @@ func (r *reference) pass() {
 	}
 }
 
+func (r *reference) victimsOf(claim *holding) load {
+	return slices.DeleteFunc(slices.Clone(r.held), func(h *holding) bool {
+		return h.w.Stop == nil || !h.w.Leaving() || h.w.Stop.Preemptor != claim.w.Object.Uid
+	})
+}
+
+// freedFor is the part of a claim that its victims do not hold.
+func (r *reference) freedFor(claim *holding) *holding {
+	freed := &holding{at: claim.at, amounts: quota.Amounts{}}
+	for key, amount := range claim.amounts {
+		for _, victim := range r.victimsOf(claim) {
+			amount -= victim.amounts[key]
+		}
+		freed.amounts[key] = max(0, amount)
+	}
+	return freed
+}
+
 func inLine(a, b *state.Workload) int {
 	return cmp.Or(cmp.Compare(b.Priority, a.Priority), cmp.Compare(a.QueuedUnix, b.QueuedUnix))
 }
@@ -109,12 +135,18 @@ func inLine(a, b *state.Workload) int {
 func (r *reference) byUsage() bool { return r.queues[0].root().byUsage }
 func (r *reference) byShare() bool { return len(r.state.Policy.ShareStrategies) > 0 && !r.byUsage() }
 
-// head returns the queue's bid, or nil. Those that have quota set aside are passed over.
+// head returns the queue's bid, or nil. One that has quota set aside is passed over,
+// unless it has preempted for want of room and there now is some.
 func (r *reference) head(n *site) *bid {
 	for len(r.waiting[n]) > 0 {
 		w := r.waiting[n][0]
 		if !slices.ContainsFunc(r.planned, func(h *holding) bool { return h.w == w }) {
 			return r.bidOf(w, n)
+		}
+		if f := n.queue.Spec.Fungibility; w.Claim != nil && !f.SettleForPreemption && !f.PreferPreemption {
+			if b := r.bidFor(w, n, w.Pods(0), r.barred[w]); b.grade == hasRoom {
+				return b
+			}
 		}
 		if r.waiting[n] = r.waiting[n][1:]; n.queue.Spec.StrictFifo {
 			r.waiting[n] = nil

@@ -27,8 +27,8 @@ import (
 // Version rises whenever Decide may answer differently for the same state.
 const Version = 1
 
-// Decide yields what s calls for at now: stops, then the starts that admission checks
-// allow, and then the admissions and preemptions of each tree.
+// Decide yields what s calls for at now: stops, the starts that admission checks allow,
+// the end of claims on stopped queues, and then each tree's admissions and preemptions.
 //
 // settled is zero, or the basis of a complete pass whose decisions, if it had any, s
 // has folded. It only saves work: a tree that has not changed since then has nothing
@@ -50,6 +50,11 @@ func Decide(s *state.State, now time.Time, settled uint64) iter.Seq[*logv1.Event
 				cleared.Updates = append(cleared.Updates, verdict.Updates...)
 			}
 			if !yield(&logv1.Event{Kind: &logv1.Event_Cleared{Cleared: cleared}}) {
+				return
+			}
+		}
+		for w := range s.Claimants() {
+			if !admits(w.Queue()) && !yield(unclaimed(w)) {
 				return
 			}
 		}
@@ -92,6 +97,9 @@ func decideOne(s *state.State, now time.Time) (best *logv1.Event) {
 		for event := range newPass(s, tree, now).decisions {
 			if event.GetParked() != nil {
 				continue
+			}
+			if event.GetUnclaimed() != nil {
+				return event
 			}
 			if (!blocked || event.GetAdmitted() == nil) && (best == nil || state.Precedes(subject(event), subject(best))) {
 				best = event

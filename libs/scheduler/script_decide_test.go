@@ -159,6 +159,8 @@ func describeDecision(event *logv1.Event, placement bool) string {
 			line += fmt.Sprint(" +select:", update.NodeSelector)
 		}
 		return line
+	case *logv1.Event_Unclaimed:
+		return nameOf(d.Unclaimed.Uid) + " loses its claim"
 	case *logv1.Event_Parked:
 		return "park " + d.Parked.ClusterQueue
 	case *logv1.Event_Preempted:

@@ -106,6 +106,8 @@ func (s *State) applyEvent(event *logv1.Event, basis uint64) bool {
 		return s.evict(e.Evicted, basis)
 	case *logv1.Event_Parked:
 		return s.park(e.Parked, basis)
+	case *logv1.Event_Unclaimed:
+		return s.unclaim(e.Unclaimed, basis)
 	case *logv1.Event_Preempted:
 		return s.preempt(e.Preempted, basis)
 	}

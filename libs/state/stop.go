@@ -134,6 +134,15 @@ func (s *State) preempt(d *logv1.Preempted, basis uint64) bool {
 	return true
 }
 
+func (s *State) unclaim(d *logv1.Unclaimed, basis uint64) bool {
+	w := s.workloads[d.Uid]
+	if w == nil || w.Claim == nil || w.revision > basis {
+		return false
+	}
+	s.update(w, func() { w.Claim = nil })
+	return true
+}
+
 // stop must be called within an update.
 func (s *State) stop(w *Workload, epoch uint64, cause Cause) {
 	deactivating := strings.HasPrefix(cause.Reason, DeactivatedDueTo) || w.Stop != nil && w.Stop.Deactivating

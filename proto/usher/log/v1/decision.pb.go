@@ -246,6 +246,52 @@ func (x *Preempted) GetVictims() []*Victim {
 	return nil
 }
 
+// Unclaimed ends a claim that can no longer be met, so that it does not jump the line
+// once it can.
+type Unclaimed struct {
+	state         protoimpl.MessageState `protogen:"open.v1"`
+	Uid           string                 `protobuf:"bytes,1,opt,name=uid,proto3" json:"uid,omitempty"`
+	unknownFields protoimpl.UnknownFields
+	sizeCache     protoimpl.SizeCache
+}
+
+func (x *Unclaimed) Reset() {
+	*x = Unclaimed{}
+	mi := &file_usher_log_v1_decision_proto_msgTypes[3]
+	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+	ms.StoreMessageInfo(mi)
+}
+
+func (x *Unclaimed) String() string {
+	return protoimpl.X.MessageStringOf(x)
+}
+
+func (*Unclaimed) ProtoMessage() {}
+
+func (x *Unclaimed) ProtoReflect() protoreflect.Message {
+	mi := &file_usher_log_v1_decision_proto_msgTypes[3]
+	if x != nil {
+		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+		if ms.LoadMessageInfo() == nil {
+			ms.StoreMessageInfo(mi)
+		}
+		return ms
+	}
+	return mi.MessageOf(x)
+}
+
+// Deprecated: Use Unclaimed.ProtoReflect.Descriptor instead.
+func (*Unclaimed) Descriptor() ([]byte, []int) {
+	return file_usher_log_v1_decision_proto_rawDescGZIP(), []int{3}
+}
+
+func (x *Unclaimed) GetUid() string {
+	if x != nil {
+		return x.Uid
+	}
+	return ""
+}
+
 // Parked says that all in a ClusterQueue's line at the basis were tried. As in Kueue,
 // they seek no victims again until quota is freed in the tree or a definition changes.
 // It is void if any decision before it in its record was.
@@ -258,7 +304,7 @@ type Parked struct {
 
 func (x *Parked) Reset() {
 	*x = Parked{}
-	mi := &file_usher_log_v1_decision_proto_msgTypes[3]
+	mi := &file_usher_log_v1_decision_proto_msgTypes[4]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -270,7 +316,7 @@ func (x *Parked) String() string {
 func (*Parked) ProtoMessage() {}
 
 func (x *Parked) ProtoReflect() protoreflect.Message {
-	mi := &file_usher_log_v1_decision_proto_msgTypes[3]
+	mi := &file_usher_log_v1_decision_proto_msgTypes[4]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -283,7 +329,7 @@ func (x *Parked) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use Parked.ProtoReflect.Descriptor instead.
 func (*Parked) Descriptor() ([]byte, []int) {
-	return file_usher_log_v1_decision_proto_rawDescGZIP(), []int{3}
+	return file_usher_log_v1_decision_proto_rawDescGZIP(), []int{4}
 }
 
 func (x *Parked) GetClusterQueue() string {
@@ -305,7 +351,7 @@ type Victim struct {
 
 func (x *Victim) Reset() {
 	*x = Victim{}
-	mi := &file_usher_log_v1_decision_proto_msgTypes[4]
+	mi := &file_usher_log_v1_decision_proto_msgTypes[5]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -317,7 +363,7 @@ func (x *Victim) String() string {
 func (*Victim) ProtoMessage() {}
 
 func (x *Victim) ProtoReflect() protoreflect.Message {
-	mi := &file_usher_log_v1_decision_proto_msgTypes[4]
+	mi := &file_usher_log_v1_decision_proto_msgTypes[5]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -330,7 +376,7 @@ func (x *Victim) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use Victim.ProtoReflect.Descriptor instead.
 func (*Victim) Descriptor() ([]byte, []int) {
-	return file_usher_log_v1_decision_proto_rawDescGZIP(), []int{4}
+	return file_usher_log_v1_decision_proto_rawDescGZIP(), []int{5}
 }
 
 func (x *Victim) GetUid() string {
@@ -367,7 +413,7 @@ type Evicted struct {
 
 func (x *Evicted) Reset() {
 	*x = Evicted{}
-	mi := &file_usher_log_v1_decision_proto_msgTypes[5]
+	mi := &file_usher_log_v1_decision_proto_msgTypes[6]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -379,7 +425,7 @@ func (x *Evicted) String() string {
 func (*Evicted) ProtoMessage() {}
 
 func (x *Evicted) ProtoReflect() protoreflect.Message {
-	mi := &file_usher_log_v1_decision_proto_msgTypes[5]
+	mi := &file_usher_log_v1_decision_proto_msgTypes[6]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -392,7 +438,7 @@ func (x *Evicted) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use Evicted.ProtoReflect.Descriptor instead.
 func (*Evicted) Descriptor() ([]byte, []int) {
-	return file_usher_log_v1_decision_proto_rawDescGZIP(), []int{5}
+	return file_usher_log_v1_decision_proto_rawDescGZIP(), []int{6}
 }
 
 func (x *Evicted) GetUid() string {
@@ -435,7 +481,7 @@ type Admission struct {
 
 func (x *Admission) Reset() {
 	*x = Admission{}
-	mi := &file_usher_log_v1_decision_proto_msgTypes[6]
+	mi := &file_usher_log_v1_decision_proto_msgTypes[7]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -447,7 +493,7 @@ func (x *Admission) String() string {
 func (*Admission) ProtoMessage() {}
 
 func (x *Admission) ProtoReflect() protoreflect.Message {
-	mi := &file_usher_log_v1_decision_proto_msgTypes[6]
+	mi := &file_usher_log_v1_decision_proto_msgTypes[7]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -460,7 +506,7 @@ func (x *Admission) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use Admission.ProtoReflect.Descriptor instead.
 func (*Admission) Descriptor() ([]byte, []int) {
-	return file_usher_log_v1_decision_proto_rawDescGZIP(), []int{6}
+	return file_usher_log_v1_decision_proto_rawDescGZIP(), []int{7}
 }
 
 func (x *Admission) GetClusterQueue() string {
@@ -499,7 +545,7 @@ type PodSetAssignment struct {
 
 func (x *PodSetAssignment) Reset() {
 	*x = PodSetAssignment{}
-	mi := &file_usher_log_v1_decision_proto_msgTypes[7]
+	mi := &file_usher_log_v1_decision_proto_msgTypes[8]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -511,7 +557,7 @@ func (x *PodSetAssignment) String() string {
 func (*PodSetAssignment) ProtoMessage() {}
 
 func (x *PodSetAssignment) ProtoReflect() protoreflect.Message {
-	mi := &file_usher_log_v1_decision_proto_msgTypes[7]
+	mi := &file_usher_log_v1_decision_proto_msgTypes[8]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -524,7 +570,7 @@ func (x *PodSetAssignment) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use PodSetAssignment.ProtoReflect.Descriptor instead.
 func (*PodSetAssignment) Descriptor() ([]byte, []int) {
-	return file_usher_log_v1_decision_proto_rawDescGZIP(), []int{7}
+	return file_usher_log_v1_decision_proto_rawDescGZIP(), []int{8}
 }
 
 func (x *PodSetAssignment) GetName() string {
@@ -573,7 +619,7 @@ type Grant struct {
 
 func (x *Grant) Reset() {
 	*x = Grant{}
-	mi := &file_usher_log_v1_decision_proto_msgTypes[8]
+	mi := &file_usher_log_v1_decision_proto_msgTypes[9]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -585,7 +631,7 @@ func (x *Grant) String() string {
 func (*Grant) ProtoMessage() {}
 
 func (x *Grant) ProtoReflect() protoreflect.Message {
-	mi := &file_usher_log_v1_decision_proto_msgTypes[8]
+	mi := &file_usher_log_v1_decision_proto_msgTypes[9]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -598,7 +644,7 @@ func (x *Grant) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use Grant.ProtoReflect.Descriptor instead.
 func (*Grant) Descriptor() ([]byte, []int) {
-	return file_usher_log_v1_decision_proto_rawDescGZIP(), []int{8}
+	return file_usher_log_v1_decision_proto_rawDescGZIP(), []int{9}
 }
 
 func (x *Grant) GetResource() string {
@@ -644,7 +690,9 @@ const file_usher_log_v1_decision_proto_rawDesc = "" +
 	"\tPreempted\x12\x10\n" +
 	"\x03uid\x18\x01 \x01(\tR\x03uid\x12-\n" +
 	"\x05claim\x18\x02 \x01(\v2\x17.usher.log.v1.AdmissionR\x05claim\x12.\n" +
-	"\avictims\x18\x03 \x03(\v2\x14.usher.log.v1.VictimR\avictims\"-\n" +
+	"\avictims\x18\x03 \x03(\v2\x14.usher.log.v1.VictimR\avictims\"\x1d\n" +
+	"\tUnclaimed\x12\x10\n" +
+	"\x03uid\x18\x01 \x01(\tR\x03uid\"-\n" +
 	"\x06Parked\x12#\n" +
 	"\rcluster_queue\x18\x01 \x01(\tR\fclusterQueue\"H\n" +
 	"\x06Victim\x12\x10\n" +
@@ -687,30 +735,31 @@ func file_usher_log_v1_decision_proto_rawDescGZIP() []byte {
 	return file_usher_log_v1_decision_proto_rawDescData
 }
 
-var file_usher_log_v1_decision_proto_msgTypes = make([]protoimpl.MessageInfo, 10)
+var file_usher_log_v1_decision_proto_msgTypes = make([]protoimpl.MessageInfo, 11)
 var file_usher_log_v1_decision_proto_goTypes = []any{
 	(*Admitted)(nil),         // 0: usher.log.v1.Admitted
 	(*Cleared)(nil),          // 1: usher.log.v1.Cleared
 	(*Preempted)(nil),        // 2: usher.log.v1.Preempted
-	(*Parked)(nil),           // 3: usher.log.v1.Parked
-	(*Victim)(nil),           // 4: usher.log.v1.Victim
-	(*Evicted)(nil),          // 5: usher.log.v1.Evicted
-	(*Admission)(nil),        // 6: usher.log.v1.Admission
-	(*PodSetAssignment)(nil), // 7: usher.log.v1.PodSetAssignment
-	(*Grant)(nil),            // 8: usher.log.v1.Grant
-	nil,                      // 9: usher.log.v1.PodSetAssignment.NodeSelectorEntry
-	(*PodSetUpdate)(nil),     // 10: usher.log.v1.PodSetUpdate
-	(*Toleration)(nil),       // 11: usher.log.v1.Toleration
+	(*Unclaimed)(nil),        // 3: usher.log.v1.Unclaimed
+	(*Parked)(nil),           // 4: usher.log.v1.Parked
+	(*Victim)(nil),           // 5: usher.log.v1.Victim
+	(*Evicted)(nil),          // 6: usher.log.v1.Evicted
+	(*Admission)(nil),        // 7: usher.log.v1.Admission
+	(*PodSetAssignment)(nil), // 8: usher.log.v1.PodSetAssignment
+	(*Grant)(nil),            // 9: usher.log.v1.Grant
+	nil,                      // 10: usher.log.v1.PodSetAssignment.NodeSelectorEntry
+	(*PodSetUpdate)(nil),     // 11: usher.log.v1.PodSetUpdate
+	(*Toleration)(nil),       // 12: usher.log.v1.Toleration
 }
 var file_usher_log_v1_decision_proto_depIdxs = []int32{
-	6,  // 0: usher.log.v1.Admitted.admission:type_name -> usher.log.v1.Admission
-	10, // 1: usher.log.v1.Cleared.updates:type_name -> usher.log.v1.PodSetUpdate
-	6,  // 2: usher.log.v1.Preempted.claim:type_name -> usher.log.v1.Admission
-	4,  // 3: usher.log.v1.Preempted.victims:type_name -> usher.log.v1.Victim
-	7,  // 4: usher.log.v1.Admission.pod_sets:type_name -> usher.log.v1.PodSetAssignment
-	8,  // 5: usher.log.v1.PodSetAssignment.grants:type_name -> usher.log.v1.Grant
-	9,  // 6: usher.log.v1.PodSetAssignment.node_selector:type_name -> usher.log.v1.PodSetAssignment.NodeSelectorEntry
-	11, // 7: usher.log.v1.PodSetAssignment.tolerations:type_name -> usher.log.v1.Toleration
+	7,  // 0: usher.log.v1.Admitted.admission:type_name -> usher.log.v1.Admission
+	11, // 1: usher.log.v1.Cleared.updates:type_name -> usher.log.v1.PodSetUpdate
+	7,  // 2: usher.log.v1.Preempted.claim:type_name -> usher.log.v1.Admission
+	5,  // 3: usher.log.v1.Preempted.victims:type_name -> usher.log.v1.Victim
+	8,  // 4: usher.log.v1.Admission.pod_sets:type_name -> usher.log.v1.PodSetAssignment
+	9,  // 5: usher.log.v1.PodSetAssignment.grants:type_name -> usher.log.v1.Grant
+	10, // 6: usher.log.v1.PodSetAssignment.node_selector:type_name -> usher.log.v1.PodSetAssignment.NodeSelectorEntry
+	12, // 7: usher.log.v1.PodSetAssignment.tolerations:type_name -> usher.log.v1.Toleration
 	8,  // [8:8] is the sub-list for method output_type
 	8,  // [8:8] is the sub-list for method input_type
 	8,  // [8:8] is the sub-list for extension type_name
@@ -731,7 +780,7 @@ func file_usher_log_v1_decision_proto_init() {
 			GoPackagePath: reflect.TypeOf(x{}).PkgPath(),
 			RawDescriptor: unsafe.Slice(unsafe.StringData(file_usher_log_v1_decision_proto_rawDesc), len(file_usher_log_v1_decision_proto_rawDesc)),
 			NumEnums:      0,
-			NumMessages:   10,
+			NumMessages:   11,
 			NumExtensions: 0,
 			NumServices:   0,
 		},

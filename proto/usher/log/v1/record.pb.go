@@ -225,6 +225,7 @@ type Event struct {
 	//	*Event_Preempted
 	//	*Event_Cleared
 	//	*Event_Parked
+	//	*Event_Unclaimed
 	//	*Event_StartRefused
 	Kind          isEvent_Kind `protobuf_oneof:"kind"`
 	unknownFields protoimpl.UnknownFields
@@ -376,6 +377,15 @@ func (x *Event) GetParked() *Parked {
 	return nil
 }
 
+func (x *Event) GetUnclaimed() *Unclaimed {
+	if x != nil {
+		if x, ok := x.Kind.(*Event_Unclaimed); ok {
+			return x.Unclaimed
+		}
+	}
+	return nil
+}
+
 func (x *Event) GetStartRefused() *StartRefused {
 	if x != nil {
 		if x, ok := x.Kind.(*Event_StartRefused); ok {
@@ -440,6 +450,10 @@ type Event_Parked struct {
 	Parked *Parked `protobuf:"bytes,13,opt,name=parked,proto3,oneof"`
 }
 
+type Event_Unclaimed struct {
+	Unclaimed *Unclaimed `protobuf:"bytes,14,opt,name=unclaimed,proto3,oneof"`
+}
+
 type Event_StartRefused struct {
 	// Queue-sync.
 	StartRefused *StartRefused `protobuf:"bytes,10,opt,name=start_refused,json=startRefused,proto3,oneof"`
@@ -468,6 +482,8 @@ func (*Event_Preempted) isEvent_Kind() {}
 func (*Event_Cleared) isEvent_Kind() {}
 
 func (*Event_Parked) isEvent_Kind() {}
+
+func (*Event_Unclaimed) isEvent_Kind() {}
 
 func (*Event_StartRefused) isEvent_Kind() {}
 
@@ -1113,7 +1129,7 @@ const file_usher_log_v1_record_proto_rawDesc = "" +
 	"\x06events\x18\x05 \x03(\v2\x13.usher.log.v1.EventR\x06events\";\n" +
 	"\x05Basis\x12\x1a\n" +
 	"\bsequence\x18\x01 \x01(\x04R\bsequence\x12\x16\n" +
-	"\x06digest\x18\x02 \x01(\fR\x06digest\"\xd4\x05\n" +
+	"\x06digest\x18\x02 \x01(\fR\x06digest\"\x8d\x06\n" +
 	"\x05Event\x12>\n" +
 	"\fterm_started\x18\x01 \x01(\v2\x19.usher.log.v1.TermStartedH\x00R\vtermStarted\x122\n" +
 	"\bobserved\x18\x02 \x01(\v2\x14.usher.log.v1.ObjectH\x00R\bobserved\x12(\n" +
@@ -1126,7 +1142,8 @@ const file_usher_log_v1_record_proto_rawDesc = "" +
 	"\aevicted\x18\t \x01(\v2\x15.usher.log.v1.EvictedH\x00R\aevicted\x127\n" +
 	"\tpreempted\x18\v \x01(\v2\x17.usher.log.v1.PreemptedH\x00R\tpreempted\x121\n" +
 	"\acleared\x18\f \x01(\v2\x15.usher.log.v1.ClearedH\x00R\acleared\x12.\n" +
-	"\x06parked\x18\r \x01(\v2\x14.usher.log.v1.ParkedH\x00R\x06parked\x12A\n" +
+	"\x06parked\x18\r \x01(\v2\x14.usher.log.v1.ParkedH\x00R\x06parked\x127\n" +
+	"\tunclaimed\x18\x0e \x01(\v2\x17.usher.log.v1.UnclaimedH\x00R\tunclaimed\x12A\n" +
 	"\rstart_refused\x18\n" +
 	" \x01(\v2\x1a.usher.log.v1.StartRefusedH\x00R\fstartRefusedB\x06\n" +
 	"\x04kind\"g\n" +
@@ -1228,7 +1245,8 @@ var file_usher_log_v1_record_proto_goTypes = []any{
 	(*Preempted)(nil),    // 19: usher.log.v1.Preempted
 	(*Cleared)(nil),      // 20: usher.log.v1.Cleared
 	(*Parked)(nil),       // 21: usher.log.v1.Parked
-	(*Admission)(nil),    // 22: usher.log.v1.Admission
+	(*Unclaimed)(nil),    // 22: usher.log.v1.Unclaimed
+	(*Admission)(nil),    // 23: usher.log.v1.Admission
 }
 var file_usher_log_v1_record_proto_depIdxs = []int32{
 	2,  // 0: usher.log.v1.Record.basis:type_name -> usher.log.v1.Basis
@@ -1245,19 +1263,20 @@ var file_usher_log_v1_record_proto_depIdxs = []int32{
 	19, // 11: usher.log.v1.Event.preempted:type_name -> usher.log.v1.Preempted
 	20, // 12: usher.log.v1.Event.cleared:type_name -> usher.log.v1.Cleared
 	21, // 13: usher.log.v1.Event.parked:type_name -> usher.log.v1.Parked
-	12, // 14: usher.log.v1.Event.start_refused:type_name -> usher.log.v1.StartRefused
-	5,  // 15: usher.log.v1.TermStarted.policy:type_name -> usher.log.v1.Policy
-	7,  // 16: usher.log.v1.Policy.fair_sharing:type_name -> usher.log.v1.FairSharing
-	0,  // 17: usher.log.v1.Policy.share_strategies:type_name -> usher.log.v1.ShareStrategy
-	6,  // 18: usher.log.v1.Policy.pods_ready:type_name -> usher.log.v1.PodsReady
-	13, // 19: usher.log.v1.FairSharing.resource_weights:type_name -> usher.log.v1.FairSharing.ResourceWeightsEntry
-	22, // 20: usher.log.v1.Adopted.admission:type_name -> usher.log.v1.Admission
-	14, // 21: usher.log.v1.UsageAdopted.consumed:type_name -> usher.log.v1.UsageAdopted.ConsumedEntry
-	22, // [22:22] is the sub-list for method output_type
-	22, // [22:22] is the sub-list for method input_type
-	22, // [22:22] is the sub-list for extension type_name
-	22, // [22:22] is the sub-list for extension extendee
-	0,  // [0:22] is the sub-list for field type_name
+	22, // 14: usher.log.v1.Event.unclaimed:type_name -> usher.log.v1.Unclaimed
+	12, // 15: usher.log.v1.Event.start_refused:type_name -> usher.log.v1.StartRefused
+	5,  // 16: usher.log.v1.TermStarted.policy:type_name -> usher.log.v1.Policy
+	7,  // 17: usher.log.v1.Policy.fair_sharing:type_name -> usher.log.v1.FairSharing
+	0,  // 18: usher.log.v1.Policy.share_strategies:type_name -> usher.log.v1.ShareStrategy
+	6,  // 19: usher.log.v1.Policy.pods_ready:type_name -> usher.log.v1.PodsReady
+	13, // 20: usher.log.v1.FairSharing.resource_weights:type_name -> usher.log.v1.FairSharing.ResourceWeightsEntry
+	23, // 21: usher.log.v1.Adopted.admission:type_name -> usher.log.v1.Admission
+	14, // 22: usher.log.v1.UsageAdopted.consumed:type_name -> usher.log.v1.UsageAdopted.ConsumedEntry
+	23, // [23:23] is the sub-list for method output_type
+	23, // [23:23] is the sub-list for method input_type
+	23, // [23:23] is the sub-list for extension type_name
+	23, // [23:23] is the sub-list for extension extendee
+	0,  // [0:23] is the sub-list for field type_name
 }
 
 func init() { file_usher_log_v1_record_proto_init() }
@@ -1280,6 +1299,7 @@ func file_usher_log_v1_record_proto_init() {
 		(*Event_Preempted)(nil),
 		(*Event_Cleared)(nil),
 		(*Event_Parked)(nil),
+		(*Event_Unclaimed)(nil),
 		(*Event_StartRefused)(nil),
 	}
 	file_usher_log_v1_record_proto_msgTypes[4].OneofWrappers = []any{}
