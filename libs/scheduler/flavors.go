@@ -77,7 +77,7 @@ func (a *assigner) podSet(n *nominee, i int) bool {
 		if a.why != nil {
 			a.why.found = nil // flavors passed over on the way to one that fits
 		}
-		n.grade, n.level = min(n.grade, best.grade), max(n.level, best.highest)
+		n.grade, n.level = min(n.grade, best.lowest), max(n.level, best.highest)
 		a.grant(assignment, best.flavor, wanted)
 	}
 	slices.SortFunc(assignment.Grants, func(x, y *logv1.Grant) int { return strings.Compare(x.Resource, y.Resource) })
@@ -86,10 +86,12 @@ func (a *assigner) podSet(n *nominee, i int) bool {
 	return true
 }
 
-// option is a flavor with the prospect of its worst resource, and the highest level of any.
+// option is a flavor with the prospect of its worst resource. By one preference that need
+// not have the highest level, and by the other not the lowest grade.
 type option struct {
 	flavor string
 	prospect
+	lowest  grade
 	highest int
 }
 
@@ -118,7 +120,7 @@ func (a *assigner) claimed(podSet int, flavor string) bool {
 }
 
 func (a *assigner) weigh(n *nominee, flavor string, wanted []*logv1.Request, pods int32) option {
-	o := option{flavor: flavor, prospect: prospect{grade: fits}}
+	o := option{flavor: flavor, prospect: prospect{grade: fits}, lowest: fits}
 	for _, request := range wanted {
 		key := quota.Key{Flavor: flavor, Resource: request.Resource}
 		if request.Amount == 0 || pods == 0 {
@@ -129,7 +131,7 @@ func (a *assigner) weigh(n *nominee, flavor string, wanted []*logv1.Request, pod
 		if o.beats(p, n.queue.Spec.Fungibility) {
 			o.prospect = p
 		}
-		o.highest = max(o.highest, p.level)
+		o.lowest, o.highest = min(o.lowest, p.grade), max(o.highest, p.level)
 		switch {
 		case p.grade > noFit:
 		case a.why == nil:

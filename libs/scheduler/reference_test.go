@@ -317,11 +317,11 @@ func (r *reference) bidFor(w *state.Workload, n *site, pods int32, barred []quot
 			if slices.Contains(barred, key) {
 				part.grade = outOfReach
 			}
-			parts, b.level = append(parts, part), max(b.level, part.level)
+			parts, b.grade, b.level = append(parts, part), min(b.grade, part.grade), max(b.level, part.level)
 			maps.Copy(b.amounts, part.amounts)
 		}
 		worst := slices.MaxFunc(parts, worse)
-		b.grade, whole[worst], options = worst.grade, b, append(options, worst)
+		whole[worst], options = b, append(options, worst)
 		if (worst.grade == hasRoom || worst.grade > nobodyToPreempt && fungibility.SettleForPreemption) && (worst.level == 0 || !fungibility.AvoidBorrowing) {
 			options = []*bid{worst}
 			break
