@@ -107,18 +107,14 @@ func playToRest(s *state.State, tree *state.Tree) *pass {
 
 // whyNoVictims returns a sentence if one of Usher's own rules keeps w from preempting.
 func (p *pass) whyNoVictims(w *state.Workload) string {
-	shielded := slices.ContainsFunc(p.tree.Queues, func(cq *state.ClusterQueue) bool { return cq.Spec.MinRuntimeNanos > 0 })
 	switch {
 	case !preempts(w.Queue().ClusterQueue):
 	case p.spent(w) && p.state.CoolingOff(w):
 		return ". It has preempted repeatedly, and must wait for up to an hour before it may again"
 	case p.spent(w):
 		return ". It has preempted once already, and may again when another workload of its cohort arrives or ends"
-	case shielded && !p.nominate(w, nil).viable():
-		unshielded := newPass(p.state, p.tree, p.now)
-		if unshielded.unshielded = true; unshielded.nominate(w, nil).viable() {
-			return ". It can preempt once its victims have had their minimum runtime"
-		}
+	case p.shields && !p.nominate(w, nil).viable() && p.whenUnshielded(w) != nil:
+		return ". It can preempt once its victims have had their minimum runtime"
 	}
 	return ""
 }
@@ -140,7 +136,11 @@ func (p *pass) whoKeeps(n *nominee) *state.Cause {
 		note(claim, "waits for evicted workloads to stop")
 	}
 	for _, r := range p.reserves {
-		note(r.nominee, "has waited for longer than usher.dev/reserve-after")
+		if p.overdue(r.Workload) {
+			note(r.nominee, "has waited for longer than usher.dev/reserve-after")
+		} else {
+			note(r.nominee, "waits for its victims' minimum runtime to end")
+		}
 	}
 	for _, keeper := range p.keepers {
 		if keeper.queue != n.queue {

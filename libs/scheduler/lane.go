@@ -17,6 +17,8 @@ type lane struct {
 	// searched says that a workload looked for victims in vain. hindered says that one
 	// failed for a reason which can end while no quota is freed.
 	searched, hindered bool
+	// runner looks past the head for work that needs no loan.
+	runner *lane
 }
 
 func (p *pass) newLane(cq *state.ClusterQueue) *lane {
@@ -27,9 +29,13 @@ func (p *pass) newLane(cq *state.ClusterQueue) *lane {
 func (l *lane) nominate() *nominee {
 	for !l.closed && !l.empty() {
 		tenant, shape, w := l.head()
+		reserved := l.pass.reach(w)
 		switch failed := l.failed[shape.Key]; {
 		case !tenant.queue.Selected:
 			l.tenants = nil // these come last, and never block others
+		case l.pass.entered[w]:
+			l.barred = nil
+			l.skip() // the runner took it, or the lane that this one runs for
 		case l.pass.claimOf(w) != nil:
 			if n := l.pass.elsewhere(w, l.barred); n != nil {
 				return l.present(n)
@@ -37,7 +43,7 @@ func (l *lane) nominate() *nominee {
 			l.closed, l.barred = l.cq.Spec.StrictFifo, nil
 			l.skip()
 		// An older look-alike may preempt or reserve where a newer one could not.
-		case failed != nil && (state.Precedes(failed, w) || !preempts(l.cq) && l.cq.Spec.ReserveAfterNanos == 0):
+		case failed != nil && !reserved && (state.Precedes(failed, w) || !preempts(l.cq) && l.cq.Spec.ReserveAfterNanos == 0):
 			l.skipShape()
 		default:
 			return l.present(l.pass.nominate(w, l.barred))
@@ -72,13 +78,27 @@ func (l *lane) passOver(n *nominee) (moved bool) {
 }
 
 // advance goes on to the head that matters before any other lane can take the quota:
-// one that can start. The first on the way that has waited too long makes a reserve.
+// one that can start. The first on the way that has grounds makes a reserve.
 func (l *lane) advance() {
 	for n := l.nominate(); n != nil; n = l.nominate() {
-		if l.pass.reserveFor(n); n.viable() || !l.passOver(n) {
+		if l.pass.reserveFor(n, true); n.viable() || !l.passOver(n) {
 			return
 		}
 	}
+}
+
+// ownWork returns the first in line that fits its queue's own quota, or nil.
+func (l *lane) ownWork() *nominee {
+	if l.runner == nil {
+		l.runner = l.pass.newLane(l.cq)
+	}
+	for n := l.runner.nominate(); n != nil; n = l.runner.nominate() {
+		if n.grade == fits && n.level == 0 {
+			return n
+		}
+		l.runner.skipShape()
+	}
+	return nil
 }
 
 // parks reports whether all in the lane have been tried, and some searched in vain.

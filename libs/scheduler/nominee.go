@@ -79,7 +79,7 @@ func (p *pass) nominateAt(w *state.Workload, counts []int32, barred []quota.Key)
 	n.victims, n.grade = p.findVictims(w, n.amounts)
 	if hopeful && !n.viable() && prefersPreempting(n.queue) {
 		// The hope of preempting may have hidden a flavor that has room.
-		if other := p.nominateAt(w, counts, slices.Concat(barred, p.contested(n.queue, n.amounts))); other.viable() {
+		if other := p.nominateAt(w, counts, slices.Concat(barred, p.contested(n.queue, p.withReserves(w, n.amounts)))); other.viable() {
 			return other
 		}
 	}
@@ -142,11 +142,10 @@ func (p *pass) judge(w *state.Workload, key quota.Key, need int64) prospect {
 		return prospect{}
 	}
 	source := p.planned.SourceOf(cq.Node, key, need)
-	room, reserved := p.room(w, key, need)
 	switch {
-	case need <= room:
+	case need <= p.room(w, key, need):
 		return prospect{fits, p.level(source)}
-	case reserved, need > cq.Nominal[key] && (source == nil || source.Parent == nil) && !p.preemptsWhileBorrowing(cq):
+	case p.behindReserve(w, key, need), need > cq.Nominal[key] && (source == nil || source.Parent == nil) && !p.preemptsWhileBorrowing(cq):
 		return prospect{}
 	}
 	victims, grade := p.findVictims(w, quota.Amounts{key: need})
@@ -157,7 +156,7 @@ func (p *pass) judge(w *state.Workload, key quota.Key, need int64) prospect {
 
 // judgeFit is judge for a workload that preempts nobody.
 func (p *pass) judgeFit(w *state.Workload, key quota.Key, need int64) prospect {
-	if room, _ := p.room(w, key, need); need > room {
+	if need > p.room(w, key, need) {
 		return prospect{}
 	}
 	return prospect{grade: fits}

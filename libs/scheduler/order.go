@@ -71,15 +71,19 @@ func (p *pass) standing(n *nominee, node *quota.Node) (at standing) {
 	for key := range n.amounts {
 		at.borrows = at.borrows || p.planned.Borrows(node, key, 0)
 	}
-	switch {
-	case !p.tree.UsageBased:
+	if p.tree.UsageBased {
+		at.queueBorrows, at.score = n.level > 0, p.score(node)
+	} else {
 		at.share = p.planned.Share(node)
-	case node.Weight == 0:
-		at.queueBorrows, at.score = n.level > 0, math.Inf(1)
-	default:
-		at.queueBorrows, at.score = n.level > 0, p.cost(node)/node.Weight
 	}
 	return at
+}
+
+func (p *pass) score(node *quota.Node) float64 {
+	if node.Weight == 0 {
+		return math.Inf(1)
+	}
+	return p.cost(node) / node.Weight
 }
 
 // cost is the past usage of the ClusterQueues under a node.

@@ -28,8 +28,9 @@ type pass struct {
 
 	// The tree's marks of those names.
 	stirred, freed uint64
-	// unshielded lets Explain ask what would be so without minimum runtimes.
-	unshielded bool
+	// shields says that one of its queues has a minimum runtime, and unshielded that
+	// the question at hand is what would be so without.
+	shields, unshielded bool
 
 	claims   []*nominee
 	spoilt   []*state.Workload // those whose claims no longer fit
@@ -37,6 +38,7 @@ type pass struct {
 	keepers  []*nominee                        // the blocked heads that kept quota in the last round
 	holders  map[*state.ClusterQueue][]*holder // filled when first needed
 	entrants []*nominee                        // admitted in this pass
+	entered  map[*state.Workload]bool          // the same, in a tree whose lanes have runners
 	accounts map[*state.ClusterQueue]*fairshare.Account
 }
 
@@ -46,8 +48,9 @@ func newPass(s *state.State, tree *state.Tree, now time.Time) *pass {
 		now = s.Time
 	}
 	p := &pass{state: s, tree: tree, now: now, held: tree.Usage(), stirred: tree.Stirred(), freed: tree.Freed()}
-	p.planned = p.held.Clone()
+	p.planned, p.entered = p.held.Clone(), map[*state.Workload]bool{}
 	for _, cq := range tree.Queues {
+		p.shields = p.shields || cq.Spec.MinRuntimeNanos > 0
 		for w := range cq.Leaving() {
 			p.planned.Remove(cq.Node, w.Reservation.Amounts())
 		}
@@ -66,6 +69,7 @@ func (p *pass) decisions(yield func(*logv1.Event) bool) {
 	for _, cq := range p.tree.Queues {
 		if cq.Inactive == nil {
 			lanes = append(lanes, p.newLane(cq))
+			p.scout(cq)
 		}
 	}
 	open, quiet := true, true
@@ -96,6 +100,7 @@ func (p *pass) admit(n *nominee) *logv1.Event {
 	n.lane.take(n.admission)
 	n.lane.barred = nil
 	if p.tree.UsageBased {
+		p.entered[n.Workload] = true
 		p.state.ChargeEntry(p.account(n.queue), n.admission)
 	}
 	return admitted(n)
@@ -116,7 +121,8 @@ func preempted(n *nominee) *logv1.Event {
 	return &logv1.Event{Kind: &logv1.Event_Preempted{Preempted: decision}}
 }
 
-// account returns a copy of the queue's, which takes the pass's entry penalties.
+// account returns a copy of the queue's, which takes the pass's entry penalties. The
+// fold charges it none: they would add up to a tax on short jobs.
 func (p *pass) account(cq *state.ClusterQueue) *fairshare.Account {
 	if p.accounts == nil {
 		p.accounts = map[*state.ClusterQueue]*fairshare.Account{}

@@ -16,13 +16,14 @@ import (
 
 // reference is the slow scheduler for one tree. It shares no code with the real one,
 // keeps no totals, and undoes nothing: each "what if" is a new list of holdings.
-// It knows workloads of one pod set, queues of one resource group, and no reserves.
+// It knows workloads of one pod set, queues of one resource group, and no reserves or minimum runtimes.
 type reference struct {
 	*cluster
 	queues        []*site
 	held, planned load
 	waiting       map[*site][]*state.Workload // in order
 	barred        map[*state.Workload][]quota.Key
+	needsLoan     map[string]bool
 	accounts      map[*site]*fairshare.Account
 	decided       []string
 }
@@ -46,7 +47,7 @@ type bid struct {
 func referencePass(c *cluster) (decided []string) {
 	queues := sitesOf(c)
 	for len(queues) > 0 {
-		r := &reference{cluster: c, waiting: map[*site][]*state.Workload{}, barred: map[*state.Workload][]quota.Key{}, accounts: map[*site]*fairshare.Account{}}
+		r := &reference{cluster: c, waiting: map[*site][]*state.Workload{}, barred: map[*state.Workload][]quota.Key{}, accounts: map[*site]*fairshare.Account{}, needsLoan: map[string]bool{}}
 		root := queues[0].root()
 		r.queues = slices.DeleteFunc(slices.Clone(queues), func(n *site) bool { return n.root() != root })
 		queues = slices.DeleteFunc(queues, root.contains)
@@ -135,18 +136,25 @@ func inLine(a, b *state.Workload) int {
 func (r *reference) byUsage() bool { return r.queues[0].root().byUsage }
 func (r *reference) byShare() bool { return len(r.state.Policy.ShareStrategies) > 0 && !r.byUsage() }
 
-// head returns the queue's bid, or nil. One that has quota set aside is passed over,
-// unless it has preempted for want of room and there now is some.
+// tryOf returns nil for one that has quota set aside, unless it has preempted for want
+// of room and there now is some.
+func (r *reference) tryOf(w *state.Workload, n *site) *bid {
+	if !slices.ContainsFunc(r.planned, func(h *holding) bool { return h.w == w }) {
+		return r.bidOf(w, n)
+	}
+	if f := n.queue.Spec.Fungibility; w.Claim != nil && !f.SettleForPreemption && !f.PreferPreemption {
+		if b := r.bidFor(w, n, w.Pods(0), r.barred[w]); b.grade == hasRoom {
+			return b
+		}
+	}
+	return nil
+}
+
+// head returns the queue's bid, or nil.
 func (r *reference) head(n *site) *bid {
 	for len(r.waiting[n]) > 0 {
-		w := r.waiting[n][0]
-		if !slices.ContainsFunc(r.planned, func(h *holding) bool { return h.w == w }) {
-			return r.bidOf(w, n)
-		}
-		if f := n.queue.Spec.Fungibility; w.Claim != nil && !f.SettleForPreemption && !f.PreferPreemption {
-			if b := r.bidFor(w, n, w.Pods(0), r.barred[w]); b.grade == hasRoom {
-				return b
-			}
+		if b := r.tryOf(r.waiting[n][0], n); b != nil {
+			return b
 		}
 		if r.waiting[n] = r.waiting[n][1:]; n.queue.Spec.StrictFifo {
 			r.waiting[n] = nil
@@ -155,11 +163,12 @@ func (r *reference) head(n *site) *bid {
 	return nil
 }
 
+func asks(w *state.Workload) string {
+	return fmt.Sprint(w.Fact.Demand, w.Priority, w.Fact.MaxExecutionSeconds)
+}
+
 // passOver drops a head and all that ask for the same, unless it only had its preemption already.
 func (r *reference) passOver(b *bid) bool {
-	asks := func(w *state.Workload) string {
-		return fmt.Sprint(w.Fact.Demand, w.Priority, w.Fact.MaxExecutionSeconds)
-	}
 	if b.at.queue.Spec.StrictFifo {
 		return false
 	}
@@ -189,6 +198,11 @@ func (r *reference) round() (again bool) {
 	for len(bids) > 0 {
 		booked := r.planned.with(kept...)
 		b := r.next(r.queues[0].root(), bids, booked)
+		if r.byUsage() && b.level > 0 && b.grade > nobodyToPreempt {
+			midRound := *r
+			midRound.planned, midRound.barred = booked, nil
+			b = cmp.Or(midRound.ownWork(bids, b), b)
+		}
 		bids = slices.DeleteFunc(bids, func(other *bid) bool { return other == b })
 		for key, amount := range b.amounts {
 			if amount > b.at.available(booked.without(b.victims...), key) || b.grade == hasRoom && amount > b.at.available(r.held, key) {
@@ -226,8 +240,26 @@ func (r *reference) round() (again bool) {
 	return again || crowdedOut != nil
 }
 
+// ownWork returns the first that needs no loan in the queue of a bid that has lost. It
+// looks at each once in a pass.
+func (r *reference) ownWork(bids []*bid, winner *bid) *bid {
+	for _, lost := range bids {
+		for _, w := range r.waiting[lost.at] {
+			if lost == winner || lost.at.queue.Spec.StrictFifo || r.needsLoan[asks(w)] {
+				continue
+			}
+			b := r.tryOf(w, lost.at)
+			if b != nil && b.grade == hasRoom && b.level == 0 {
+				return b
+			}
+			r.needsLoan[asks(w)] = b != nil
+		}
+	}
+	return nil
+}
+
 func (r *reference) admit(b *bid) {
-	b.entrant, r.waiting[b.at] = true, r.waiting[b.at][1:]
+	b.entrant, r.waiting[b.at] = true, slices.DeleteFunc(r.waiting[b.at], func(w *state.Workload) bool { return w == b.w })
 	r.held, r.planned = r.held.with(b.holding), r.planned.with(b.holding)
 	for key, amount := range b.amounts {
 		r.accounts[b.at].ChargeEntry(key.Resource, amount, r.state.Price(key.Flavor), r.state.Aging)
@@ -237,7 +269,7 @@ func (r *reference) admit(b *bid) {
 
 // keeps is what a blocked head keeps from those after it in the round.
 func keeps(b *bid, booked load) *holding {
-	kept := &holding{at: b.at, amounts: quota.Amounts{}}
+	kept := &holding{w: b.w, at: b.at, amounts: quota.Amounts{}}
 	for key, amount := range b.amounts {
 		most := b.at.subtree(key)
 		if b.level > 0 {

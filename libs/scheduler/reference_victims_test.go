@@ -29,12 +29,7 @@ func mayPreempt(h, victim *holding) bool {
 }
 
 // immune covers claims too, which are holdings of workloads that still wait.
-func (r *reference) immune(h *holding) bool {
-	if h.entrant {
-		return h.at.queue.Spec.MinRuntimeNanos > 0
-	}
-	return h.w.Reservation == nil || h.w.Gone || r.state.Protected(h.w)
-}
+func immune(h *holding) bool { return !h.entrant && (h.w.Reservation == nil || h.w.Gone) }
 
 func (r *reference) victimOrder(a, b *holding) int {
 	since := func(h *holding) time.Time {
@@ -58,7 +53,7 @@ func (r *reference) victimsFor(h *holding) (victims load, grade int) {
 		return nil, nobodyToPreempt
 	}
 	candidates := slices.DeleteFunc(slices.Clone(r.planned), func(c *holding) bool {
-		return r.immune(c) || !mayPreempt(h, c) || c.at != h.at && !c.at.over(r.planned, contested) ||
+		return immune(c) || !mayPreempt(h, c) || c.at != h.at && !c.at.over(r.planned, contested) ||
 			!slices.ContainsFunc(contested, func(key quota.Key) bool { return c.amounts[key] > 0 })
 	})
 	slices.SortFunc(candidates, r.victimOrder)

@@ -1,6 +1,7 @@
 package scheduler
 
 import (
+	"maps"
 	"slices"
 
 	"usher.dev/usher/libs/quota"
@@ -15,6 +16,9 @@ func (p *pass) play(lanes []*lane, yield func(*logv1.Event) bool) (again bool) {
 	p.keepers = nil
 	for len(heads) > 0 {
 		n := p.first(heads)
+		if own := p.ownWorkBefore(n, heads); own != nil {
+			n = own
+		}
 		heads = slices.DeleteFunc(heads, func(other *nominee) bool { return other == n })
 		switch {
 		case !n.viable():
@@ -55,10 +59,26 @@ func (p *pass) play(lanes []*lane, yield func(*logv1.Event) bool) (again bool) {
 	return again
 }
 
+// ownWorkBefore serves a tree that shares by usage. If n would borrow, it returns work
+// that fits its own quota, and stands behind a head that has just lost to n.
+func (p *pass) ownWorkBefore(n *nominee, heads []*nominee) *nominee {
+	if !p.tree.UsageBased || n.level == 0 || !n.viable() {
+		return nil
+	}
+	for _, head := range heads {
+		if head != n && !head.queue.Spec.StrictFifo {
+			if own := head.lane.ownWork(); own != nil {
+				return own
+			}
+		}
+	}
+	return nil
+}
+
 // putUp nominates each lane's head, and reports whether any lane moved on instead.
 func (p *pass) putUp(lanes []*lane) (heads []*nominee, moved bool) {
 	for _, l := range lanes {
-		if l.cq.Spec.ReserveAfterNanos > 0 || p.tree.UsageBased {
+		if l.cq.Spec.ReserveAfterNanos > 0 || p.shields || p.tree.UsageBased {
 			l.advance()
 		}
 	}
@@ -82,6 +102,9 @@ func (p *pass) keep(n *nominee) bool {
 	if n.queue.Spec.Preemption.GetReclaimWithinCohort() == logv1.PreemptionPolicy_PREEMPTION_POLICY_ANY {
 		return false
 	}
+	if !maps.Equal(p.withReserves(n.Workload, n.amounts), n.amounts) {
+		return false // it waits for a reserve, which must not wait for it
+	}
 	node, kept := n.queue.Node, quota.Amounts{}
 	for key, amount := range n.amounts {
 		most := node.Quota(key)
@@ -98,14 +121,11 @@ func (p *pass) keep(n *nominee) bool {
 // stillFits checks a nominee against what the round has booked since it was put up,
 // and notes what it lacks.
 func (p *pass) stillFits(n *nominee) bool {
+	need := p.withReserves(n.Workload, n.amounts)
 	p.remove(n.victims)
 	defer p.restore(n.victims)
 	for key, amount := range n.amounts {
-		room := p.planned.Available(n.queue.Node, key)
-		if n.grade == fits {
-			room, _ = p.room(n.Workload, key, amount)
-		}
-		if amount > room {
+		if need[key] > p.planned.Available(n.queue.Node, key) || n.grade == fits && amount > p.held.Available(n.queue.Node, key) {
 			n.lacks = append(n.lacks, key)
 		}
 	}

@@ -82,7 +82,7 @@ func Decide(s *state.State, now time.Time, settled uint64) iter.Seq[*logv1.Event
 // scores or waits so that another workload stands at a blocked head.
 func drifts(tree *state.Tree) bool {
 	return slices.ContainsFunc(tree.Queues, func(cq *state.ClusterQueue) bool {
-		return cq.Spec.ReserveAfterNanos > 0 || cq.Spec.StrictFifo && (cq.FairSharing || tree.UsageBased)
+		return cq.Reserves() || cq.Spec.StrictFifo && (cq.FairSharing || tree.UsageBased)
 	})
 }
 

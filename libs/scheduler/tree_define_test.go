@@ -90,7 +90,7 @@ func (g *grove) defineQueue(name string) {
 	if cq.Preemption.ReclaimWithinCohort != 0 && g.oneIn(3) {
 		cq.Preemption.WhileBorrowing, cq.Preemption.MaxPriorityThreshold = true, oneOf(g, nil, new(int32(1)))
 	}
-	if g.oneIn(8) {
+	if g.reserving && g.oneIn(4) {
 		cq.MinRuntimeNanos = int64(time.Minute)
 	}
 	if g.oneIn(20) {

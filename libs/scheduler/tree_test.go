@@ -21,18 +21,20 @@ var treeSeeds = flag.Uint64("trees", 300, "how many seeds TestRandomTrees plays"
 
 // TestRandomTrees plays random histories in random cohort trees. Each pass must be the
 // reference scheduler's, and each decision must be safe when it lands, however late.
-// Every fourth seed has reserves, which the reference does not know, and checks the rest.
+// Every third seed has reserves and minimum runtimes, which the reference does not know,
+// and checks the rest.
 func TestRandomTrees(t *testing.T) {
 	reasons := map[string]int{}
 	for seed := range *treeSeeds {
 		t.Run(fmt.Sprint("seed=", seed), func(t *testing.T) {
-			g := &grove{cluster: newCluster(t), random: rand.New(rand.NewPCG(seed, 0)), reserving: seed%4 == 3, reasons: reasons}
+			g := &grove{cluster: newCluster(t), random: rand.New(rand.NewPCG(seed, 0)), reserving: seed%3 == 2, reasons: reasons}
 			g.define()
 			for range 70 {
 				g.step()
 			}
 			g.comeToRest()
 			mustBeSame(t, "the state after a snapshot", g.state, restored(t, g.state))
+			g.drain()
 		})
 	}
 	if t.Logf("victims: %v", reasons); len(reasons) < 4 && !t.Failed() && flag.Lookup("test.run").Value.String() == "" {
@@ -164,8 +166,9 @@ func (g *grove) land(d decision) (effective int) {
 func (g *grove) checkVictims(events []*logv1.Event) {
 	queues := sitesOf(g.cluster)
 	held, planned := holdings(queues)
-	// While some are leaving, the pass may also be holding their quota for a head.
-	quiet := len(held) == len(planned)
+	// While some are leaving, the pass may also be holding their quota for a head. A
+	// reserve holds quota too, and the preemptor must do without that.
+	quiet := len(held) == len(planned) && !g.reserving
 	planned = planned.with(claims(g.state, queues, planned)...)
 	hold := func(uid string, admission *logv1.Admission) *holding {
 		at := queues[slices.Index(treeQueues, admission.ClusterQueue)]
@@ -219,6 +222,31 @@ func (g *grove) comeToRest() {
 			if why := scheduler.Explain(g.state, w); why == nil || strings.HasSuffix(why.Message, "go first") {
 				g.t.Fatalf("%s waits, and the reason given is %v", name, why)
 			}
+		}
+	}
+}
+
+// drain lets every job that starts finish. No quota may be kept idle for ever: what
+// still waits in an empty tree is too large for it, or its queue holds it back.
+func (g *grove) drain() {
+	workload := func(name string) *state.Workload { return g.state.Workload(g.get(state.KindJob, name).Uid) }
+	for waiting := -1; waiting != len(g.jobs); g.comeToRest() {
+		waiting = len(g.jobs)
+		g.jobs = slices.DeleteFunc(g.jobs, func(name string) bool {
+			runs := workload(name).Reservation != nil
+			if runs {
+				g.changeJob(name, func(job *logv1.Workload) { job.Finished = &logv1.Outcome{} })
+			}
+			return runs
+		})
+	}
+	for _, name := range g.jobs {
+		w := workload(name)
+		if !w.Waiting() || slices.ContainsFunc(w.Queue().ClusterQueue.Tree.Queues, func(cq *state.ClusterQueue) bool { return cq.Reserving() > 0 }) {
+			continue // the pods of a deleted job remain
+		}
+		if why := scheduler.Explain(g.state, w).Message; strings.Contains(why, "unused quota") {
+			g.t.Fatalf("%s waits in an empty tree: %s", name, why)
 		}
 	}
 }

@@ -19,8 +19,8 @@ type holder struct {
 	amounts quota.Amounts
 	since   time.Time
 	score   float64 // its LocalQueue's, under admission fair sharing
-	// immune says that it cannot be preempted: it is deleted, or within its minimum runtime.
-	immune bool
+	// shield is when its minimum runtime ends, or zero if it has.
+	shield time.Time
 	// entrant says that this pass admitted it.
 	entrant bool
 }
@@ -51,12 +51,20 @@ func (p *pass) holdersOf(cq *state.ClusterQueue) []*holder {
 	}
 	for w := range cq.Holders() {
 		if r := w.Reservation; !w.Leaving() {
-			add(&holder{Workload: w, amounts: r.Amounts(), since: r.Since, immune: w.Gone || p.state.Protected(w) && !p.unshielded}, r.LocalQueue)
+			h := &holder{Workload: w, amounts: r.Amounts(), since: r.Since}
+			if p.state.Protected(w) {
+				h.shield = r.ProtectedUntil()
+			}
+			add(h, r.LocalQueue)
 		}
 	}
 	for _, n := range p.entrants {
 		if n.queue == cq {
-			add(&holder{Workload: n.Workload, amounts: n.amounts, since: p.now, immune: cq.Spec.MinRuntimeNanos > 0 && len(cq.Checks(n.admission)) == 0, entrant: true}, n.Queue())
+			h := &holder{Workload: n.Workload, amounts: n.amounts, since: p.now, entrant: true}
+			if cq.Spec.MinRuntimeNanos > 0 && len(cq.Checks(n.admission)) == 0 {
+				h.shield = p.now.Add(time.Duration(cq.Spec.MinRuntimeNanos))
+			}
+			add(h, n.Queue())
 		}
 	}
 	slices.SortFunc(holders, func(a, b *holder) int { return cmp.Or(cmp.Compare(b.score, a.score), a.compare(b)) })
@@ -82,7 +90,7 @@ func (p *pass) spent(w *state.Workload) bool {
 
 // parked reports whether w has looked for victims since quota was last freed. So an
 // admission never gives those whom it passed a reason to undo it.
-func (p *pass) parked(w *state.Workload) bool { return w.ParkedSince(p.freed) && !p.unshielded }
+func (p *pass) parked(w *state.Workload) bool { return w.ParkedSince(p.freed) }
 
 func preempts(cq *state.ClusterQueue) bool {
 	return cq.Spec.Preemption.GetWithinClusterQueue() != never || cq.Spec.Preemption.GetReclaimWithinCohort() != never
@@ -97,14 +105,18 @@ type search struct {
 	contested []quota.Key // those of need that it is short of
 }
 
+func (p *pass) newSearch(w *state.Workload, need quota.Amounts) *search {
+	cq := w.Queue().ClusterQueue
+	return &search{pass: p, preemptor: w, queue: cq, need: need, contested: p.contested(cq, need)}
+}
+
 // findVictims returns who must go for w to get what it needs. There are none, with a
 // grade of reclaims, if it need only wait for those that are leaving anyway.
 func (p *pass) findVictims(w *state.Workload, need quota.Amounts) ([]victim, grade) {
-	s := search{pass: p, preemptor: w, queue: w.Queue().ClusterQueue, need: need}
-	if !preempts(s.queue) {
+	if !preempts(w.Queue().ClusterQueue) {
 		return nil, noVictims
 	}
-	s.contested = p.contested(s.queue, need)
+	s := p.newSearch(w, p.withReserves(w, need))
 	var victims []victim
 	switch {
 	case len(s.contested) == 0:
@@ -122,6 +134,21 @@ func (p *pass) findVictims(w *state.Workload, need quota.Amounts) ([]victim, gra
 		return victims, displaces
 	}
 	return victims, reclaims
+}
+
+// whenUnshielded returns what a blocked workload could do once its victims have had
+// their minimum runtime, or nil if that is not what blocks it.
+func (p *pass) whenUnshielded(w *state.Workload) *nominee {
+	if !p.shields || !preempts(w.Queue().ClusterQueue) {
+		return nil
+	}
+	p.unshielded = true
+	n := p.nominate(w, nil)
+	p.unshielded = false
+	if !n.viable() || !slices.ContainsFunc(n.victims, func(v victim) bool { return !v.shield.IsZero() }) {
+		return nil
+	}
+	return n
 }
 
 func (p *pass) contested(cq *state.ClusterQueue, need quota.Amounts) (keys []quota.Key) {
@@ -158,7 +185,8 @@ func (s *search) pools() (pools []pool) {
 		}
 		var candidates []*holder
 		for _, h := range s.holdersOf(cq) {
-			if !h.immune && s.outranks(h, policy) && slices.ContainsFunc(s.contested, func(key quota.Key) bool { return h.amounts[key] > 0 }) {
+			// Nothing is left to suspend of one that was deleted.
+			if !h.Gone && (h.shield.IsZero() || s.unshielded) && s.outranks(h, policy) && slices.ContainsFunc(s.contested, func(key quota.Key) bool { return h.amounts[key] > 0 }) {
 				candidates = append(candidates, h)
 			}
 		}

@@ -75,6 +75,12 @@ func (cq *ClusterQueue) Ignored() []string {
 	return ignored
 }
 
+// Reserves reports whether its settings can have quota in its tree set aside for a blocked
+// workload. Who that binds changes with time alone.
+func (cq *ClusterQueue) Reserves() bool {
+	return cq.Spec.GetReserveAfterNanos() > 0 || cq.Spec.GetMinRuntimeNanos() > 0
+}
+
 func (cq *ClusterQueue) flavors() []string {
 	var names []string
 	for _, group := range cq.Spec.GetResourceGroups() {

@@ -44,7 +44,7 @@ func (s *State) schedule(w *Workload) {
 	case w.Reservation == nil:
 		times = [3]time.Time{w.retryAt(), w.requeueAt(), w.cools}
 	case w.Stop == nil:
-		times = [3]time.Time{w.EndsBy(), s.readyBy(w), w.Reservation.protectedUntil()}
+		times = [3]time.Time{w.EndsBy(), s.readyBy(w), w.Reservation.ProtectedUntil()}
 	}
 	for _, at := range times {
 		if at.After(s.VouchedAt) && (w.deadline.IsZero() || at.Before(w.deadline)) {
@@ -102,7 +102,8 @@ func (s *State) readyBy(w *Workload) time.Time {
 	return time.Time{}
 }
 
-func (r *Reservation) protectedUntil() time.Time {
+// ProtectedUntil is when its minimum runtime ends, or zero if it has none yet.
+func (r *Reservation) ProtectedUntil() time.Time {
 	if least := r.ClusterQueue.Spec.GetMinRuntimeNanos(); least > 0 && !r.AwaitsChecks() {
 		return cmp.Or(r.Started, r.Admitted).Add(time.Duration(least))
 	}
@@ -110,7 +111,7 @@ func (r *Reservation) protectedUntil() time.Time {
 }
 
 // Protected reports whether a holder has yet to run for its queue's minimum runtime.
-func (s *State) Protected(w *Workload) bool { return w.Reservation.protectedUntil().After(s.VouchedAt) }
+func (s *State) Protected(w *Workload) bool { return w.Reservation.ProtectedUntil().After(s.VouchedAt) }
 
 // CoolingOff reports whether w has preempted so often that it may not again just yet.
 func (s *State) CoolingOff(w *Workload) bool { return w.cools.After(s.VouchedAt) }

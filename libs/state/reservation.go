@@ -71,9 +71,6 @@ func (s *State) admit(d *logv1.Admitted, basis uint64) bool {
 		if r.ClusterQueue.FairSharing {
 			s.ChargeEntry(&r.LocalQueue.Account, d.Admission)
 		}
-		if r.ClusterQueue.Tree.UsageBased {
-			s.ChargeEntry(&r.ClusterQueue.Account, d.Admission)
-		}
 	})
 	return true
 }

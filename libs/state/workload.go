@@ -127,9 +127,17 @@ func Precedes(a, b *Workload) bool {
 	) < 0
 }
 
-// WaitedLonger is the base order without priorities.
+// WaitingSince is when it came, or was last stopped.
+func (w *Workload) WaitingSince() time.Time {
+	if w.Stop != nil {
+		return w.Stop.Time
+	}
+	return time.Unix(w.Fact.CreatedUnix, 0)
+}
+
+// WaitedLonger leaves ties to arrival in the log.
 func (w *Workload) WaitedLonger(other *Workload) bool {
-	return cmp.Or(cmp.Compare(w.QueuedUnix, other.QueuedUnix), cmp.Compare(w.arrival, other.arrival)) < 0
+	return cmp.Or(w.WaitingSince().Compare(other.WaitingSince()), cmp.Compare(w.arrival, other.arrival)) < 0
 }
 
 func arrivedBefore(a, b *Workload) bool { return a.arrival < b.arrival }

@@ -33,7 +33,7 @@ func (t *Term) Sweep() {
 		explainer := scheduler.NewExplainer(s)
 		changed := map[*state.Tree]bool{}
 		for tree := range s.Trees() {
-			changed[tree] = tree.Changed() > last.sequence || s.Vouched > last.sequence && slices.ContainsFunc(tree.Queues, setsQuotaAside)
+			changed[tree] = tree.Changed() > last.sequence || s.Vouched > last.sequence && slices.ContainsFunc(tree.Queues, (*state.ClusterQueue).Reserves)
 		}
 		outdated := func(lq *state.LocalQueue) bool {
 			cq := lq.ClusterQueue
@@ -68,9 +68,6 @@ func (t *Term) Sweep() {
 	sweepDeletions(t, state.KindFlavor, t.Flavors)
 	sweepDeletions(t, state.KindAdmissionCheck, t.AdmissionChecks)
 }
-
-// setsQuotaAside reports whether time alone can change why the workloads of its tree wait.
-func setsQuotaAside(cq *state.ClusterQueue) bool { return cq.Spec.ReserveAfterNanos > 0 }
 
 // sweepReasons looks at each waiting workload only if the line or one of its reasons has
 // changed. Most changes in a cohort leave most of its lines as they were.
