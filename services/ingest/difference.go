@@ -144,7 +144,8 @@ func (t *Term) deletion(ctx context.Context, c change, object metav1.Object, was
 		podsRemain, start = ownerRunsPods(w), frameworks.StampOf(w)
 	} else if c.kind == state.KindJob {
 		pod := t.cluster.cachedPod(was.fact)
-		if was.holdsQuota {
+		// One that waits may have been started by a decision that we have yet to fold.
+		if was.holdsQuota || was.fact.GetWorkload().GetFinished() == nil {
 			var err error
 			if pod, err = t.livePod(was.fact); err != nil {
 				return nil, err
@@ -158,7 +159,7 @@ func (t *Term) deletion(ctx context.Context, c change, object metav1.Object, was
 	if podsRemain && was.gone {
 		return nil, nil
 	}
-	return gone(&logv1.Gone{Uid: c.uid, PodsRemain: podsRemain && was.holdsQuota}), nil
+	return gone(&logv1.Gone{Uid: c.uid, PodsRemain: podsRemain}), nil
 }
 
 // exists asks the API server about an object that is not cached.

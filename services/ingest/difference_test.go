@@ -1,11 +1,14 @@
 package ingest
 
 import (
+	"errors"
 	"testing"
 
 	batchv1 "k8s.io/api/batch/v1"
+	corev1 "k8s.io/api/core/v1"
 
 	"usher.dev/usher/libs/frameworks"
+	"usher.dev/usher/libs/state"
 	logv1 "usher.dev/usher/proto/usher/log/v1"
 )
 
@@ -25,5 +28,26 @@ func TestAJobOutOfScopeKeepsItsQuotaWhileItsStartCanLand(t *testing.T) {
 		if got := withdrawal(parse[batchv1.Job](t, manifest), admitted); (got != nil) != withdrawn {
 			t.Errorf("%s: got %v", manifest, got)
 		}
+	}
+}
+
+type noCachedPods struct{ emptyView[*corev1.Pod] }
+
+func (noCachedPods) Find(string) *corev1.Pod { return nil }
+
+func TestADeletedJobKeepsQuotaThatIngestHasNotSeenItGet(t *testing.T) {
+	waiting := &logv1.Object{Uid: "j", Kind: &logv1.Object_Workload{Workload: &logv1.Workload{Framework: frameworks.BatchJob}}}
+	term := termWith(&memoryLog{state: state.New()}, waiting)
+	term.cluster.Pods = noCachedPods{}
+	deletion := func() ([]*logv1.Event, error) {
+		return term.deletion(t.Context(), change{objectKey{state.KindJob, "j"}, true}, nil, logged{fact: waiting})
+	}
+
+	if events, err := deletion(); !errors.Is(err, unlisted("")) {
+		t.Fatalf("without asking the API server for pods, got %v, %v", events, err)
+	}
+	term.listed = map[string]*corev1.Pod{"j": {}}
+	if events, err := deletion(); len(events) != 1 || !events[0].GetGone().GetPodsRemain() {
+		t.Errorf("with a pod, got %v, %v", events, err)
 	}
 }
