@@ -97,3 +97,15 @@ func TestUpdatesThatTheLogCannotHoldAreARejection(t *testing.T) {
 		}
 	}
 }
+
+func TestAWorkloadIsOnlyReservedUntilItSaysAdmitted(t *testing.T) {
+	for status, want := range map[string]bool{
+		`{}`: false,
+		`{admission: {}, conditions: [{type: Admitted, status: "False"}]}`: true,
+		`{admission: {}, conditions: [{type: Admitted, status: "True"}]}`:  false,
+	} {
+		if got := DescribeWorkload(parse[kueue.Workload](t, "status: "+status)).OnlyReserved; got != want {
+			t.Errorf("%s: got %v", status, got)
+		}
+	}
+}

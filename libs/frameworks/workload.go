@@ -76,6 +76,7 @@ func DescribeWorkload(w *kueue.Workload) *logv1.Workload {
 		Inactive:     !ptr.Deref(w.Spec.Active, true),
 		StampEpoch:   stamp.Epoch,
 		Running:      w.Status.Admission != nil,
+		OnlyReserved: w.Status.Admission != nil && !meta.IsStatusConditionTrue(w.Status.Conditions, kueue.WorkloadAdmitted),
 		// The write that sets an admission also takes back an older PodsReady.
 		Ready: w.Status.Admission != nil && meta.IsStatusConditionTrue(w.Status.Conditions, kueue.WorkloadPodsReady),
 

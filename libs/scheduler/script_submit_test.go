@@ -52,11 +52,12 @@ func (s *script) change(a *args) {
 
 // jobFields reads these, and returns the names that stand before them:
 //
-//	[priority=N | class=NAME | podclass=NAME] [running] [ready] [inactive] [topology] [blocked=(TEXT)]
+//	[priority=N | class=NAME | podclass=NAME] [running] [only-reserved] [ready] [inactive] [topology] [blocked=(TEXT)]
 //	[limit=DURATION] [charged=(RESOURCE=PER POD, ...)] [stamp=EPOCH] [reclaimable=(N, ...)] [POD SET FIELDS | podset=(NAME, POD SET FIELDS)...]
 func jobFields(a *args, fact *logv1.Workload) (names []string) {
 	a.flag("running", &fact.Running)
 	a.flag("ready", &fact.Ready)
+	a.flag("only-reserved", &fact.OnlyReserved)
 	a.flag("inactive", &fact.Inactive)
 	a.flag("topology", &fact.WantsTopology)
 	names = a.names()

@@ -159,7 +159,7 @@ func (s *State) followRun(w *Workload) {
 		s.touchQueues(r)
 	}
 	running := w.Fact.Running && w.Fact.StampEpoch == w.Epoch && !r.AwaitsChecks()
-	if running && r.Started.IsZero() && w.Stop == nil {
+	if running && !w.Fact.OnlyReserved && r.Started.IsZero() && w.Stop == nil {
 		r.Started = s.Time
 	}
 	if ready := running && w.Fact.Ready; ready != r.Ready {

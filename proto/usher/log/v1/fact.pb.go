@@ -1376,7 +1376,10 @@ type Workload struct {
 	// Zero means no limit.
 	MaxExecutionSeconds int32 `protobuf:"varint,18,opt,name=max_execution_seconds,json=maxExecutionSeconds,proto3" json:"max_execution_seconds,omitempty"`
 	// For a Workload that stands alone. A job's are in its WorkloadEdit.
-	Verdicts      *Verdicts `protobuf:"bytes,19,opt,name=verdicts,proto3" json:"verdicts,omitempty"`
+	Verdicts *Verdicts `protobuf:"bytes,19,opt,name=verdicts,proto3" json:"verdicts,omitempty"`
+	// A Workload whose status holds an admission and does not say Admitted, so that its
+	// owner may not start pods yet.
+	OnlyReserved  bool `protobuf:"varint,20,opt,name=only_reserved,json=onlyReserved,proto3" json:"only_reserved,omitempty"`
 	unknownFields protoimpl.UnknownFields
 	sizeCache     protoimpl.SizeCache
 }
@@ -1555,6 +1558,13 @@ func (x *Workload) GetVerdicts() *Verdicts {
 		return x.Verdicts
 	}
 	return nil
+}
+
+func (x *Workload) GetOnlyReserved() bool {
+	if x != nil {
+		return x.OnlyReserved
+	}
+	return false
 }
 
 type isWorkload_Priority interface {
@@ -2532,7 +2542,7 @@ const file_usher_log_v1_fact_proto_rawDesc = "" +
 	"\x06weight\x18\x03 \x01(\x01R\x06weight\"L\n" +
 	"\rPriorityClass\x12\x14\n" +
 	"\x05value\x18\x01 \x01(\x05R\x05value\x12%\n" +
-	"\x0eglobal_default\x18\x02 \x01(\bR\rglobalDefault\"\x8b\x06\n" +
+	"\x0eglobal_default\x18\x02 \x01(\bR\rglobalDefault\"\xb0\x06\n" +
 	"\bWorkload\x12\x1c\n" +
 	"\tframework\x18\x01 \x01(\tR\tframework\x12#\n" +
 	"\rworkload_name\x18\x02 \x01(\tR\fworkloadName\x12!\n" +
@@ -2554,7 +2564,8 @@ const file_usher_log_v1_fact_proto_rawDesc = "" +
 	"\acharges\x18\x10 \x03(\v2\x14.usher.log.v1.ChargeR\acharges\x12\x14\n" +
 	"\x05ready\x18\x11 \x01(\bR\x05ready\x122\n" +
 	"\x15max_execution_seconds\x18\x12 \x01(\x05R\x13maxExecutionSeconds\x122\n" +
-	"\bverdicts\x18\x13 \x01(\v2\x16.usher.log.v1.VerdictsR\bverdictsB\n" +
+	"\bverdicts\x18\x13 \x01(\v2\x16.usher.log.v1.VerdictsR\bverdicts\x12#\n" +
+	"\ronly_reserved\x18\x14 \x01(\bR\fonlyReservedB\n" +
 	"\n" +
 	"\bpriority\";\n" +
 	"\x06Charge\x121\n" +
