@@ -151,9 +151,8 @@ func (a *apiServer) write(r request, old object) (runtime.Object, *apierrors.Sta
 		return nil, apierrors.NewConflict(resource, r.name, errors.New("it has changed"))
 	}
 	if r.status {
-		status := part(o, "Status")
-		o = old.DeepCopyObject().(object)
-		part(o, "Status").Set(status)
+		part(o, "ObjectMeta").Set(part(old, "ObjectMeta"))
+		part(o, "Spec").Set(part(old, "Spec"))
 	} else if status := part(old, "Status"); status.IsValid() {
 		part(o, "Status").Set(status)
 	}

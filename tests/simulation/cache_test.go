@@ -4,11 +4,15 @@ import (
 	"context"
 	"maps"
 	"slices"
+	"time"
 
 	"usher.dev/usher/libs/kube"
 )
 
-type feeder interface{ offerWork() }
+type feeder interface {
+	offerWork()
+	lag() time.Duration
+}
 
 // cache is an informer: it follows one kind's changes at a pace of its own.
 type cache[T kube.Object] struct {
@@ -44,6 +48,14 @@ func (c *cache[T]) offerWork() {
 	default:
 		c.offer(2*c.mood(c.pace), c.feed)
 	}
+}
+
+// lag is the age of the oldest change that it lacks.
+func (c *cache[T]) lag() time.Duration {
+	if c.seen == len(c.store.changes) {
+		return 0
+	}
+	return time.Since(c.store.changes[c.seen].at)
 }
 
 func (c *cache[T]) feed() {

@@ -2,7 +2,10 @@ package simulation
 
 import (
 	"bytes"
+	"cmp"
 	"fmt"
+	"maps"
+	"slices"
 	"time"
 
 	batchv1 "k8s.io/api/batch/v1"
@@ -12,66 +15,106 @@ import (
 
 	"usher.dev/usher/libs/frameworks"
 	"usher.dev/usher/libs/state"
+	logv1 "usher.dev/usher/proto/usher/log/v1"
 )
+
+// memory is what the checks need to know of the past.
+type memory struct {
+	audit
+	// stoppable is the jobs, and drained the ClusterQueues, that a user gave Usher a reason to stop.
+	stoppable map[types.UID]bool
+	drained   map[string]bool
+	// grounds is the other reasons for a stop that have been found good.
+	grounds    map[ground]bool
+	asked      map[types.UID]int32 // each Job's parallelism, as its owner last set it
+	limited    map[types.UID]bool
+	admissions map[turn]decided
+	runs       map[types.UID]run
+	tickets    map[string]*ticket
+	evictions  int
+	preempted  bool
+}
+
+type ground struct {
+	uid    types.UID
+	reason string
+}
+
+type turn struct {
+	uid   types.UID
+	epoch uint64
+}
+
+// decided is when an admission was. One that a lost log took with it may be decided again.
+type decided struct {
+	first   time.Time
+	version int // of the cluster, the last time
+}
+
+func newMemory() memory {
+	return memory{
+		audit:     audit{definitions: map[string]object{}, used: usage{}, outdated: map[types.UID]bool{}},
+		stoppable: map[types.UID]bool{}, drained: map[string]bool{}, grounds: map[ground]bool{}, asked: map[types.UID]int32{},
+		limited: map[types.UID]bool{}, admissions: map[turn]decided{}, runs: map[types.UID]run{}, tickets: map[string]*ticket{},
+	}
+}
 
 // noteChange sees every change to the cluster, so no moment over quota goes unseen.
 func (w *world) noteChange(o object, deleted bool) {
 	fmt.Fprint(w.fingerprint, o.GetUID(), o.GetResourceVersion(), o.GetAnnotations()[frameworks.StampAnnotation])
-	if _, usage := o.(*kueue.LocalQueue); !usage {
-		w.stirred = time.Now()
-	}
 	switch o := o.(type) {
+	case *kueue.LocalQueue:
+		return // its usage never comes to rest
+	case *kueue.ClusterQueue, *kueue.Cohort:
+		w.definitions[o.GetResourceVersion()] = o
 	case *batchv1.Job:
-		w.say("  %s@%s suspend=%v active=%d deleted=%v %.60s", o.UID, o.ResourceVersion, *o.Spec.Suspend, o.Status.Active, deleted, o.Annotations[frameworks.StampAnnotation])
+		w.say("  %s@%s suspend=%v active=%d/%d deleted=%v %.60s", o.UID, o.ResourceVersion, *o.Spec.Suspend, o.Status.Active, *o.Spec.Parallelism, deleted, o.Annotations[frameworks.StampAnnotation])
+		w.noteRun(o, deleted)
+		w.checkQuota(o.UID)
+	case *kueue.Workload:
+		w.say("  %s@%s reserved=%v deleted=%v %.60s%s", o.UID, o.ResourceVersion, o.Status.Admission != nil, deleted, o.Annotations[frameworks.StampAnnotation], o.Annotations[frameworks.ProjectedAnnotation])
+		if standsAlone(o) {
+			w.noteRun(o, deleted)
+			w.checkQuota(o.UID)
+		}
 	case *corev1.Pod:
 		w.say("  pod %s of %s deleted=%v", o.Name, o.OwnerReferences[0].UID, deleted)
+		w.checkQuota(o.OwnerReferences[0].UID)
 	}
-	w.checkQuota()
-}
-
-// checkQuota goes by what runs, and reads neither the log nor the stamps. A Job that
-// was never started has no flavor, and is left to checkRest.
-func (w *world) checkQuota() {
-	type pool struct{ clusterQueue, flavor string }
-	used, unborn := map[pool]int32{}, map[types.UID]int32{}
-	use := func(o object, flavor string, cpus int32) {
-		p := pool{clusterQueueOf[o.GetNamespace()], flavor}
-		if used[p] += cpus; flavor != "" && used[p] > quota {
-			w.violate("quota is exceeded: with %s, %s runs %d CPUs of %s", o.GetUID(), p.clusterQueue, used[p], flavor)
-		}
-	}
-	for _, pod := range all[*corev1.Pod](w, pods) {
-		unborn[pod.OwnerReferences[0].UID]--
-		use(pod, pod.Spec.NodeSelector[flavorLabel], 1)
-	}
-	for _, job := range all[*batchv1.Job](w, jobs) {
-		if isRunning(job) {
-			use(job, job.Spec.Template.Spec.NodeSelector[flavorLabel], max(0, *job.Spec.Parallelism+unborn[job.UID]))
-		}
-	}
-	for _, workload := range all[*kueue.Workload](w, workloads) {
-		if runsAlone(workload) {
-			use(workload, string(workload.Status.Admission.PodSetAssignments[0].Flavors[corev1.ResourceCPU]), workload.Spec.PodSets[0].Count)
-		}
-	}
+	w.stirred = time.Now()
 }
 
 // checkWrite sees each of Usher's updates before it is stored.
 func (w *world) checkWrite(old, o object) {
-	if before, after := frameworks.StampOf(old).Epoch, frameworks.StampOf(o).Epoch; after < before {
-		w.violate("the stamp of %s went back from epoch %d to %d", o.GetUID(), before, after)
+	uid, stamp := o.GetUID(), frameworks.StampOf(o)
+	if before := frameworks.StampOf(old).Epoch; stamp.Epoch < before {
+		w.violate("the stamp of %s went back from epoch %d to %d", uid, before, stamp.Epoch)
 	}
-	var stopped bool
+	var ran, runs bool
 	switch o := o.(type) {
 	case *batchv1.Job:
-		stopped = isRunning(old.(*batchv1.Job)) && !isRunning(o)
-	case *kueue.Workload:
-		stopped = runsAlone(old.(*kueue.Workload)) && !runsAlone(o)
-	}
-	if stopped {
-		if w.reached["stop"]++; !w.stoppable[o.GetUID()] && !w.drained[clusterQueueOf[o.GetNamespace()]] {
-			w.violate("%s was stopped for no reason", o.GetUID())
+		if ran, runs = isRunning(old.(*batchv1.Job)), isRunning(o); runs && !ran {
+			w.checkSize(o)
 		}
+	case *kueue.Workload:
+		ran, runs = isAdmitted(old.(*kueue.Workload)), isAdmitted(o)
+	}
+	switch {
+	case runs && !ran:
+		w.checkTicket(o)
+	case ran && !runs:
+		if w.reached["stop"]++; !w.stoppable[uid] && !w.drained[clusterQueueOf[o.GetNamespace()]] && !w.grounds[ground{uid, stamp.Stopped}] {
+			w.violate("%s was stopped for no reason", uid)
+		}
+	}
+}
+
+func (w *world) checkSize(job *batchv1.Job) {
+	switch has, asked := *job.Spec.Parallelism, w.asked[job.UID]; {
+	case has > asked || has < leastPods(job, asked):
+		w.violate("%s asked for %d pods, and starts with %d", job.UID, asked, has)
+	case has < asked:
+		w.reached["partial admission"]++
 	}
 }
 
@@ -79,24 +122,50 @@ func (w *world) noteRecord(effects state.Effects) {
 	if len(effects.Workloads) > 0 {
 		w.stirred = time.Now()
 	}
-	decided := -len(effects.Decisions)
+	used := maps.Clone(w.used)
 	for _, event := range effects.Record.GetEvents() {
 		w.say("  record %d: %.400v", w.log.length(), event)
 		switch {
+		case slices.Contains(effects.Decisions, event):
+			w.noteDecision(event, time.Unix(0, effects.Record.TimeUnixNano), used)
 		case event.GetAdmitted() != nil, event.GetEvicted() != nil:
-			decided++
+			w.say("  that is void")
+			w.reached["void decision"]++
+		case event.GetPreempted() != nil:
+			w.say("  that is void")
+			w.reached["void preemption"]++
+		case event.GetTermStarted() != nil:
+			if w.unvouched = true; event.GetTermStarted().Policy != nil {
+				w.notePreemptionAcross("a failover")
+			}
+		case event.GetHeartbeat() != nil:
+			w.unvouched = false
 		case event.GetStartRefused() != nil:
 			w.reached["refused start"]++
 		case event.GetAdopted() != nil:
 			w.reached["adoption"]++
 		case event.GetSynced() != nil:
-			w.rebuilding = false
+			w.rebuilding, w.unvouched = false, false
 		case event.GetGone().GetPodsRemain():
 			w.reached["deleted job with pods"]++
 		}
 	}
-	w.reached["decision"] += len(effects.Decisions)
-	w.reached["void decision"] += decided
+}
+
+func (w *world) noteDecision(event *logv1.Event, at time.Time, used usage) {
+	w.reached["decision"]++
+	switch e := event.Kind.(type) {
+	case *logv1.Event_Admitted:
+		key := turn{types.UID(e.Admitted.Uid), e.Admitted.Epoch}
+		w.admissions[key] = decided{cmp.Or(w.admissions[key].first, at), w.api.version}
+		w.checkAdmission(e.Admitted, used)
+	case *logv1.Event_Preempted:
+		w.checkPreemption(e.Preempted)
+	case *logv1.Event_Evicted:
+		w.reached["eviction "+e.Evicted.Reason]++
+		w.evictions++
+		w.checkTimeout(e.Evicted)
+	}
 }
 
 // checkRest demands that the log and the cluster agree.
@@ -115,8 +184,7 @@ func (w *world) checkRest() {
 	}
 	for _, job := range all[*batchv1.Job](w, jobs) {
 		agree(job, isRunning(job))
-		mirror, found := w.api.storeOf(workloads).objects[job.Namespace+"/"+frameworks.WorkloadName(job)].(*kueue.Workload)
-		if !isFinished(job) && (!found || isRunning(job) != (mirror.Status.Admission != nil)) {
+		if mirror := w.mirrorOf(job); !isFinished(job) && (mirror == nil || isRunning(job) != (mirror.Status.Admission != nil)) {
 			w.violate("the Workload of %s does not show how it stands", job.UID)
 		}
 	}
@@ -137,6 +205,8 @@ func (w *world) checkRest() {
 			w.violate("the status of ClusterQueue %s is out of date", cq.Name)
 		}
 	}
+	w.checkNothingHalfDone()
+	w.checkNoneWaitsInVain()
 }
 
 func (w *world) checkNoneLost() {

@@ -2,18 +2,43 @@ package simulation
 
 import (
 	"fmt"
+	"strconv"
 
 	batchv1 "k8s.io/api/batch/v1"
 	corev1 "k8s.io/api/core/v1"
+	"k8s.io/apimachinery/pkg/api/meta"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/apimachinery/pkg/labels"
 	"k8s.io/apimachinery/pkg/types"
+	"k8s.io/utils/ptr"
 	kueue "sigs.k8s.io/kueue/apis/kueue/v1beta2"
 )
 
-// offerControllers plays the Job controller, the kubelets and the garbage collector.
-// A Job's status is written in a step of its own, so it trails the pods.
+// chore is something that a controller has yet to do.
+type chore struct {
+	weight float64
+	mood   string
+	do     func()
+}
+
+func (w *world) addChore(weight float64, mood string, do func()) {
+	w.chores = append(w.chores, chore{weight, mood, do})
+}
+
+// offerControllers looks at the cluster only if it has changed, which most steps leave alone.
 func (w *world) offerControllers() {
+	if w.choresAt != w.api.version {
+		w.chores, w.choresAt = w.chores[:0], w.api.version
+		w.findChores()
+	}
+	for _, c := range w.chores {
+		w.offer(c.weight*w.mood(c.mood), c.do)
+	}
+}
+
+// findChores plays the Job controller, the kubelets and the garbage collector.
+// A Job's status is written in a step of its own, so it trails the pods.
+func (w *world) findChores() {
 	running, owners := map[types.UID]int32{}, map[types.UID]*batchv1.Job{}
 	allJobs := all[*batchv1.Job](w, jobs)
 	for _, job := range allJobs {
@@ -22,18 +47,22 @@ func (w *world) offerControllers() {
 	for _, pod := range all[*corev1.Pod](w, pods) {
 		owner := pod.OwnerReferences[0].UID
 		running[owner]++
-		if job := owners[owner]; job == nil || *job.Spec.Suspend || pod.Annotations[generationOfPod] != fmt.Sprint(job.Generation) {
-			w.offer(w.mood("ending pods"), func() { w.api.storeOf(pods).delete(pod) })
+		if job := owners[owner]; job == nil || *job.Spec.Suspend || pod.Annotations[generationOfPod] != strconv.FormatInt(job.Generation, 10) {
+			w.addChore(1, "ending pods", func() { w.api.storeOf(pods).delete(pod) })
 		}
 	}
 	for _, job := range allJobs {
 		if isRunning(job) && running[job.UID] < *job.Spec.Parallelism {
-			w.offer(2*w.mood("creating pods"), func() { w.createPod(job) })
+			w.addChore(2, "creating pods", func() { w.createPod(job) })
 		}
-		if job.Status.Active != running[job.UID] {
-			w.offer(2*w.mood("job status"), func() {
+		ready := running[job.UID]
+		if job.Labels[sicklyLabel] != "" && !w.healing || w.uses.policy.PodsReady == nil {
+			ready = 0
+		}
+		if job.Status.Active != running[job.UID] || ptr.Deref(job.Status.Ready, 0) != ready {
+			w.addChore(2, "job status", func() {
 				edit(w, jobs, job, func(job *batchv1.Job) {
-					if job.Status.Active = running[job.UID]; isRunning(job) && job.Status.StartTime == nil {
+					if job.Status.Active, job.Status.Ready = running[job.UID], &ready; isRunning(job) && job.Status.StartTime == nil {
 						job.Status.StartTime = new(metav1.Now().Rfc3339Copy())
 					}
 				})
@@ -42,8 +71,12 @@ func (w *world) offerControllers() {
 	}
 	for _, workload := range all[*kueue.Workload](w, workloads) {
 		if len(workload.OwnerReferences) > 0 && owners[workload.OwnerReferences[0].UID] == nil && workload.DeletionTimestamp == nil {
-			w.offer(w.mood("garbage"), func() { w.api.storeOf(workloads).delete(workload) })
+			w.addChore(1, "garbage", func() { w.api.storeOf(workloads).delete(workload) })
 		}
+		if w.uses.policy.PodsReady != nil && isAdmitted(workload) && !meta.IsStatusConditionTrue(workload.Status.Conditions, kueue.WorkloadPodsReady) {
+			w.addChore(1, "creating pods", func() { w.setCondition(workload, kueue.WorkloadPodsReady) })
+		}
+		w.findAnswer(workload)
 	}
 }
 
@@ -55,7 +88,7 @@ func (w *world) createPod(job *batchv1.Job) {
 		ObjectMeta: metav1.ObjectMeta{
 			Namespace: job.Namespace, Name: fmt.Sprint(job.Name, "-", w.api.version),
 			Labels:          labels.Merge(job.Spec.Template.Labels, labels.Set{batchv1.JobNameLabel: job.Name}),
-			Annotations:     labels.Merge(job.Spec.Template.Annotations, labels.Set{generationOfPod: fmt.Sprint(job.Generation)}),
+			Annotations:     labels.Merge(job.Spec.Template.Annotations, labels.Set{generationOfPod: strconv.FormatInt(job.Generation, 10)}),
 			OwnerReferences: []metav1.OwnerReference{{UID: job.UID}},
 		},
 		Spec: job.Spec.Template.Spec,

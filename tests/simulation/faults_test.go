@@ -3,9 +3,6 @@ package simulation
 import (
 	"time"
 
-	batchv1 "k8s.io/api/batch/v1"
-	kueue "sigs.k8s.io/kueue/apis/kueue/v1beta2"
-
 	"usher.dev/usher/libs/state"
 )
 
@@ -22,7 +19,33 @@ func (w *world) offerFaults() {
 		})
 	}
 	w.offer(0.01*w.mood("long pauses"), func() { w.pass(time.Duration(w.rand.Int64N(int64(30 * time.Second)))) })
+	if w.uses.policy.PodsReady != nil {
+		w.offer(0.1*w.mood("outages"), w.ingestOutage)
+	}
 	w.offer(0.004*w.mood("lost logs"), w.loseLog)
+}
+
+// ingestOutage holds ingest up wherever it is, for longer than pods have to get ready,
+// while all else goes on. Its caches may go on too, as when only the log is out of its reach.
+func (w *world) ingestOutage() {
+	w.say("ingest is out")
+	for _, wait := range []time.Duration{0, readyTimeout + time.Second} {
+		w.pass(wait)
+		for range 40 {
+			for _, p := range w.processes {
+				if p.service != "ingest" {
+					p.offerWork()
+				} else if p.fold != nil && !p.frozen {
+					p.offerFeeds()
+				}
+			}
+			w.offerControllers()
+			w.offer(0.2, w.touchJob)
+			w.choose()
+		}
+	}
+	w.noteOutage()
+	w.say("ingest is back")
 }
 
 // loseLog restores a backup of any age, or none. It grants what the real ingest waits for
@@ -34,51 +57,7 @@ func (w *world) loseLog() {
 	}
 	length := w.rand.IntN(2) * w.rand.IntN(len(w.log.records)+1)
 	w.say("the log is cut back to %d records", length)
+	w.notePreemptionAcross("a lost log")
 	w.log.rewind(length)
 	w.rebuilding = true
-}
-
-// heal ends the faults, but restarts nothing: a term that has lost track of something
-// must not be let off by a fresh one.
-func (w *world) heal() {
-	w.say("healing")
-	w.healing, w.stirred = true, time.Now()
-	w.settle()
-	w.checkRest()
-
-	for _, cq := range all[*kueue.ClusterQueue](w, clusterQueues) {
-		w.setStopPolicy(cq, kueue.None)
-	}
-	for _, workload := range all[*kueue.Workload](w, workloads) {
-		edit(w, workloads, workload, func(o *kueue.Workload) { o.Spec.Active = new(true) })
-	}
-	for _, job := range all[*batchv1.Job](w, jobs) {
-		if job.Labels[cursedLabel] != "" {
-			w.api.storeOf(jobs).delete(job)
-		}
-	}
-	w.settle()
-	for w.finishAll() && w.violation == "" {
-		w.settle()
-		w.checkRest()
-	}
-	w.checkNoneLost()
-	w.checkReplicas()
-}
-
-// finishAll ends whatever runs, and reports whether anything did.
-func (w *world) finishAll() (some bool) {
-	for _, job := range all[*batchv1.Job](w, jobs) {
-		if isRunning(job) {
-			some = true
-			w.complete(job)
-		}
-	}
-	for _, workload := range all[*kueue.Workload](w, workloads) {
-		if runsAlone(workload) {
-			some = true
-			w.finishWorkload(workload)
-		}
-	}
-	return some
 }

@@ -13,6 +13,7 @@ import (
 type process struct {
 	*world
 	service, name string
+	roleOf        []eventlog.Role // by shard
 	frozen        bool
 
 	fold   *eventlog.Fold // nil while it is down
@@ -63,13 +64,11 @@ func (p *process) offerWork() {
 	if p.folded < p.log.length() {
 		p.offer(4*max(p.mood(p.name), 0.1), p.readLog)
 	}
-	for _, c := range p.caches {
-		c.offerWork()
-	}
+	p.offerFeeds()
 	if p.lead == nil {
 		return
 	}
-	if free := p.freeShards(); len(free) > 0 {
+	if free := p.freeShards(); len(free) > 0 && (p.service != "ingest" || p.checkWatches() == nil) {
 		p.offer(2, func() { p.beginTerm(free) })
 	}
 	m := p.term
@@ -88,6 +87,12 @@ func (p *process) offerWork() {
 	}
 }
 
+func (p *process) offerFeeds() {
+	for _, c := range p.caches {
+		c.offerWork()
+	}
+}
+
 func (p *process) readLog() {
 	for n := 1 + p.rand.IntN(8); n > 0 && p.folded < p.log.length(); n-- {
 		p.folded++
@@ -102,21 +107,21 @@ func (p *process) holds(condition func(*state.State) bool) func() bool {
 	}
 }
 
-func (p *process) role(shard int) eventlog.Role {
-	if p.service == "queue-sync" {
-		return eventlog.QueueSync(shard)
+// rolesOf returns a service's roles, by shard.
+func rolesOf(service string) (roles []eventlog.Role) {
+	if service != "queue-sync" {
+		return []eventlog.Role{eventlog.Role(service)}
 	}
-	return eventlog.Role(p.service)
+	for shard := range queuesync.Shards {
+		roles = append(roles, eventlog.QueueSync(shard))
+	}
+	return roles
 }
 
 // freeShards is what the process could lock now. One that leads already asks only for more shards.
 func (p *process) freeShards() (free []int) {
-	shards := 1
-	if p.service == "queue-sync" {
-		shards = queuesync.Shards
-	}
-	for shard := range shards {
-		if p.locks[p.role(shard)] == nil && (p.term == nil || !slices.Contains(p.term.shards, shard)) {
+	for shard, role := range p.roleOf {
+		if (p.term == nil || !slices.Contains(p.term.shards, shard)) && p.locks[role] == nil {
 			free = append(free, shard)
 		}
 	}
@@ -125,14 +130,14 @@ func (p *process) freeShards() (free []int) {
 
 func (p *process) beginTerm(shards []int) {
 	if p.term != nil {
-		shards = append(shards, slices.DeleteFunc(p.term.shards, func(shard int) bool { return p.locks[p.role(shard)] != p.term })...)
+		shards = append(shards, slices.DeleteFunc(p.term.shards, func(shard int) bool { return p.locks[p.roleOf[shard]] != p.term })...)
 		p.endTerm()
 	} else if len(shards) == queuesync.Shards && p.rand.IntN(2) == 0 {
 		shards = shards[:len(shards)/2]
 	}
 	m := &term{process: p, shards: shards}
 	for _, shard := range shards {
-		m.roles, p.locks[p.role(shard)] = append(m.roles, p.role(shard)), m
+		m.roles, p.locks[p.roleOf[shard]] = append(m.roles, p.roleOf[shard]), m
 	}
 	for _, other := range p.processes {
 		if other.term != nil && slices.Contains(other.term.roles, m.roles[0]) {

@@ -15,7 +15,6 @@ import (
 
 	"usher.dev/usher/libs/config"
 	"usher.dev/usher/libs/state"
-	logv1 "usher.dev/usher/proto/usher/log/v1"
 	"usher.dev/usher/services/admission"
 	"usher.dev/usher/services/ingest"
 	"usher.dev/usher/services/queuesync"
@@ -29,10 +28,10 @@ func (p *process) newIngest() func(context.Context, *term) error {
 	cluster := ingest.NewCluster(p.client, ingest.Views{
 		Namespaces:              newCache[*corev1.Namespace](p, namespaces, nil),
 		PodPriorityClasses:      newCache[*schedulingv1.PriorityClass](p, "priorityclasses", nil),
-		WorkloadPriorityClasses: newCache[*kueue.WorkloadPriorityClass](p, "workloadpriorityclasses", nil),
+		WorkloadPriorityClasses: newCache[*kueue.WorkloadPriorityClass](p, workloadPriorities, nil),
 		Flavors:                 newCache[*kueue.ResourceFlavor](p, flavors, nil),
-		AdmissionChecks:         newCache[*kueue.AdmissionCheck](p, "admissionchecks", nil),
-		Cohorts:                 newCache[*kueue.Cohort](p, "cohorts", nil),
+		AdmissionChecks:         newCache[*kueue.AdmissionCheck](p, admissionChecks, nil),
+		Cohorts:                 newCache[*kueue.Cohort](p, cohorts, nil),
 		ClusterQueues:           newCache[*kueue.ClusterQueue](p, clusterQueues, nil),
 		LocalQueues:             newCache[*kueue.LocalQueue](p, localQueues, nil),
 		Workloads:               newCache[*kueue.Workload](p, workloads, nil),
@@ -40,7 +39,7 @@ func (p *process) newIngest() func(context.Context, *term) error {
 		LimitRanges:             newCache(p, "limitranges", ingest.LimitRangeKey),
 		RuntimeClasses:          newCache[*nodev1.RuntimeClass](p, "runtimeclasses", nil),
 		Pods:                    newCache(p, pods, ingest.PodKey),
-		Check:                   func() error { return nil },
+		Check:                   p.checkWatches,
 	}, config.Config{Namespace: "usher-system", BatchJobs: true, ManagedJobsNamespaceSelector: labels.Everything()})
 
 	return func(ctx context.Context, m *term) error {
@@ -67,9 +66,7 @@ func (p *process) newIngest() func(context.Context, *term) error {
 }
 
 func leadAdmission(ctx context.Context, m *term) error {
-	journal, err := m.claim(ctx, &logv1.Policy{FairSharing: &logv1.FairSharing{
-		HalfLifeNanos: int64(time.Minute), SamplingIntervalNanos: int64(10 * time.Second),
-	}})
+	journal, err := m.claim(ctx, m.uses.policy)
 	if err != nil {
 		return err
 	}
@@ -91,8 +88,8 @@ func (p *process) newQueueSync() func(context.Context, *term) error {
 		ClusterQueues:   newCache[*kueue.ClusterQueue](p, clusterQueues, nil),
 		LocalQueues:     newCache[*kueue.LocalQueue](p, localQueues, nil),
 		Flavors:         newCache[*kueue.ResourceFlavor](p, flavors, nil),
-		AdmissionChecks: newCache[*kueue.AdmissionCheck](p, "admissionchecks", nil),
-		Cohorts:         newCache[*kueue.Cohort](p, "cohorts", nil),
+		AdmissionChecks: newCache[*kueue.AdmissionCheck](p, admissionChecks, nil),
+		Cohorts:         newCache[*kueue.Cohort](p, cohorts, nil),
 	}
 	return func(ctx context.Context, m *term) error {
 		journal, err := m.claim(ctx, nil)

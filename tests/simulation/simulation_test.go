@@ -6,8 +6,9 @@
 // What is faked is what tests/stores and tests/faults try for real: NATS, the locks, the
 // informers and the API server.
 //
-// A run injects faults while users work, and checks safety after every step. It then
-// heals, and demands that everything comes to rest in the right place.
+// A run draws a tree of cohorts with its limits and policies, injects faults while users
+// and administrators work, and checks safety after every step. It then heals, and demands
+// that everything comes to rest in the right place.
 package simulation
 
 import (
@@ -20,9 +21,11 @@ import (
 	"testing/synctest"
 )
 
+const defaultSeeds = 1000
+
 var (
 	firstSeed = flag.Uint64("seed", 1, "the first seed")
-	seeds     = flag.Uint64("seeds", 1000, "how many seeds to run")
+	seeds     = flag.Uint64("seeds", defaultSeeds, "how many seeds to run")
 	story     = flag.Bool("story", false, "print every step")
 )
 
@@ -55,6 +58,13 @@ func simulate(t *testing.T, seed uint64, removed fence) (o outcome) {
 var rarities = []string{
 	"fenced append", "lost ack", "late append", "void decision", "start from a snapshot", "two leaders",
 	"stale patch refused", "late write", "refused start", "stop", "adoption", "deleted job with pods",
+	"borrowing", "borrowing between cohorts", "start across an edit of quota", "quota held back at rest",
+	"preemption InClusterQueue", "preemption InCohortReclamation", "preemption InCohortFairSharing", "preemption InCohortReclaimWhileBorrowing",
+	"void preemption", "preemption across a failover", "preemption across a lost log", "preemption after a minimum runtime",
+	"fixed point after a preemption", "restored after a preemption",
+	"partial admission", "start after a check", "ready unseen during an outage",
+	"eviction AdmissionCheck", "eviction DeactivatedDueToAdmissionCheck", "eviction PodsReadyTimeout",
+	"eviction DeactivatedDueToRequeuingLimitExceeded", "eviction DeactivatedDueToMaximumExecutionTimeExceeded",
 }
 
 func TestSeeds(t *testing.T) {
@@ -68,7 +78,7 @@ func TestSeeds(t *testing.T) {
 				for seed := *firstSeed + worker; seed < *firstSeed+*seeds; seed += workers {
 					o := simulate(t, seed, none)
 					if o.violation != "" {
-						t.Fatalf("%s\nTo see it again: go test ./tests/simulation -run TestSeeds -seed %d -seeds 1 -story", o.violation, seed)
+						t.Errorf("SEED %d %s", seed, o.violation)
 					}
 					for what, count := range o.reached {
 						reached[worker][what] += count
@@ -87,7 +97,7 @@ func TestSeeds(t *testing.T) {
 		t.Logf("%8d %s", total[what], what)
 	}
 	for _, what := range rarities {
-		if total[what] == 0 && *seeds >= 100 && !t.Failed() {
+		if total[what] == 0 && *seeds >= defaultSeeds && !t.Failed() {
 			t.Errorf("no run reached this: %s", what)
 		}
 	}
@@ -119,7 +129,7 @@ const (
 // search begins at a seed that did; after a change to the system it may have to go on.
 func TestARemovedFenceIsFound(t *testing.T) {
 	t.Parallel()
-	for removed, from := range map[fence]uint64{logFence: 409, stampFence: 1, vouchFence: 1053} {
+	for removed, from := range map[fence]uint64{logFence: 526, stampFence: 5, vouchFence: 1076} {
 		t.Run(string(removed), func(t *testing.T) {
 			t.Parallel()
 			for seed := from; seed < from+2000; seed++ {

@@ -6,6 +6,7 @@ import (
 	"slices"
 	"strconv"
 	"strings"
+	"time"
 
 	"k8s.io/apimachinery/pkg/api/equality"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
@@ -15,13 +16,16 @@ import (
 
 // The resources that have objects.
 const (
-	namespaces    = "namespaces"
-	flavors       = "resourceflavors"
-	clusterQueues = "clusterqueues"
-	localQueues   = "localqueues"
-	workloads     = "workloads"
-	jobs          = "jobs"
-	pods          = "pods"
+	namespaces         = "namespaces"
+	flavors            = "resourceflavors"
+	clusterQueues      = "clusterqueues"
+	localQueues        = "localqueues"
+	cohorts            = "cohorts"
+	admissionChecks    = "admissionchecks"
+	workloadPriorities = "workloadpriorityclasses"
+	workloads          = "workloads"
+	jobs               = "jobs"
+	pods               = "pods"
 )
 
 type object interface {
@@ -42,6 +46,7 @@ type store struct {
 type change struct {
 	object  object
 	deleted bool
+	at      time.Time
 }
 
 func (s *store) list() []object { return s.sorted }
@@ -56,7 +61,8 @@ func (s *store) create(o object) object {
 // update takes o over. It removes an object that is being deleted once its last finalizer has gone.
 func (s *store) update(o object) object {
 	old := s.objects[nameOf(o)]
-	if !equality.Semantic.DeepEqual(part(old, "Spec").Interface(), part(o, "Spec").Interface()) {
+	// The first comparison is only quicker.
+	if was, is := part(old, "Spec").Interface(), part(o, "Spec").Interface(); !reflect.DeepEqual(was, is) && !equality.Semantic.DeepEqual(was, is) {
 		o.SetGeneration(old.GetGeneration() + 1)
 	}
 	return s.commit(o, o.GetDeletionTimestamp() != nil && len(o.GetFinalizers()) == 0)
@@ -82,7 +88,7 @@ func (s *store) commit(o object, deleted bool) object {
 	if delete(s.objects, name); !deleted {
 		s.objects[name], s.sorted = o, slices.Insert(s.sorted, i, o)
 	}
-	s.changes = append(s.changes, change{o, deleted})
+	s.changes = append(s.changes, change{o, deleted, time.Now()})
 	s.api.noteChange(o, deleted)
 	return o
 }

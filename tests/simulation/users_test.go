@@ -6,7 +6,6 @@ import (
 	batchv1 "k8s.io/api/batch/v1"
 	corev1 "k8s.io/api/core/v1"
 	"k8s.io/apimachinery/pkg/api/meta"
-	"k8s.io/apimachinery/pkg/api/resource"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/apimachinery/pkg/types"
 	kueue "sigs.k8s.io/kueue/apis/kueue/v1beta2"
@@ -15,68 +14,21 @@ import (
 )
 
 const (
-	// quota is the CPUs that each ClusterQueue has of each flavor. It never changes.
-	quota       = 3
-	flavorLabel = "example.com/flavor"
 	// cursedLabel marks a Job whose start someone else's webhook refuses.
 	cursedLabel = "example.com/cursed"
+	// sicklyLabel marks a Job whose pods are not ready until the run heals.
+	sicklyLabel = "example.com/sickly"
 )
-
-var (
-	teams          = []string{"a", "b", "c"}
-	clusterQueueOf = map[string]string{"a": "shared", "b": "shared", "c": "own"}
-	flavorsOf      = map[string][]string{"shared": {"fast", "slow"}, "own": {"slow"}}
-)
-
-// users is what the checks need to know of what users did.
-type users struct {
-	// stoppable is the jobs, and the ClusterQueues, that someone gave Usher a reason to stop.
-	stoppable map[types.UID]bool
-	drained   map[string]bool
-}
-
-func (w *world) defineQueues() {
-	w.users = users{stoppable: map[types.UID]bool{}, drained: map[string]bool{}}
-	for _, name := range flavorsOf["shared"] {
-		w.api.storeOf(flavors).create(&kueue.ResourceFlavor{
-			ObjectMeta: metav1.ObjectMeta{Name: name}, Spec: kueue.ResourceFlavorSpec{NodeLabels: map[string]string{flavorLabel: name}},
-		})
-	}
-	for _, name := range []string{"shared", "own"} {
-		group := kueue.ResourceGroup{CoveredResources: []corev1.ResourceName{corev1.ResourceCPU}}
-		for _, flavor := range flavorsOf[name] {
-			group.Flavors = append(group.Flavors, kueue.FlavorQuotas{
-				Name: kueue.ResourceFlavorReference(flavor), Resources: []kueue.ResourceQuota{{Name: corev1.ResourceCPU, NominalQuota: cpus(quota)}},
-			})
-		}
-		w.api.storeOf(clusterQueues).create(&kueue.ClusterQueue{ObjectMeta: metav1.ObjectMeta{Name: name}, Spec: kueue.ClusterQueueSpec{
-			NamespaceSelector: &metav1.LabelSelector{}, ResourceGroups: []kueue.ResourceGroup{group},
-			QueueingStrategy: pick(w, []kueue.QueueingStrategy{kueue.BestEffortFIFO, kueue.StrictFIFO}),
-			AdmissionScope:   &kueue.AdmissionScope{AdmissionMode: kueue.UsageBasedAdmissionFairSharing},
-		}})
-	}
-	for _, team := range teams {
-		w.api.storeOf(namespaces).create(&corev1.Namespace{ObjectMeta: metav1.ObjectMeta{Name: team}})
-		w.api.storeOf(localQueues).create(&kueue.LocalQueue{
-			ObjectMeta: metav1.ObjectMeta{Namespace: team, Name: "main"}, Spec: kueue.LocalQueueSpec{ClusterQueue: kueue.ClusterQueueReference(clusterQueueOf[team])},
-		})
-	}
-}
-
-func cpus(n int) resource.Quantity { return *resource.NewQuantity(int64(n), resource.DecimalSI) }
 
 func (w *world) offerUsers() {
 	w.offer(1.5, w.touchJob)
 	w.offer(0.2*w.mood("workload edits"), w.touchWorkload)
 	w.offer(0.02*w.mood("standalone workloads"), w.createWorkload)
-	w.offer(0.01*w.mood("stop policies"), func() {
-		w.setStopPolicy(pick(w, all[*kueue.ClusterQueue](w, clusterQueues)), pick(w, []kueue.StopPolicy{kueue.None, kueue.None, kueue.Hold, kueue.HoldAndDrain}))
-	})
 }
 
 // touchJob has few names to choose from, so that Jobs are often re-created under one.
 func (w *world) touchJob() {
-	team, name := pick(w, teams), fmt.Sprint("job", w.rand.IntN(3))
+	team, name := pick(w, teams), fmt.Sprint("job", w.rand.IntN(w.uses.jobsPerTeam))
 	job, found := w.api.storeOf(jobs).objects[team+"/"+name].(*batchv1.Job)
 	switch luck := w.rand.IntN(10); {
 	case !found:
@@ -93,26 +45,45 @@ func (w *world) touchJob() {
 	case isRunning(job) && luck < 8:
 		w.complete(job)
 	case *job.Spec.Suspend && luck == 3 && w.rand.IntN(3) == 0:
-		w.say("%s is resized", job.UID)
-		w.stoppable[job.UID] = true
-		edit(w, jobs, job, func(job *batchv1.Job) { job.Spec.Parallelism = new(1 + *job.Spec.Parallelism%quota) })
+		w.resize(job, 1+*job.Spec.Parallelism%mostPods)
 	}
+}
+
+func (w *world) resize(job *batchv1.Job, pods int32) {
+	if stamp := frameworks.StampOf(job); stamp.Shrunk() && stamp.PodSets[0].Count == pods {
+		return // nobody could tell that from no edit at all
+	}
+	w.say("%s is resized", job.UID)
+	w.stoppable[job.UID], w.asked[job.UID] = true, pods
+	edit(w, jobs, job, func(job *batchv1.Job) { job.Spec.Parallelism = &pods })
 }
 
 func (w *world) submit(team, name string) {
 	job := &batchv1.Job{
 		ObjectMeta: metav1.ObjectMeta{Namespace: team, Name: name, Labels: map[string]string{frameworks.QueueLabel: "main"}},
-		Spec:       batchv1.JobSpec{Suspend: new(true), Parallelism: new(1 + w.rand.Int32N(quota)), Template: podOfOneCPU()},
+		Spec:       batchv1.JobSpec{Suspend: new(true), Parallelism: new(1 + w.rand.Int32N(mostPods)), Template: podOfOneCPU()},
 	}
 	switch w.rand.IntN(20) {
 	case 0:
 		job.Labels[cursedLabel] = "yes"
 	case 1:
 		job.Spec.Suspend = new(false) // as if the webhook had not been there
+	case 2, 3:
+		job.Labels[sicklyLabel] = "yes"
+	}
+	if !w.oneIn(4) {
+		job.Labels[frameworks.PriorityClassLabel] = pick(w, priorityClasses)
+	}
+	if pods := int(*job.Spec.Parallelism); w.uses.partial && pods > 1 && !w.oneIn(3) {
+		job.Annotations = map[string]string{frameworks.MinParallelismAnnotation: fmt.Sprint(1 + w.rand.IntN(pods-1))}
+	}
+	limited := w.uses.timeLimits && w.oneIn(2)
+	if limited {
+		job.Labels[frameworks.MaxExecTimeLabel] = fmt.Sprint(timeLimit.Seconds())
 	}
 	w.api.storeOf(jobs).create(job)
-	w.stoppable[job.UID] = isRunning(job)
-	w.say("%s is submitted to %s with %d pods, running=%v, labels %v", job.UID, team, *job.Spec.Parallelism, isRunning(job), job.Labels)
+	w.stoppable[job.UID], w.asked[job.UID], w.limited[job.UID] = isRunning(job), *job.Spec.Parallelism, limited
+	w.say("%s is submitted to %s with %d pods, running=%v, %v %v", job.UID, team, *job.Spec.Parallelism, isRunning(job), job.Labels, job.Annotations)
 }
 
 func podOfOneCPU() corev1.PodTemplateSpec {
@@ -124,7 +95,7 @@ func podOfOneCPU() corev1.PodTemplateSpec {
 func (w *world) createWorkload() {
 	w.api.storeOf(workloads).create(&kueue.Workload{
 		ObjectMeta: metav1.ObjectMeta{Namespace: pick(w, teams), Name: fmt.Sprint("alone", w.api.version)},
-		Spec:       kueue.WorkloadSpec{QueueName: "main", PodSets: []kueue.PodSet{{Name: "main", Count: 1 + w.rand.Int32N(quota), Template: podOfOneCPU()}}},
+		Spec:       kueue.WorkloadSpec{QueueName: "main", PodSets: []kueue.PodSet{{Name: "main", Count: 1 + w.rand.Int32N(mostPods), Template: podOfOneCPU()}}},
 	})
 }
 
@@ -134,10 +105,7 @@ func (w *world) touchWorkload() {
 		return
 	}
 	workload := pick(w, existing)
-	uid := workload.UID
-	if !standsAlone(workload) {
-		uid = workload.OwnerReferences[0].UID
-	}
+	uid := subjectOf(workload)
 	switch luck := w.rand.IntN(6); {
 	case luck == 0:
 		w.say("the Workload of %s is deleted", uid)
@@ -157,6 +125,14 @@ func (w *world) touchWorkload() {
 
 func standsAlone(workload *kueue.Workload) bool { return len(workload.OwnerReferences) == 0 }
 
+// subjectOf returns the UID by which the log knows a Workload or its Job.
+func subjectOf(workload *kueue.Workload) types.UID {
+	if standsAlone(workload) {
+		return workload.UID
+	}
+	return workload.OwnerReferences[0].UID
+}
+
 func hasFinished(workload *kueue.Workload) bool {
 	return meta.IsStatusConditionTrue(workload.Status.Conditions, kueue.WorkloadFinished)
 }
@@ -167,13 +143,11 @@ func runsAlone(workload *kueue.Workload) bool {
 
 func (w *world) finishWorkload(workload *kueue.Workload) {
 	w.say("%s finishes", workload.UID)
-	edit(w, workloads, workload, func(o *kueue.Workload) {
-		meta.SetStatusCondition(&o.Status.Conditions, metav1.Condition{Type: kueue.WorkloadFinished, Status: metav1.ConditionTrue})
-	})
+	w.setCondition(workload, kueue.WorkloadFinished)
 }
 
-func (w *world) setStopPolicy(cq *kueue.ClusterQueue, policy kueue.StopPolicy) {
-	w.say("ClusterQueue %s is set to %s", cq.Name, policy)
-	w.drained[cq.Name] = w.drained[cq.Name] || policy == kueue.HoldAndDrain
-	edit(w, clusterQueues, cq, func(cq *kueue.ClusterQueue) { cq.Spec.StopPolicy = &policy })
+func (w *world) setCondition(workload *kueue.Workload, condition string) {
+	edit(w, workloads, workload, func(o *kueue.Workload) {
+		meta.SetStatusCondition(&o.Status.Conditions, metav1.Condition{Type: condition, Status: metav1.ConditionTrue})
+	})
 }

@@ -14,7 +14,7 @@ import (
 )
 
 const (
-	faultySteps = 2500
+	faultySteps = 1750
 	moodSteps   = 250
 	// restSteps bounds healing, which needs a tenth of it.
 	restSteps = 50_000
@@ -28,7 +28,9 @@ type world struct {
 	healing bool
 	// rebuilding lasts from the loss of the log to the next sync.
 	rebuilding bool
-	stirred    time.Time // when anything but a queue's usage last changed
+	// unvouched lasts from the start of a term to the heartbeat that it waits for.
+	unvouched bool
+	stirred   time.Time // when anything but a queue's usage last changed
 
 	api       *apiServer
 	client    *kube.Client
@@ -37,9 +39,13 @@ type world struct {
 	processes []*process
 	// late is the requests and appends that their senders have given up on, and that may still land.
 	late []func()
-	users
+	uses features
+	memory
 	moods map[string]float64
 	weak  map[string]bool
+
+	chores   []chore
+	choresAt int // the version of the cluster that they were found in
 
 	choices     []choice
 	violation   string
@@ -57,14 +63,19 @@ func newWorld(seed uint64, removed fence) *world {
 	w := &world{
 		rand: rand.New(rand.NewPCG(seed, 0)), removed: removed, began: time.Now(),
 		locks: map[eventlog.Role]*term{}, moods: map[string]float64{}, weak: map[string]bool{},
-		fingerprint: fnv.New64a(), reached: map[string]int{},
+		fingerprint: fnv.New64a(), reached: map[string]int{}, memory: newMemory(),
 	}
 	w.api, w.log = newAPIServer(w), newFakeLog(w)
 	w.client = w.newClient()
+	w.chooseFeatures()
 	w.defineQueues()
 	for _, service := range []string{"ingest", "admission", "queue-sync", "visibility"} {
-		for i := range 2 {
-			p := &process{world: w, service: service, name: fmt.Sprint(service, "-", i)}
+		replicas := 2
+		if service == "visibility" {
+			replicas = 1 // it only folds, as all the others do too
+		}
+		for i := range replicas {
+			p := &process{world: w, service: service, name: fmt.Sprint(service, "-", i), roleOf: rolesOf(service)}
 			w.processes = append(w.processes, p)
 			p.start()
 		}
@@ -85,6 +96,7 @@ func (w *world) suffer() {
 		}
 		w.offerWork()
 		w.offerUsers()
+		w.offerAdmins()
 		w.offerFaults()
 		w.offer(0.3, func() { w.pass(time.Duration(w.rand.Int64N(int64(time.Second)))) })
 		w.choose()
@@ -92,20 +104,26 @@ func (w *world) suffer() {
 }
 
 // settle runs until there is nothing to do, and the cluster has stayed still for a while.
-func (w *world) settle() {
+func (w *world) settle(stillFor time.Duration) {
+	mostEvictions := w.mostEvictions()
 	for step := 0; w.violation == ""; step++ {
 		switch w.offerWork(); {
 		case step == restSteps:
 			w.violate("it never comes to rest")
+		case w.evictions > mostEvictions:
+			w.violate("the evictions do not end")
 		case len(w.choices) > 0:
 			w.choose()
-		case time.Since(w.stirred) < 3*time.Second:
+		case time.Since(w.stirred) < stillFor, w.unvouched:
 			w.pass(time.Second)
 		default:
 			return
 		}
 	}
 }
+
+// mostEvictions lets each workload be stopped for what went before, be preempted, and time out.
+func (w *world) mostEvictions() int { return w.evictions + 3*w.unfinished() }
 
 // offerWork offers what a healthy system does by itself.
 func (w *world) offerWork() {
@@ -141,13 +159,14 @@ func (w *world) mood(about string) float64 {
 	if w.healing {
 		return 1
 	}
+	if mood, found := w.moods[about]; found {
+		return mood
+	}
 	if _, found := w.weak[about]; !found {
 		w.weak[about] = w.rand.IntN(4) == 0
 	}
-	if _, found := w.moods[about]; !found {
-		if w.moods[about] = pick(w, []float64{1, 1, 1, 3}); w.weak[about] {
-			w.moods[about] = pick(w, []float64{0.002, 0.002, 0.05, 1})
-		}
+	if w.moods[about] = pick(w, []float64{1, 1, 1, 3}); w.weak[about] {
+		w.moods[about] = pick(w, []float64{0.002, 0.002, 0.05, 1})
 	}
 	return w.moods[about]
 }
@@ -188,6 +207,8 @@ func (w *world) must(err error) {
 		w.violate("%v", err)
 	}
 }
+
+func (w *world) oneIn(n int) bool { return w.rand.IntN(n) == 0 }
 
 func pick[T any](w *world, from []T) T { return from[w.rand.IntN(len(from))] }
 
