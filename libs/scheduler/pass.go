@@ -32,6 +32,9 @@ type pass struct {
 	// the question at hand is what would be so without.
 	shields, unshielded bool
 
+	// ended says that a preemption, or the caller, has cut the rounds short.
+	ended bool
+
 	claims   []*nominee
 	spoilt   []*state.Workload // those whose claims no longer fit
 	reserves []*reserve
@@ -77,7 +80,9 @@ func (p *pass) decisions(yield func(*logv1.Event) bool) {
 		open, quiet = open && yield(event), false
 		return open
 	}
-	for p.play(lanes, emit) {
+	for _, phase := range [][]*lane{p.firstCall(lanes), lanes} {
+		for !p.ended && p.play(phase, emit) {
+		}
 	}
 	// Only now, since a claim that has turned out too small may grow.
 	if quiet && len(p.spoilt) > 0 {

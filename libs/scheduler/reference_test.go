@@ -26,6 +26,7 @@ type reference struct {
 	needsLoan     map[string]bool
 	accounts      map[*site]*fairshare.Account
 	decided       []string
+	preempted     bool
 }
 
 // Grades, from worst to best.
@@ -107,7 +108,12 @@ func (r *reference) pass() {
 			r.waiting[n] = slices.SortedFunc(lq.Waiting(), inLine)
 		}
 	}
-	for r.round() {
+	blocked := slices.DeleteFunc(slices.Clone(r.queues), func(n *site) bool {
+		return r.byUsage() || !n.queue.Spec.StrictFifo || len(r.waiting[n]) == 0 || !r.waiting[n][0].InLineBefore(n.queue.Tree.Freed())
+	})
+	for r.round(blocked) {
+	}
+	for !r.preempted && r.round(r.queues) {
 	}
 }
 
@@ -176,9 +182,9 @@ func (r *reference) passOver(b *bid) bool {
 	return true
 }
 
-func (r *reference) round() (again bool) {
+func (r *reference) round(queues []*site) (again bool) {
 	var bids, crowdedOut []*bid
-	for _, n := range r.queues {
+	for _, n := range queues {
 		b := r.head(n)
 		for r.byUsage() && b != nil && b.grade <= nobodyToPreempt && r.passOver(b) {
 			b = r.head(n)
@@ -215,13 +221,14 @@ func (r *reference) round() (again bool) {
 		case lacks[b] != nil:
 			crowdedOut = append(crowdedOut, b)
 		case slices.ContainsFunc(b.victims, func(h *holding) bool { return h.entrant }):
+			r.preempted = true
 			return false
 		case len(b.victims) > 0:
 			var uids []string
 			for _, victim := range b.victims {
 				uids = append(uids, victim.w.Object.Uid)
 			}
-			r.decided = append(r.decided, describeGrant(b.w.Object.Uid, b.amounts, uids))
+			r.decided, r.preempted = append(r.decided, describeGrant(b.w.Object.Uid, b.amounts, uids)), true
 			return false
 		case b.grade < hasRoom:
 			r.planned, again = r.planned.with(b.holding), true

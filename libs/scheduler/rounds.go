@@ -5,8 +5,26 @@ import (
 	"slices"
 
 	"usher.dev/usher/libs/quota"
+	"usher.dev/usher/libs/state"
 	logv1 "usher.dev/usher/proto/usher/log/v1"
 )
+
+// firstCall returns the StrictFIFO lanes whose heads were blocked when quota was freed.
+// Kueue tries those in every cycle and wakes all others a second later, so they are
+// served first. A tree that has opted in to Usher's own fairness does not follow that.
+func (p *pass) firstCall(lanes []*lane) (first []*lane) {
+	if p.tree.UsageBased || slices.ContainsFunc(p.tree.Queues, (*state.ClusterQueue).Reserves) {
+		return nil
+	}
+	for _, l := range lanes {
+		if l.cq.Spec.StrictFifo && !l.empty() {
+			if _, _, head := l.head(); head.InLineBefore(p.freed) {
+				first = append(first, l)
+			}
+		}
+	}
+	return first
+}
 
 // play runs one round, as Kueue runs a cycle: every ClusterQueue puts up its head,
 // and the heads are served in the tree's order. It reports whether to play another.
@@ -33,12 +51,13 @@ func (p *pass) play(lanes []*lane, yield func(*logv1.Event) bool) (again bool) {
 			if !slices.ContainsFunc(n.victims, func(v victim) bool { return v.entrant }) {
 				yield(preempted(n))
 			}
+			p.ended = true
 			return false
 		case n.grade != fits:
 			again = true
 			p.book(n) // it needs only what is being given back anyway
 		default:
-			if again = true; !yield(p.admit(n)) {
+			if again, p.ended = true, !yield(p.admit(n)); p.ended {
 				return false
 			}
 			if p.tree.UsageBased {

@@ -20,6 +20,9 @@ func (t *Tree) latest(mark func(*ClusterQueue) uint64) (sequence uint64) {
 	return sequence
 }
 
+// InLineBefore reports whether a waiting workload has stood as it is since before that record.
+func (w *Workload) InLineBefore(sequence uint64) bool { return w.revision < sequence }
+
 // ParkedSince reports whether a waiting workload was parked as it is, no earlier than that record.
 func (w *Workload) ParkedSince(sequence uint64) bool {
 	return max(w.revision, sequence) <= w.line.ClusterQueue.parked
