@@ -81,7 +81,8 @@ func (p *pass) decisions(yield func(*logv1.Event) bool) {
 		return open
 	}
 	for _, phase := range [][]*lane{p.firstCall(lanes), lanes} {
-		for !p.ended && p.play(phase, emit) {
+		for again := true; again && !p.ended; {
+			again = p.play(phase, emit)
 		}
 	}
 	// Only now, since a claim that has turned out too small may grow.

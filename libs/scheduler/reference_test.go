@@ -111,9 +111,10 @@ func (r *reference) pass() {
 	blocked := slices.DeleteFunc(slices.Clone(r.queues), func(n *site) bool {
 		return r.byUsage() || !n.queue.Spec.StrictFifo || len(r.waiting[n]) == 0 || !r.waiting[n][0].InLineBefore(n.queue.Tree.Freed())
 	})
-	for r.round(blocked) {
-	}
-	for !r.preempted && r.round(r.queues) {
+	for _, phase := range [][]*site{blocked, r.queues} {
+		for again := true; again && !r.preempted; {
+			again = r.round(phase)
+		}
 	}
 }
 

@@ -23,29 +23,29 @@ func testCohortsExample(t *testing.T, c *cluster) {
 		t.Fatalf("%v: %s", err, output)
 	}
 	m := &team{cluster: c, t: t, name: "lab"}
-	submit := func(name, queue, gpus string) string {
+	submit := func(name, queue string) string {
 		m.submit(name, func(job *batchv1.Job) {
 			job.Labels[queueLabel], job.Spec.Template.Labels = queue, nil
-			job.Spec.Template.Spec.Containers[0].Resources.Limits = corev1.ResourceList{"nvidia.com/gpu": resource.MustParse(gpus)}
+			job.Spec.Template.Spec.Containers[0].Resources.Limits = corev1.ResourceList{"nvidia.com/gpu": resource.MustParse("8")}
 		})
 		return m.workloadOf(name)
 	}
 	const full = "insufficient unused quota for nvidia.com/gpu"
 
-	first, second := submit("first", "speech", "8"), submit("second", "speech", "8")
+	first, second := submit("first", "speech"), submit("second", "speech")
 	m.awaitAdmitted(first)
 	m.awaitAdmitted(second)
-	newer := submit("newer", "vision", "8")
+	newer := submit("newer", "vision")
 	m.awaitWaiting("newer", full)
 
-	m.awaitAdmitted(submit("serve", "production", "8"))
+	m.awaitAdmitted(submit("serve", "production"))
 	m.awaitCondition(second, kueue.WorkloadPreempted, "True", "InCohortReclamation")
 	// Both groups then borrow nothing, so only past usage puts the newer Job first.
 	m.patchWorkload(first, `{"spec": {"active": false}}`)
 	m.awaitAdmitted(newer)
 	m.awaitWaiting("second", full)
 
-	urgent := submit("urgent", "production", "8")
+	urgent := submit("urgent", "production")
 	m.patchWorkload(urgent, `{"spec": {"priority": 100}}`)
 	m.awaitWaiting("urgent", "minimum runtime")
 }
