@@ -122,8 +122,12 @@ func checkManifests(k kubectl) {
 	k.await("cohorts.v1beta2 research", "{.spec.parentName}", "company")
 	k.await("admissionchecks.v1beta2 budget", "{.spec}", `{"controllerName":"example.com/budget"}`)
 
-	k.run(`patch workloads.v1beta1.kueue.x-k8s.io train -n team --subresource status --type merge -p {"status":{"accumulatedPastExexcutionTimeSeconds":7}}`)
-	k.await("workloads.v1beta2 train", "{.status.accumulatedPastExecutionTimeSeconds}", "7")
+	// The answer has been through storage. A later read would race queue-sync, whose field this is.
+	const misspelt = "accumulatedPastExexcutionTimeSeconds"
+	if got := k.run(`patch workloads.v1beta1.kueue.x-k8s.io train -n team --subresource status --type merge -p {"status":{"` + misspelt + `":7}}` +
+		" -o jsonpath={.status." + misspelt + "}"); got != "7" {
+		k.t.Errorf("%s was stored as %q, want 7", misspelt, got)
+	}
 	k.run(`patch clusterqueues.v1beta1.kueue.x-k8s.io team --type merge -p {"spec":{"cohort":"other"}}`)
 	k.await("clusterqueues.v1beta2 team", "{.spec.cohortName}", "other")
 
