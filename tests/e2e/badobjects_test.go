@@ -24,7 +24,6 @@ import (
 
 // In each case a plain Job comes after the bad object, and must run.
 func TestOneBadObjectDelaysNobodyElse(t *testing.T) {
-	t.Parallel()
 	c := newClusterWithUsher(t, "")
 
 	c.run(t, "a Job of a mebibyte runs", 2, func(m *team) {

@@ -18,7 +18,6 @@ import (
 const outOfRange = "does not meet its namespace's LimitRanges"
 
 func TestWhatPodsCountAgainstQuota(t *testing.T) {
-	t.Parallel()
 	c := newClusterWithUsher(t, `
 resources:
   excludeResourcePrefixes: [memory]

@@ -101,7 +101,8 @@ func watch[T kube.Object](t *testing.T, cache *kube.Cache[T], f func(T, bool)) {
 	check(t, kube.AwaitFilled(t.Context(), cache))
 }
 
-// run runs a case beside the others, for a team of its own with that many CPUs.
+// run runs a case beside the others, for a team of its own with that many CPUs. Its test
+// must not be parallel itself, or every such test's cluster would be up, and idle, at once.
 func (c *cluster) run(t *testing.T, name string, cpus int64, f func(*team)) {
 	t.Run(name, func(t *testing.T) {
 		t.Parallel()

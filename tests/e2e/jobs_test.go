@@ -20,7 +20,6 @@ import (
 )
 
 func TestJobs(t *testing.T) {
-	t.Parallel()
 	c := newClusterWithUsher(t, "integrations: {labelKeysToCopy: [project]}")
 
 	c.run(t, "a Job waits, runs on its flavor and finishes", 1, func(m *team) {

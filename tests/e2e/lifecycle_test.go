@@ -19,7 +19,6 @@ const (
 )
 
 func TestLifecycle(t *testing.T) {
-	t.Parallel()
 	c := newClusterWithUsher(t, "fairSharing: {preemptionStrategies: [LessThanOrEqualToFinalShare]}")
 	testAdmissionChecks(t, c)
 	t.Run("the example of cohorts", func(t *testing.T) { testCohortsExample(t, c) })
@@ -94,7 +93,12 @@ func TestLifecycle(t *testing.T) {
 		_, err := m.client.Cohorts().Create(m.t.Context(), cohort, metav1.CreateOptions{})
 		check(m.t, err)
 		m.patchClusterQueue(fmt.Sprintf(`{"spec": {"cohortName": %q}}`, m.name))
-		m.awaitLocalQueue(func(lq *kueue.LocalQueue) error { return is(lq.Status.FairSharing != nil, true) })
+		m.awaitLocalQueue(func(lq *kueue.LocalQueue) error {
+			if lq.Status.FairSharing == nil {
+				return fmt.Errorf("it shows no usage: %+v", lq.Status)
+			}
+			return nil
+		})
 		m.submit("train")
 		m.consumed()
 		m.awaitClusterQueue(func(cq *kueue.ClusterQueue) error {

@@ -10,7 +10,6 @@ import (
 )
 
 func TestQueues(t *testing.T) {
-	t.Parallel()
 	c := newClusterWithUsher(t, fairSharing)
 
 	c.run(t, "status shows counts, reservations and usage", 1, func(m *team) {

@@ -10,7 +10,6 @@ import (
 )
 
 func TestManagedNamespaces(t *testing.T) {
-	t.Parallel()
 	c := newClusterWithUsher(t, `
 manageJobsWithoutQueueName: true
 managedJobsNamespaceSelector: {matchLabels: {managed: "yes"}}

@@ -13,7 +13,6 @@ const finished = `{"status": {"conditions": [
 	{"type": "Finished", "status": "True", "reason": "Succeeded", "message": "", "lastTransitionTime": "2030-01-01T00:00:00Z"}]}}`
 
 func TestStandaloneWorkloads(t *testing.T) {
-	t.Parallel()
 	c := newClusterWithUsher(t, "")
 
 	c.run(t, "they share quota with Jobs, and give it back", 3, func(m *team) {
