@@ -100,10 +100,14 @@ func TestLifecycle(t *testing.T) {
 			return nil
 		})
 		m.submit("train")
-		m.consumed()
+		m.awaitRunning("train")
 		m.awaitClusterQueue(func(cq *kueue.ClusterQueue) error {
 			return errors.Join(is(cq.Status.AdmittedWorkloads, 1), is(cq.Status.FairSharing, nil))
 		})
+		// Usage is zero at the admission, and is next shown when the status changes.
+		m.awaitLocalQueue(func(lq *kueue.LocalQueue) error { return is(lq.Status.AdmittedWorkloads, 1) })
+		m.deleteJob("train", metav1.DeletePropagationBackground)
+		m.consumed()
 	})
 }
 
