@@ -21,6 +21,8 @@ const (
 	KindPodPriorityClass      Kind = "PriorityClass"
 	KindJob                   Kind = "Job"
 	KindWorkload              Kind = "Workload"
+	KindFramework             Kind = "Framework"
+	KindFrameworkAccess       Kind = "FrameworkAccess"
 )
 
 // KindOf returns the kind of object that o was read from.
@@ -42,6 +44,10 @@ func KindOf(o *logv1.Object) Kind {
 		return KindWorkloadPriorityClass
 	case *logv1.Object_PodPriorityClass:
 		return KindPodPriorityClass
+	case *logv1.Object_Framework:
+		return KindFramework
+	case *logv1.Object_FrameworkAccess:
+		return KindFrameworkAccess
 	}
 	if o.GetWorkload().GetFramework() != "" {
 		return KindJob

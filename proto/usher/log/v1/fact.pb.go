@@ -24,6 +24,80 @@ const (
 	_ = protoimpl.EnforceVersion(protoimpl.MaxVersion - 20)
 )
 
+type FrameworkState int32
+
+const (
+	FrameworkState_FRAMEWORK_STATE_UNSPECIFIED FrameworkState = 0
+	FrameworkState_FRAMEWORK_STATE_AVAILABLE   FrameworkState = 1
+	// Its CRD does not exist, or is not established.
+	FrameworkState_FRAMEWORK_STATE_NOT_INSTALLED FrameworkState = 2
+	// Its CRD is established, and its objects are being listed.
+	FrameworkState_FRAMEWORK_STATE_STARTING FrameworkState = 3
+	// Usher lacks a right.
+	FrameworkState_FRAMEWORK_STATE_FORBIDDEN FrameworkState = 4
+	// Its CRD serves no version, or none that the definition fits.
+	FrameworkState_FRAMEWORK_STATE_NOT_SERVED FrameworkState = 5
+	// The API server fails to list it.
+	FrameworkState_FRAMEWORK_STATE_FAILING FrameworkState = 6
+	// The configuration names it, and Usher has no definition of it.
+	FrameworkState_FRAMEWORK_STATE_UNSUPPORTED FrameworkState = 7
+	// The configuration no longer names it, and some of its jobs still hold quota.
+	FrameworkState_FRAMEWORK_STATE_DISABLED FrameworkState = 8
+)
+
+// Enum value maps for FrameworkState.
+var (
+	FrameworkState_name = map[int32]string{
+		0: "FRAMEWORK_STATE_UNSPECIFIED",
+		1: "FRAMEWORK_STATE_AVAILABLE",
+		2: "FRAMEWORK_STATE_NOT_INSTALLED",
+		3: "FRAMEWORK_STATE_STARTING",
+		4: "FRAMEWORK_STATE_FORBIDDEN",
+		5: "FRAMEWORK_STATE_NOT_SERVED",
+		6: "FRAMEWORK_STATE_FAILING",
+		7: "FRAMEWORK_STATE_UNSUPPORTED",
+		8: "FRAMEWORK_STATE_DISABLED",
+	}
+	FrameworkState_value = map[string]int32{
+		"FRAMEWORK_STATE_UNSPECIFIED":   0,
+		"FRAMEWORK_STATE_AVAILABLE":     1,
+		"FRAMEWORK_STATE_NOT_INSTALLED": 2,
+		"FRAMEWORK_STATE_STARTING":      3,
+		"FRAMEWORK_STATE_FORBIDDEN":     4,
+		"FRAMEWORK_STATE_NOT_SERVED":    5,
+		"FRAMEWORK_STATE_FAILING":       6,
+		"FRAMEWORK_STATE_UNSUPPORTED":   7,
+		"FRAMEWORK_STATE_DISABLED":      8,
+	}
+)
+
+func (x FrameworkState) Enum() *FrameworkState {
+	p := new(FrameworkState)
+	*p = x
+	return p
+}
+
+func (x FrameworkState) String() string {
+	return protoimpl.X.EnumStringOf(x.Descriptor(), protoreflect.EnumNumber(x))
+}
+
+func (FrameworkState) Descriptor() protoreflect.EnumDescriptor {
+	return file_usher_log_v1_fact_proto_enumTypes[0].Descriptor()
+}
+
+func (FrameworkState) Type() protoreflect.EnumType {
+	return &file_usher_log_v1_fact_proto_enumTypes[0]
+}
+
+func (x FrameworkState) Number() protoreflect.EnumNumber {
+	return protoreflect.EnumNumber(x)
+}
+
+// Deprecated: Use FrameworkState.Descriptor instead.
+func (FrameworkState) EnumDescriptor() ([]byte, []int) {
+	return file_usher_log_v1_fact_proto_rawDescGZIP(), []int{0}
+}
+
 type StopPolicy int32
 
 const (
@@ -57,11 +131,11 @@ func (x StopPolicy) String() string {
 }
 
 func (StopPolicy) Descriptor() protoreflect.EnumDescriptor {
-	return file_usher_log_v1_fact_proto_enumTypes[0].Descriptor()
+	return file_usher_log_v1_fact_proto_enumTypes[1].Descriptor()
 }
 
 func (StopPolicy) Type() protoreflect.EnumType {
-	return &file_usher_log_v1_fact_proto_enumTypes[0]
+	return &file_usher_log_v1_fact_proto_enumTypes[1]
 }
 
 func (x StopPolicy) Number() protoreflect.EnumNumber {
@@ -70,7 +144,7 @@ func (x StopPolicy) Number() protoreflect.EnumNumber {
 
 // Deprecated: Use StopPolicy.Descriptor instead.
 func (StopPolicy) EnumDescriptor() ([]byte, []int) {
-	return file_usher_log_v1_fact_proto_rawDescGZIP(), []int{0}
+	return file_usher_log_v1_fact_proto_rawDescGZIP(), []int{1}
 }
 
 type PreemptionPolicy int32
@@ -110,11 +184,11 @@ func (x PreemptionPolicy) String() string {
 }
 
 func (PreemptionPolicy) Descriptor() protoreflect.EnumDescriptor {
-	return file_usher_log_v1_fact_proto_enumTypes[1].Descriptor()
+	return file_usher_log_v1_fact_proto_enumTypes[2].Descriptor()
 }
 
 func (PreemptionPolicy) Type() protoreflect.EnumType {
-	return &file_usher_log_v1_fact_proto_enumTypes[1]
+	return &file_usher_log_v1_fact_proto_enumTypes[2]
 }
 
 func (x PreemptionPolicy) Number() protoreflect.EnumNumber {
@@ -123,7 +197,7 @@ func (x PreemptionPolicy) Number() protoreflect.EnumNumber {
 
 // Deprecated: Use PreemptionPolicy.Descriptor instead.
 func (PreemptionPolicy) EnumDescriptor() ([]byte, []int) {
-	return file_usher_log_v1_fact_proto_rawDescGZIP(), []int{1}
+	return file_usher_log_v1_fact_proto_rawDescGZIP(), []int{2}
 }
 
 type CheckState int32
@@ -162,11 +236,11 @@ func (x CheckState) String() string {
 }
 
 func (CheckState) Descriptor() protoreflect.EnumDescriptor {
-	return file_usher_log_v1_fact_proto_enumTypes[2].Descriptor()
+	return file_usher_log_v1_fact_proto_enumTypes[3].Descriptor()
 }
 
 func (CheckState) Type() protoreflect.EnumType {
-	return &file_usher_log_v1_fact_proto_enumTypes[2]
+	return &file_usher_log_v1_fact_proto_enumTypes[3]
 }
 
 func (x CheckState) Number() protoreflect.EnumNumber {
@@ -175,7 +249,7 @@ func (x CheckState) Number() protoreflect.EnumNumber {
 
 // Deprecated: Use CheckState.Descriptor instead.
 func (CheckState) EnumDescriptor() ([]byte, []int) {
-	return file_usher_log_v1_fact_proto_rawDescGZIP(), []int{2}
+	return file_usher_log_v1_fact_proto_rawDescGZIP(), []int{3}
 }
 
 // Object is the state of one object at one resourceVersion.
@@ -200,6 +274,8 @@ type Object struct {
 	//	*Object_WorkloadEdit
 	//	*Object_Cohort
 	//	*Object_AdmissionCheck
+	//	*Object_Framework
+	//	*Object_FrameworkAccess
 	Kind          isObject_Kind `protobuf_oneof:"kind"`
 	unknownFields protoimpl.UnknownFields
 	sizeCache     protoimpl.SizeCache
@@ -367,6 +443,24 @@ func (x *Object) GetAdmissionCheck() *AdmissionCheck {
 	return nil
 }
 
+func (x *Object) GetFramework() *Framework {
+	if x != nil {
+		if x, ok := x.Kind.(*Object_Framework); ok {
+			return x.Framework
+		}
+	}
+	return nil
+}
+
+func (x *Object) GetFrameworkAccess() *FrameworkAccess {
+	if x != nil {
+		if x, ok := x.Kind.(*Object_FrameworkAccess); ok {
+			return x.FrameworkAccess
+		}
+	}
+	return nil
+}
+
 type isObject_Kind interface {
 	isObject_Kind()
 }
@@ -411,6 +505,14 @@ type Object_AdmissionCheck struct {
 	AdmissionCheck *AdmissionCheck `protobuf:"bytes,15,opt,name=admission_check,json=admissionCheck,proto3,oneof"`
 }
 
+type Object_Framework struct {
+	Framework *Framework `protobuf:"bytes,16,opt,name=framework,proto3,oneof"`
+}
+
+type Object_FrameworkAccess struct {
+	FrameworkAccess *FrameworkAccess `protobuf:"bytes,17,opt,name=framework_access,json=frameworkAccess,proto3,oneof"`
+}
+
 func (*Object_CoreNamespace) isObject_Kind() {}
 
 func (*Object_Flavor) isObject_Kind() {}
@@ -430,6 +532,10 @@ func (*Object_WorkloadEdit) isObject_Kind() {}
 func (*Object_Cohort) isObject_Kind() {}
 
 func (*Object_AdmissionCheck) isObject_Kind() {}
+
+func (*Object_Framework) isObject_Kind() {}
+
+func (*Object_FrameworkAccess) isObject_Kind() {}
 
 // Gone withdraws an object.
 type Gone struct {
@@ -503,6 +609,126 @@ func (x *Gone) GetPodsRemain() bool {
 	return false
 }
 
+// Framework is how far ingest can see one kind of job. No Kubernetes object stands behind
+// it: its name is the framework's, its version never changes, and turns order the facts.
+type Framework struct {
+	state protoimpl.MessageState `protogen:"open.v1"`
+	State FrameworkState         `protobuf:"varint,1,opt,name=state,proto3,enum=usher.log.v1.FrameworkState" json:"state,omitempty"`
+	// Empty for a framework that Usher has no definition of.
+	Kind string `protobuf:"bytes,2,opt,name=kind,proto3" json:"kind,omitempty"`
+	// The group and version in which Usher reads it, while its CRD serves one.
+	ApiVersion string `protobuf:"bytes,3,opt,name=api_version,json=apiVersion,proto3" json:"api_version,omitempty"`
+	// Why it is not available, and what would help.
+	Message       string `protobuf:"bytes,4,opt,name=message,proto3" json:"message,omitempty"`
+	unknownFields protoimpl.UnknownFields
+	sizeCache     protoimpl.SizeCache
+}
+
+func (x *Framework) Reset() {
+	*x = Framework{}
+	mi := &file_usher_log_v1_fact_proto_msgTypes[2]
+	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+	ms.StoreMessageInfo(mi)
+}
+
+func (x *Framework) String() string {
+	return protoimpl.X.MessageStringOf(x)
+}
+
+func (*Framework) ProtoMessage() {}
+
+func (x *Framework) ProtoReflect() protoreflect.Message {
+	mi := &file_usher_log_v1_fact_proto_msgTypes[2]
+	if x != nil {
+		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+		if ms.LoadMessageInfo() == nil {
+			ms.StoreMessageInfo(mi)
+		}
+		return ms
+	}
+	return mi.MessageOf(x)
+}
+
+// Deprecated: Use Framework.ProtoReflect.Descriptor instead.
+func (*Framework) Descriptor() ([]byte, []int) {
+	return file_usher_log_v1_fact_proto_rawDescGZIP(), []int{2}
+}
+
+func (x *Framework) GetState() FrameworkState {
+	if x != nil {
+		return x.State
+	}
+	return FrameworkState_FRAMEWORK_STATE_UNSPECIFIED
+}
+
+func (x *Framework) GetKind() string {
+	if x != nil {
+		return x.Kind
+	}
+	return ""
+}
+
+func (x *Framework) GetApiVersion() string {
+	if x != nil {
+		return x.ApiVersion
+	}
+	return ""
+}
+
+func (x *Framework) GetMessage() string {
+	if x != nil {
+		return x.Message
+	}
+	return ""
+}
+
+// FrameworkAccess is whether queue-sync, which has its own rights and configuration, can
+// start and stop one kind of job. It is named and ordered as a Framework is.
+type FrameworkAccess struct {
+	state protoimpl.MessageState `protogen:"open.v1"`
+	// Empty if it can.
+	Problem       string `protobuf:"bytes,1,opt,name=problem,proto3" json:"problem,omitempty"`
+	unknownFields protoimpl.UnknownFields
+	sizeCache     protoimpl.SizeCache
+}
+
+func (x *FrameworkAccess) Reset() {
+	*x = FrameworkAccess{}
+	mi := &file_usher_log_v1_fact_proto_msgTypes[3]
+	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+	ms.StoreMessageInfo(mi)
+}
+
+func (x *FrameworkAccess) String() string {
+	return protoimpl.X.MessageStringOf(x)
+}
+
+func (*FrameworkAccess) ProtoMessage() {}
+
+func (x *FrameworkAccess) ProtoReflect() protoreflect.Message {
+	mi := &file_usher_log_v1_fact_proto_msgTypes[3]
+	if x != nil {
+		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+		if ms.LoadMessageInfo() == nil {
+			ms.StoreMessageInfo(mi)
+		}
+		return ms
+	}
+	return mi.MessageOf(x)
+}
+
+// Deprecated: Use FrameworkAccess.ProtoReflect.Descriptor instead.
+func (*FrameworkAccess) Descriptor() ([]byte, []int) {
+	return file_usher_log_v1_fact_proto_rawDescGZIP(), []int{3}
+}
+
+func (x *FrameworkAccess) GetProblem() string {
+	if x != nil {
+		return x.Problem
+	}
+	return ""
+}
+
 type Namespace struct {
 	state         protoimpl.MessageState `protogen:"open.v1"`
 	Labels        map[string]string      `protobuf:"bytes,1,rep,name=labels,proto3" json:"labels,omitempty" protobuf_key:"bytes,1,opt,name=key" protobuf_val:"bytes,2,opt,name=value"`
@@ -512,7 +738,7 @@ type Namespace struct {
 
 func (x *Namespace) Reset() {
 	*x = Namespace{}
-	mi := &file_usher_log_v1_fact_proto_msgTypes[2]
+	mi := &file_usher_log_v1_fact_proto_msgTypes[4]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -524,7 +750,7 @@ func (x *Namespace) String() string {
 func (*Namespace) ProtoMessage() {}
 
 func (x *Namespace) ProtoReflect() protoreflect.Message {
-	mi := &file_usher_log_v1_fact_proto_msgTypes[2]
+	mi := &file_usher_log_v1_fact_proto_msgTypes[4]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -537,7 +763,7 @@ func (x *Namespace) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use Namespace.ProtoReflect.Descriptor instead.
 func (*Namespace) Descriptor() ([]byte, []int) {
-	return file_usher_log_v1_fact_proto_rawDescGZIP(), []int{2}
+	return file_usher_log_v1_fact_proto_rawDescGZIP(), []int{4}
 }
 
 func (x *Namespace) GetLabels() map[string]string {
@@ -563,7 +789,7 @@ type Flavor struct {
 
 func (x *Flavor) Reset() {
 	*x = Flavor{}
-	mi := &file_usher_log_v1_fact_proto_msgTypes[3]
+	mi := &file_usher_log_v1_fact_proto_msgTypes[5]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -575,7 +801,7 @@ func (x *Flavor) String() string {
 func (*Flavor) ProtoMessage() {}
 
 func (x *Flavor) ProtoReflect() protoreflect.Message {
-	mi := &file_usher_log_v1_fact_proto_msgTypes[3]
+	mi := &file_usher_log_v1_fact_proto_msgTypes[5]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -588,7 +814,7 @@ func (x *Flavor) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use Flavor.ProtoReflect.Descriptor instead.
 func (*Flavor) Descriptor() ([]byte, []int) {
-	return file_usher_log_v1_fact_proto_rawDescGZIP(), []int{3}
+	return file_usher_log_v1_fact_proto_rawDescGZIP(), []int{5}
 }
 
 func (x *Flavor) GetNodeLabels() map[string]string {
@@ -644,7 +870,7 @@ type AdmissionCheck struct {
 
 func (x *AdmissionCheck) Reset() {
 	*x = AdmissionCheck{}
-	mi := &file_usher_log_v1_fact_proto_msgTypes[4]
+	mi := &file_usher_log_v1_fact_proto_msgTypes[6]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -656,7 +882,7 @@ func (x *AdmissionCheck) String() string {
 func (*AdmissionCheck) ProtoMessage() {}
 
 func (x *AdmissionCheck) ProtoReflect() protoreflect.Message {
-	mi := &file_usher_log_v1_fact_proto_msgTypes[4]
+	mi := &file_usher_log_v1_fact_proto_msgTypes[6]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -669,7 +895,7 @@ func (x *AdmissionCheck) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use AdmissionCheck.ProtoReflect.Descriptor instead.
 func (*AdmissionCheck) Descriptor() ([]byte, []int) {
-	return file_usher_log_v1_fact_proto_rawDescGZIP(), []int{4}
+	return file_usher_log_v1_fact_proto_rawDescGZIP(), []int{6}
 }
 
 func (x *AdmissionCheck) GetActive() bool {
@@ -713,7 +939,7 @@ type ClusterQueue struct {
 
 func (x *ClusterQueue) Reset() {
 	*x = ClusterQueue{}
-	mi := &file_usher_log_v1_fact_proto_msgTypes[5]
+	mi := &file_usher_log_v1_fact_proto_msgTypes[7]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -725,7 +951,7 @@ func (x *ClusterQueue) String() string {
 func (*ClusterQueue) ProtoMessage() {}
 
 func (x *ClusterQueue) ProtoReflect() protoreflect.Message {
-	mi := &file_usher_log_v1_fact_proto_msgTypes[5]
+	mi := &file_usher_log_v1_fact_proto_msgTypes[7]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -738,7 +964,7 @@ func (x *ClusterQueue) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use ClusterQueue.ProtoReflect.Descriptor instead.
 func (*ClusterQueue) Descriptor() ([]byte, []int) {
-	return file_usher_log_v1_fact_proto_rawDescGZIP(), []int{5}
+	return file_usher_log_v1_fact_proto_rawDescGZIP(), []int{7}
 }
 
 func (x *ClusterQueue) GetResourceGroups() []*ResourceGroup {
@@ -852,7 +1078,7 @@ type Preemption struct {
 
 func (x *Preemption) Reset() {
 	*x = Preemption{}
-	mi := &file_usher_log_v1_fact_proto_msgTypes[6]
+	mi := &file_usher_log_v1_fact_proto_msgTypes[8]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -864,7 +1090,7 @@ func (x *Preemption) String() string {
 func (*Preemption) ProtoMessage() {}
 
 func (x *Preemption) ProtoReflect() protoreflect.Message {
-	mi := &file_usher_log_v1_fact_proto_msgTypes[6]
+	mi := &file_usher_log_v1_fact_proto_msgTypes[8]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -877,7 +1103,7 @@ func (x *Preemption) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use Preemption.ProtoReflect.Descriptor instead.
 func (*Preemption) Descriptor() ([]byte, []int) {
-	return file_usher_log_v1_fact_proto_rawDescGZIP(), []int{6}
+	return file_usher_log_v1_fact_proto_rawDescGZIP(), []int{8}
 }
 
 func (x *Preemption) GetWithinClusterQueue() PreemptionPolicy {
@@ -923,7 +1149,7 @@ type Fungibility struct {
 
 func (x *Fungibility) Reset() {
 	*x = Fungibility{}
-	mi := &file_usher_log_v1_fact_proto_msgTypes[7]
+	mi := &file_usher_log_v1_fact_proto_msgTypes[9]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -935,7 +1161,7 @@ func (x *Fungibility) String() string {
 func (*Fungibility) ProtoMessage() {}
 
 func (x *Fungibility) ProtoReflect() protoreflect.Message {
-	mi := &file_usher_log_v1_fact_proto_msgTypes[7]
+	mi := &file_usher_log_v1_fact_proto_msgTypes[9]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -948,7 +1174,7 @@ func (x *Fungibility) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use Fungibility.ProtoReflect.Descriptor instead.
 func (*Fungibility) Descriptor() ([]byte, []int) {
-	return file_usher_log_v1_fact_proto_rawDescGZIP(), []int{7}
+	return file_usher_log_v1_fact_proto_rawDescGZIP(), []int{9}
 }
 
 func (x *Fungibility) GetAvoidBorrowing() bool {
@@ -983,7 +1209,7 @@ type CheckRule struct {
 
 func (x *CheckRule) Reset() {
 	*x = CheckRule{}
-	mi := &file_usher_log_v1_fact_proto_msgTypes[8]
+	mi := &file_usher_log_v1_fact_proto_msgTypes[10]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -995,7 +1221,7 @@ func (x *CheckRule) String() string {
 func (*CheckRule) ProtoMessage() {}
 
 func (x *CheckRule) ProtoReflect() protoreflect.Message {
-	mi := &file_usher_log_v1_fact_proto_msgTypes[8]
+	mi := &file_usher_log_v1_fact_proto_msgTypes[10]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -1008,7 +1234,7 @@ func (x *CheckRule) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use CheckRule.ProtoReflect.Descriptor instead.
 func (*CheckRule) Descriptor() ([]byte, []int) {
-	return file_usher_log_v1_fact_proto_rawDescGZIP(), []int{8}
+	return file_usher_log_v1_fact_proto_rawDescGZIP(), []int{10}
 }
 
 func (x *CheckRule) GetName() string {
@@ -1041,7 +1267,7 @@ type Cohort struct {
 
 func (x *Cohort) Reset() {
 	*x = Cohort{}
-	mi := &file_usher_log_v1_fact_proto_msgTypes[9]
+	mi := &file_usher_log_v1_fact_proto_msgTypes[11]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -1053,7 +1279,7 @@ func (x *Cohort) String() string {
 func (*Cohort) ProtoMessage() {}
 
 func (x *Cohort) ProtoReflect() protoreflect.Message {
-	mi := &file_usher_log_v1_fact_proto_msgTypes[9]
+	mi := &file_usher_log_v1_fact_proto_msgTypes[11]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -1066,7 +1292,7 @@ func (x *Cohort) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use Cohort.ProtoReflect.Descriptor instead.
 func (*Cohort) Descriptor() ([]byte, []int) {
-	return file_usher_log_v1_fact_proto_rawDescGZIP(), []int{9}
+	return file_usher_log_v1_fact_proto_rawDescGZIP(), []int{11}
 }
 
 func (x *Cohort) GetParent() string {
@@ -1114,7 +1340,7 @@ type ResourceGroup struct {
 
 func (x *ResourceGroup) Reset() {
 	*x = ResourceGroup{}
-	mi := &file_usher_log_v1_fact_proto_msgTypes[10]
+	mi := &file_usher_log_v1_fact_proto_msgTypes[12]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -1126,7 +1352,7 @@ func (x *ResourceGroup) String() string {
 func (*ResourceGroup) ProtoMessage() {}
 
 func (x *ResourceGroup) ProtoReflect() protoreflect.Message {
-	mi := &file_usher_log_v1_fact_proto_msgTypes[10]
+	mi := &file_usher_log_v1_fact_proto_msgTypes[12]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -1139,7 +1365,7 @@ func (x *ResourceGroup) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use ResourceGroup.ProtoReflect.Descriptor instead.
 func (*ResourceGroup) Descriptor() ([]byte, []int) {
-	return file_usher_log_v1_fact_proto_rawDescGZIP(), []int{10}
+	return file_usher_log_v1_fact_proto_rawDescGZIP(), []int{12}
 }
 
 func (x *ResourceGroup) GetResources() []string {
@@ -1170,7 +1396,7 @@ type FlavorQuota struct {
 
 func (x *FlavorQuota) Reset() {
 	*x = FlavorQuota{}
-	mi := &file_usher_log_v1_fact_proto_msgTypes[11]
+	mi := &file_usher_log_v1_fact_proto_msgTypes[13]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -1182,7 +1408,7 @@ func (x *FlavorQuota) String() string {
 func (*FlavorQuota) ProtoMessage() {}
 
 func (x *FlavorQuota) ProtoReflect() protoreflect.Message {
-	mi := &file_usher_log_v1_fact_proto_msgTypes[11]
+	mi := &file_usher_log_v1_fact_proto_msgTypes[13]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -1195,7 +1421,7 @@ func (x *FlavorQuota) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use FlavorQuota.ProtoReflect.Descriptor instead.
 func (*FlavorQuota) Descriptor() ([]byte, []int) {
-	return file_usher_log_v1_fact_proto_rawDescGZIP(), []int{11}
+	return file_usher_log_v1_fact_proto_rawDescGZIP(), []int{13}
 }
 
 func (x *FlavorQuota) GetFlavor() string {
@@ -1237,7 +1463,7 @@ type LocalQueue struct {
 
 func (x *LocalQueue) Reset() {
 	*x = LocalQueue{}
-	mi := &file_usher_log_v1_fact_proto_msgTypes[12]
+	mi := &file_usher_log_v1_fact_proto_msgTypes[14]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -1249,7 +1475,7 @@ func (x *LocalQueue) String() string {
 func (*LocalQueue) ProtoMessage() {}
 
 func (x *LocalQueue) ProtoReflect() protoreflect.Message {
-	mi := &file_usher_log_v1_fact_proto_msgTypes[12]
+	mi := &file_usher_log_v1_fact_proto_msgTypes[14]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -1262,7 +1488,7 @@ func (x *LocalQueue) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use LocalQueue.ProtoReflect.Descriptor instead.
 func (*LocalQueue) Descriptor() ([]byte, []int) {
-	return file_usher_log_v1_fact_proto_rawDescGZIP(), []int{12}
+	return file_usher_log_v1_fact_proto_rawDescGZIP(), []int{14}
 }
 
 func (x *LocalQueue) GetClusterQueue() string {
@@ -1296,7 +1522,7 @@ type PriorityClass struct {
 
 func (x *PriorityClass) Reset() {
 	*x = PriorityClass{}
-	mi := &file_usher_log_v1_fact_proto_msgTypes[13]
+	mi := &file_usher_log_v1_fact_proto_msgTypes[15]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -1308,7 +1534,7 @@ func (x *PriorityClass) String() string {
 func (*PriorityClass) ProtoMessage() {}
 
 func (x *PriorityClass) ProtoReflect() protoreflect.Message {
-	mi := &file_usher_log_v1_fact_proto_msgTypes[13]
+	mi := &file_usher_log_v1_fact_proto_msgTypes[15]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -1321,7 +1547,7 @@ func (x *PriorityClass) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use PriorityClass.ProtoReflect.Descriptor instead.
 func (*PriorityClass) Descriptor() ([]byte, []int) {
-	return file_usher_log_v1_fact_proto_rawDescGZIP(), []int{13}
+	return file_usher_log_v1_fact_proto_rawDescGZIP(), []int{15}
 }
 
 func (x *PriorityClass) GetValue() int32 {
@@ -1386,7 +1612,7 @@ type Workload struct {
 
 func (x *Workload) Reset() {
 	*x = Workload{}
-	mi := &file_usher_log_v1_fact_proto_msgTypes[14]
+	mi := &file_usher_log_v1_fact_proto_msgTypes[16]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -1398,7 +1624,7 @@ func (x *Workload) String() string {
 func (*Workload) ProtoMessage() {}
 
 func (x *Workload) ProtoReflect() protoreflect.Message {
-	mi := &file_usher_log_v1_fact_proto_msgTypes[14]
+	mi := &file_usher_log_v1_fact_proto_msgTypes[16]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -1411,7 +1637,7 @@ func (x *Workload) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use Workload.ProtoReflect.Descriptor instead.
 func (*Workload) Descriptor() ([]byte, []int) {
-	return file_usher_log_v1_fact_proto_rawDescGZIP(), []int{14}
+	return file_usher_log_v1_fact_proto_rawDescGZIP(), []int{16}
 }
 
 func (x *Workload) GetFramework() string {
@@ -1599,7 +1825,7 @@ type Charge struct {
 
 func (x *Charge) Reset() {
 	*x = Charge{}
-	mi := &file_usher_log_v1_fact_proto_msgTypes[15]
+	mi := &file_usher_log_v1_fact_proto_msgTypes[17]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -1611,7 +1837,7 @@ func (x *Charge) String() string {
 func (*Charge) ProtoMessage() {}
 
 func (x *Charge) ProtoReflect() protoreflect.Message {
-	mi := &file_usher_log_v1_fact_proto_msgTypes[15]
+	mi := &file_usher_log_v1_fact_proto_msgTypes[17]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -1624,7 +1850,7 @@ func (x *Charge) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use Charge.ProtoReflect.Descriptor instead.
 func (*Charge) Descriptor() ([]byte, []int) {
-	return file_usher_log_v1_fact_proto_rawDescGZIP(), []int{15}
+	return file_usher_log_v1_fact_proto_rawDescGZIP(), []int{17}
 }
 
 func (x *Charge) GetRequests() []*Request {
@@ -1646,7 +1872,7 @@ type Verdicts struct {
 
 func (x *Verdicts) Reset() {
 	*x = Verdicts{}
-	mi := &file_usher_log_v1_fact_proto_msgTypes[16]
+	mi := &file_usher_log_v1_fact_proto_msgTypes[18]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -1658,7 +1884,7 @@ func (x *Verdicts) String() string {
 func (*Verdicts) ProtoMessage() {}
 
 func (x *Verdicts) ProtoReflect() protoreflect.Message {
-	mi := &file_usher_log_v1_fact_proto_msgTypes[16]
+	mi := &file_usher_log_v1_fact_proto_msgTypes[18]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -1671,7 +1897,7 @@ func (x *Verdicts) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use Verdicts.ProtoReflect.Descriptor instead.
 func (*Verdicts) Descriptor() ([]byte, []int) {
-	return file_usher_log_v1_fact_proto_rawDescGZIP(), []int{16}
+	return file_usher_log_v1_fact_proto_rawDescGZIP(), []int{18}
 }
 
 func (x *Verdicts) GetEpoch() uint64 {
@@ -1703,7 +1929,7 @@ type Verdict struct {
 
 func (x *Verdict) Reset() {
 	*x = Verdict{}
-	mi := &file_usher_log_v1_fact_proto_msgTypes[17]
+	mi := &file_usher_log_v1_fact_proto_msgTypes[19]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -1715,7 +1941,7 @@ func (x *Verdict) String() string {
 func (*Verdict) ProtoMessage() {}
 
 func (x *Verdict) ProtoReflect() protoreflect.Message {
-	mi := &file_usher_log_v1_fact_proto_msgTypes[17]
+	mi := &file_usher_log_v1_fact_proto_msgTypes[19]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -1728,7 +1954,7 @@ func (x *Verdict) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use Verdict.ProtoReflect.Descriptor instead.
 func (*Verdict) Descriptor() ([]byte, []int) {
-	return file_usher_log_v1_fact_proto_rawDescGZIP(), []int{17}
+	return file_usher_log_v1_fact_proto_rawDescGZIP(), []int{19}
 }
 
 func (x *Verdict) GetCheck() string {
@@ -1780,7 +2006,7 @@ type PodSetUpdate struct {
 
 func (x *PodSetUpdate) Reset() {
 	*x = PodSetUpdate{}
-	mi := &file_usher_log_v1_fact_proto_msgTypes[18]
+	mi := &file_usher_log_v1_fact_proto_msgTypes[20]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -1792,7 +2018,7 @@ func (x *PodSetUpdate) String() string {
 func (*PodSetUpdate) ProtoMessage() {}
 
 func (x *PodSetUpdate) ProtoReflect() protoreflect.Message {
-	mi := &file_usher_log_v1_fact_proto_msgTypes[18]
+	mi := &file_usher_log_v1_fact_proto_msgTypes[20]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -1805,7 +2031,7 @@ func (x *PodSetUpdate) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use PodSetUpdate.ProtoReflect.Descriptor instead.
 func (*PodSetUpdate) Descriptor() ([]byte, []int) {
-	return file_usher_log_v1_fact_proto_rawDescGZIP(), []int{18}
+	return file_usher_log_v1_fact_proto_rawDescGZIP(), []int{20}
 }
 
 func (x *PodSetUpdate) GetPodSet() string {
@@ -1854,7 +2080,7 @@ type Outcome struct {
 
 func (x *Outcome) Reset() {
 	*x = Outcome{}
-	mi := &file_usher_log_v1_fact_proto_msgTypes[19]
+	mi := &file_usher_log_v1_fact_proto_msgTypes[21]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -1866,7 +2092,7 @@ func (x *Outcome) String() string {
 func (*Outcome) ProtoMessage() {}
 
 func (x *Outcome) ProtoReflect() protoreflect.Message {
-	mi := &file_usher_log_v1_fact_proto_msgTypes[19]
+	mi := &file_usher_log_v1_fact_proto_msgTypes[21]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -1879,7 +2105,7 @@ func (x *Outcome) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use Outcome.ProtoReflect.Descriptor instead.
 func (*Outcome) Descriptor() ([]byte, []int) {
-	return file_usher_log_v1_fact_proto_rawDescGZIP(), []int{19}
+	return file_usher_log_v1_fact_proto_rawDescGZIP(), []int{21}
 }
 
 func (x *Outcome) GetReason() string {
@@ -1907,7 +2133,7 @@ type Demand struct {
 
 func (x *Demand) Reset() {
 	*x = Demand{}
-	mi := &file_usher_log_v1_fact_proto_msgTypes[20]
+	mi := &file_usher_log_v1_fact_proto_msgTypes[22]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -1919,7 +2145,7 @@ func (x *Demand) String() string {
 func (*Demand) ProtoMessage() {}
 
 func (x *Demand) ProtoReflect() protoreflect.Message {
-	mi := &file_usher_log_v1_fact_proto_msgTypes[20]
+	mi := &file_usher_log_v1_fact_proto_msgTypes[22]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -1932,7 +2158,7 @@ func (x *Demand) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use Demand.ProtoReflect.Descriptor instead.
 func (*Demand) Descriptor() ([]byte, []int) {
-	return file_usher_log_v1_fact_proto_rawDescGZIP(), []int{20}
+	return file_usher_log_v1_fact_proto_rawDescGZIP(), []int{22}
 }
 
 func (x *Demand) GetQueue() string {
@@ -1968,7 +2194,7 @@ type PodSet struct {
 
 func (x *PodSet) Reset() {
 	*x = PodSet{}
-	mi := &file_usher_log_v1_fact_proto_msgTypes[21]
+	mi := &file_usher_log_v1_fact_proto_msgTypes[23]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -1980,7 +2206,7 @@ func (x *PodSet) String() string {
 func (*PodSet) ProtoMessage() {}
 
 func (x *PodSet) ProtoReflect() protoreflect.Message {
-	mi := &file_usher_log_v1_fact_proto_msgTypes[21]
+	mi := &file_usher_log_v1_fact_proto_msgTypes[23]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -1993,7 +2219,7 @@ func (x *PodSet) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use PodSet.ProtoReflect.Descriptor instead.
 func (*PodSet) Descriptor() ([]byte, []int) {
-	return file_usher_log_v1_fact_proto_rawDescGZIP(), []int{21}
+	return file_usher_log_v1_fact_proto_rawDescGZIP(), []int{23}
 }
 
 func (x *PodSet) GetName() string {
@@ -2055,7 +2281,7 @@ type Request struct {
 
 func (x *Request) Reset() {
 	*x = Request{}
-	mi := &file_usher_log_v1_fact_proto_msgTypes[22]
+	mi := &file_usher_log_v1_fact_proto_msgTypes[24]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -2067,7 +2293,7 @@ func (x *Request) String() string {
 func (*Request) ProtoMessage() {}
 
 func (x *Request) ProtoReflect() protoreflect.Message {
-	mi := &file_usher_log_v1_fact_proto_msgTypes[22]
+	mi := &file_usher_log_v1_fact_proto_msgTypes[24]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -2080,7 +2306,7 @@ func (x *Request) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use Request.ProtoReflect.Descriptor instead.
 func (*Request) Descriptor() ([]byte, []int) {
-	return file_usher_log_v1_fact_proto_rawDescGZIP(), []int{22}
+	return file_usher_log_v1_fact_proto_rawDescGZIP(), []int{24}
 }
 
 func (x *Request) GetResource() string {
@@ -2113,7 +2339,7 @@ type WorkloadEdit struct {
 
 func (x *WorkloadEdit) Reset() {
 	*x = WorkloadEdit{}
-	mi := &file_usher_log_v1_fact_proto_msgTypes[23]
+	mi := &file_usher_log_v1_fact_proto_msgTypes[25]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -2125,7 +2351,7 @@ func (x *WorkloadEdit) String() string {
 func (*WorkloadEdit) ProtoMessage() {}
 
 func (x *WorkloadEdit) ProtoReflect() protoreflect.Message {
-	mi := &file_usher_log_v1_fact_proto_msgTypes[23]
+	mi := &file_usher_log_v1_fact_proto_msgTypes[25]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -2138,7 +2364,7 @@ func (x *WorkloadEdit) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use WorkloadEdit.ProtoReflect.Descriptor instead.
 func (*WorkloadEdit) Descriptor() ([]byte, []int) {
-	return file_usher_log_v1_fact_proto_rawDescGZIP(), []int{23}
+	return file_usher_log_v1_fact_proto_rawDescGZIP(), []int{25}
 }
 
 func (x *WorkloadEdit) GetJobUid() string {
@@ -2193,7 +2419,7 @@ type Selector struct {
 
 func (x *Selector) Reset() {
 	*x = Selector{}
-	mi := &file_usher_log_v1_fact_proto_msgTypes[24]
+	mi := &file_usher_log_v1_fact_proto_msgTypes[26]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -2205,7 +2431,7 @@ func (x *Selector) String() string {
 func (*Selector) ProtoMessage() {}
 
 func (x *Selector) ProtoReflect() protoreflect.Message {
-	mi := &file_usher_log_v1_fact_proto_msgTypes[24]
+	mi := &file_usher_log_v1_fact_proto_msgTypes[26]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -2218,7 +2444,7 @@ func (x *Selector) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use Selector.ProtoReflect.Descriptor instead.
 func (*Selector) Descriptor() ([]byte, []int) {
-	return file_usher_log_v1_fact_proto_rawDescGZIP(), []int{24}
+	return file_usher_log_v1_fact_proto_rawDescGZIP(), []int{26}
 }
 
 func (x *Selector) GetRequirements() []*Requirement {
@@ -2240,7 +2466,7 @@ type Requirement struct {
 
 func (x *Requirement) Reset() {
 	*x = Requirement{}
-	mi := &file_usher_log_v1_fact_proto_msgTypes[25]
+	mi := &file_usher_log_v1_fact_proto_msgTypes[27]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -2252,7 +2478,7 @@ func (x *Requirement) String() string {
 func (*Requirement) ProtoMessage() {}
 
 func (x *Requirement) ProtoReflect() protoreflect.Message {
-	mi := &file_usher_log_v1_fact_proto_msgTypes[25]
+	mi := &file_usher_log_v1_fact_proto_msgTypes[27]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -2265,7 +2491,7 @@ func (x *Requirement) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use Requirement.ProtoReflect.Descriptor instead.
 func (*Requirement) Descriptor() ([]byte, []int) {
-	return file_usher_log_v1_fact_proto_rawDescGZIP(), []int{25}
+	return file_usher_log_v1_fact_proto_rawDescGZIP(), []int{27}
 }
 
 func (x *Requirement) GetKey() string {
@@ -2300,7 +2526,7 @@ type Taint struct {
 
 func (x *Taint) Reset() {
 	*x = Taint{}
-	mi := &file_usher_log_v1_fact_proto_msgTypes[26]
+	mi := &file_usher_log_v1_fact_proto_msgTypes[28]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -2312,7 +2538,7 @@ func (x *Taint) String() string {
 func (*Taint) ProtoMessage() {}
 
 func (x *Taint) ProtoReflect() protoreflect.Message {
-	mi := &file_usher_log_v1_fact_proto_msgTypes[26]
+	mi := &file_usher_log_v1_fact_proto_msgTypes[28]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -2325,7 +2551,7 @@ func (x *Taint) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use Taint.ProtoReflect.Descriptor instead.
 func (*Taint) Descriptor() ([]byte, []int) {
-	return file_usher_log_v1_fact_proto_rawDescGZIP(), []int{26}
+	return file_usher_log_v1_fact_proto_rawDescGZIP(), []int{28}
 }
 
 func (x *Taint) GetKey() string {
@@ -2362,7 +2588,7 @@ type Toleration struct {
 
 func (x *Toleration) Reset() {
 	*x = Toleration{}
-	mi := &file_usher_log_v1_fact_proto_msgTypes[27]
+	mi := &file_usher_log_v1_fact_proto_msgTypes[29]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -2374,7 +2600,7 @@ func (x *Toleration) String() string {
 func (*Toleration) ProtoMessage() {}
 
 func (x *Toleration) ProtoReflect() protoreflect.Message {
-	mi := &file_usher_log_v1_fact_proto_msgTypes[27]
+	mi := &file_usher_log_v1_fact_proto_msgTypes[29]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -2387,7 +2613,7 @@ func (x *Toleration) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use Toleration.ProtoReflect.Descriptor instead.
 func (*Toleration) Descriptor() ([]byte, []int) {
-	return file_usher_log_v1_fact_proto_rawDescGZIP(), []int{27}
+	return file_usher_log_v1_fact_proto_rawDescGZIP(), []int{29}
 }
 
 func (x *Toleration) GetKey() string {
@@ -2429,7 +2655,7 @@ var File_usher_log_v1_fact_proto protoreflect.FileDescriptor
 
 const file_usher_log_v1_fact_proto_rawDesc = "" +
 	"\n" +
-	"\x17usher/log/v1/fact.proto\x12\fusher.log.v1\"\x8a\x06\n" +
+	"\x17usher/log/v1/fact.proto\x12\fusher.log.v1\"\x8f\a\n" +
 	"\x06Object\x12\x10\n" +
 	"\x03uid\x18\x01 \x01(\tR\x03uid\x12\x1c\n" +
 	"\tnamespace\x18\x02 \x01(\tR\tnamespace\x12\x12\n" +
@@ -2447,14 +2673,24 @@ const file_usher_log_v1_fact_proto_rawDesc = "" +
 	"\bworkload\x18\v \x01(\v2\x16.usher.log.v1.WorkloadH\x00R\bworkload\x12A\n" +
 	"\rworkload_edit\x18\f \x01(\v2\x1a.usher.log.v1.WorkloadEditH\x00R\fworkloadEdit\x12.\n" +
 	"\x06cohort\x18\x0e \x01(\v2\x14.usher.log.v1.CohortH\x00R\x06cohort\x12G\n" +
-	"\x0fadmission_check\x18\x0f \x01(\v2\x1c.usher.log.v1.AdmissionCheckH\x00R\x0eadmissionCheckB\x06\n" +
+	"\x0fadmission_check\x18\x0f \x01(\v2\x1c.usher.log.v1.AdmissionCheckH\x00R\x0eadmissionCheck\x127\n" +
+	"\tframework\x18\x10 \x01(\v2\x17.usher.log.v1.FrameworkH\x00R\tframework\x12J\n" +
+	"\x10framework_access\x18\x11 \x01(\v2\x1d.usher.log.v1.FrameworkAccessH\x00R\x0fframeworkAccessB\x06\n" +
 	"\x04kind\"g\n" +
 	"\x04Gone\x12\x10\n" +
 	"\x03uid\x18\x01 \x01(\tR\x03uid\x12\x18\n" +
 	"\aversion\x18\x02 \x01(\tR\aversion\x12\x12\n" +
 	"\x04turn\x18\x04 \x01(\rR\x04turn\x12\x1f\n" +
 	"\vpods_remain\x18\x03 \x01(\bR\n" +
-	"podsRemain\"\x83\x01\n" +
+	"podsRemain\"\x8e\x01\n" +
+	"\tFramework\x122\n" +
+	"\x05state\x18\x01 \x01(\x0e2\x1c.usher.log.v1.FrameworkStateR\x05state\x12\x12\n" +
+	"\x04kind\x18\x02 \x01(\tR\x04kind\x12\x1f\n" +
+	"\vapi_version\x18\x03 \x01(\tR\n" +
+	"apiVersion\x12\x18\n" +
+	"\amessage\x18\x04 \x01(\tR\amessage\"+\n" +
+	"\x0fFrameworkAccess\x12\x18\n" +
+	"\aproblem\x18\x01 \x01(\tR\aproblem\"\x83\x01\n" +
 	"\tNamespace\x12;\n" +
 	"\x06labels\x18\x01 \x03(\v2#.usher.log.v1.Namespace.LabelsEntryR\x06labels\x1a9\n" +
 	"\vLabelsEntry\x12\x10\n" +
@@ -2640,7 +2876,17 @@ const file_usher_log_v1_fact_proto_rawDesc = "" +
 	"\x06effect\x18\x04 \x01(\tR\x06effect\x12\x1d\n" +
 	"\aseconds\x18\x05 \x01(\x03H\x00R\aseconds\x88\x01\x01B\n" +
 	"\n" +
-	"\b_seconds*_\n" +
+	"\b_seconds*\xac\x02\n" +
+	"\x0eFrameworkState\x12\x1f\n" +
+	"\x1bFRAMEWORK_STATE_UNSPECIFIED\x10\x00\x12\x1d\n" +
+	"\x19FRAMEWORK_STATE_AVAILABLE\x10\x01\x12!\n" +
+	"\x1dFRAMEWORK_STATE_NOT_INSTALLED\x10\x02\x12\x1c\n" +
+	"\x18FRAMEWORK_STATE_STARTING\x10\x03\x12\x1d\n" +
+	"\x19FRAMEWORK_STATE_FORBIDDEN\x10\x04\x12\x1e\n" +
+	"\x1aFRAMEWORK_STATE_NOT_SERVED\x10\x05\x12\x1b\n" +
+	"\x17FRAMEWORK_STATE_FAILING\x10\x06\x12\x1f\n" +
+	"\x1bFRAMEWORK_STATE_UNSUPPORTED\x10\a\x12\x1c\n" +
+	"\x18FRAMEWORK_STATE_DISABLED\x10\b*_\n" +
 	"\n" +
 	"StopPolicy\x12\x1b\n" +
 	"\x17STOP_POLICY_UNSPECIFIED\x10\x00\x12\x14\n" +
@@ -2670,102 +2916,108 @@ func file_usher_log_v1_fact_proto_rawDescGZIP() []byte {
 	return file_usher_log_v1_fact_proto_rawDescData
 }
 
-var file_usher_log_v1_fact_proto_enumTypes = make([]protoimpl.EnumInfo, 3)
-var file_usher_log_v1_fact_proto_msgTypes = make([]protoimpl.MessageInfo, 36)
+var file_usher_log_v1_fact_proto_enumTypes = make([]protoimpl.EnumInfo, 4)
+var file_usher_log_v1_fact_proto_msgTypes = make([]protoimpl.MessageInfo, 38)
 var file_usher_log_v1_fact_proto_goTypes = []any{
-	(StopPolicy)(0),        // 0: usher.log.v1.StopPolicy
-	(PreemptionPolicy)(0),  // 1: usher.log.v1.PreemptionPolicy
-	(CheckState)(0),        // 2: usher.log.v1.CheckState
-	(*Object)(nil),         // 3: usher.log.v1.Object
-	(*Gone)(nil),           // 4: usher.log.v1.Gone
-	(*Namespace)(nil),      // 5: usher.log.v1.Namespace
-	(*Flavor)(nil),         // 6: usher.log.v1.Flavor
-	(*AdmissionCheck)(nil), // 7: usher.log.v1.AdmissionCheck
-	(*ClusterQueue)(nil),   // 8: usher.log.v1.ClusterQueue
-	(*Preemption)(nil),     // 9: usher.log.v1.Preemption
-	(*Fungibility)(nil),    // 10: usher.log.v1.Fungibility
-	(*CheckRule)(nil),      // 11: usher.log.v1.CheckRule
-	(*Cohort)(nil),         // 12: usher.log.v1.Cohort
-	(*ResourceGroup)(nil),  // 13: usher.log.v1.ResourceGroup
-	(*FlavorQuota)(nil),    // 14: usher.log.v1.FlavorQuota
-	(*LocalQueue)(nil),     // 15: usher.log.v1.LocalQueue
-	(*PriorityClass)(nil),  // 16: usher.log.v1.PriorityClass
-	(*Workload)(nil),       // 17: usher.log.v1.Workload
-	(*Charge)(nil),         // 18: usher.log.v1.Charge
-	(*Verdicts)(nil),       // 19: usher.log.v1.Verdicts
-	(*Verdict)(nil),        // 20: usher.log.v1.Verdict
-	(*PodSetUpdate)(nil),   // 21: usher.log.v1.PodSetUpdate
-	(*Outcome)(nil),        // 22: usher.log.v1.Outcome
-	(*Demand)(nil),         // 23: usher.log.v1.Demand
-	(*PodSet)(nil),         // 24: usher.log.v1.PodSet
-	(*Request)(nil),        // 25: usher.log.v1.Request
-	(*WorkloadEdit)(nil),   // 26: usher.log.v1.WorkloadEdit
-	(*Selector)(nil),       // 27: usher.log.v1.Selector
-	(*Requirement)(nil),    // 28: usher.log.v1.Requirement
-	(*Taint)(nil),          // 29: usher.log.v1.Taint
-	(*Toleration)(nil),     // 30: usher.log.v1.Toleration
-	nil,                    // 31: usher.log.v1.Namespace.LabelsEntry
-	nil,                    // 32: usher.log.v1.Flavor.NodeLabelsEntry
-	nil,                    // 33: usher.log.v1.FlavorQuota.BorrowingLimitsEntry
-	nil,                    // 34: usher.log.v1.FlavorQuota.LendingLimitsEntry
-	nil,                    // 35: usher.log.v1.PodSetUpdate.LabelsEntry
-	nil,                    // 36: usher.log.v1.PodSetUpdate.AnnotationsEntry
-	nil,                    // 37: usher.log.v1.PodSetUpdate.NodeSelectorEntry
-	nil,                    // 38: usher.log.v1.PodSet.NodeSelectorEntry
+	(FrameworkState)(0),     // 0: usher.log.v1.FrameworkState
+	(StopPolicy)(0),         // 1: usher.log.v1.StopPolicy
+	(PreemptionPolicy)(0),   // 2: usher.log.v1.PreemptionPolicy
+	(CheckState)(0),         // 3: usher.log.v1.CheckState
+	(*Object)(nil),          // 4: usher.log.v1.Object
+	(*Gone)(nil),            // 5: usher.log.v1.Gone
+	(*Framework)(nil),       // 6: usher.log.v1.Framework
+	(*FrameworkAccess)(nil), // 7: usher.log.v1.FrameworkAccess
+	(*Namespace)(nil),       // 8: usher.log.v1.Namespace
+	(*Flavor)(nil),          // 9: usher.log.v1.Flavor
+	(*AdmissionCheck)(nil),  // 10: usher.log.v1.AdmissionCheck
+	(*ClusterQueue)(nil),    // 11: usher.log.v1.ClusterQueue
+	(*Preemption)(nil),      // 12: usher.log.v1.Preemption
+	(*Fungibility)(nil),     // 13: usher.log.v1.Fungibility
+	(*CheckRule)(nil),       // 14: usher.log.v1.CheckRule
+	(*Cohort)(nil),          // 15: usher.log.v1.Cohort
+	(*ResourceGroup)(nil),   // 16: usher.log.v1.ResourceGroup
+	(*FlavorQuota)(nil),     // 17: usher.log.v1.FlavorQuota
+	(*LocalQueue)(nil),      // 18: usher.log.v1.LocalQueue
+	(*PriorityClass)(nil),   // 19: usher.log.v1.PriorityClass
+	(*Workload)(nil),        // 20: usher.log.v1.Workload
+	(*Charge)(nil),          // 21: usher.log.v1.Charge
+	(*Verdicts)(nil),        // 22: usher.log.v1.Verdicts
+	(*Verdict)(nil),         // 23: usher.log.v1.Verdict
+	(*PodSetUpdate)(nil),    // 24: usher.log.v1.PodSetUpdate
+	(*Outcome)(nil),         // 25: usher.log.v1.Outcome
+	(*Demand)(nil),          // 26: usher.log.v1.Demand
+	(*PodSet)(nil),          // 27: usher.log.v1.PodSet
+	(*Request)(nil),         // 28: usher.log.v1.Request
+	(*WorkloadEdit)(nil),    // 29: usher.log.v1.WorkloadEdit
+	(*Selector)(nil),        // 30: usher.log.v1.Selector
+	(*Requirement)(nil),     // 31: usher.log.v1.Requirement
+	(*Taint)(nil),           // 32: usher.log.v1.Taint
+	(*Toleration)(nil),      // 33: usher.log.v1.Toleration
+	nil,                     // 34: usher.log.v1.Namespace.LabelsEntry
+	nil,                     // 35: usher.log.v1.Flavor.NodeLabelsEntry
+	nil,                     // 36: usher.log.v1.FlavorQuota.BorrowingLimitsEntry
+	nil,                     // 37: usher.log.v1.FlavorQuota.LendingLimitsEntry
+	nil,                     // 38: usher.log.v1.PodSetUpdate.LabelsEntry
+	nil,                     // 39: usher.log.v1.PodSetUpdate.AnnotationsEntry
+	nil,                     // 40: usher.log.v1.PodSetUpdate.NodeSelectorEntry
+	nil,                     // 41: usher.log.v1.PodSet.NodeSelectorEntry
 }
 var file_usher_log_v1_fact_proto_depIdxs = []int32{
-	5,  // 0: usher.log.v1.Object.core_namespace:type_name -> usher.log.v1.Namespace
-	6,  // 1: usher.log.v1.Object.flavor:type_name -> usher.log.v1.Flavor
-	8,  // 2: usher.log.v1.Object.cluster_queue:type_name -> usher.log.v1.ClusterQueue
-	15, // 3: usher.log.v1.Object.local_queue:type_name -> usher.log.v1.LocalQueue
-	16, // 4: usher.log.v1.Object.workload_priority_class:type_name -> usher.log.v1.PriorityClass
-	16, // 5: usher.log.v1.Object.pod_priority_class:type_name -> usher.log.v1.PriorityClass
-	17, // 6: usher.log.v1.Object.workload:type_name -> usher.log.v1.Workload
-	26, // 7: usher.log.v1.Object.workload_edit:type_name -> usher.log.v1.WorkloadEdit
-	12, // 8: usher.log.v1.Object.cohort:type_name -> usher.log.v1.Cohort
-	7,  // 9: usher.log.v1.Object.admission_check:type_name -> usher.log.v1.AdmissionCheck
-	31, // 10: usher.log.v1.Namespace.labels:type_name -> usher.log.v1.Namespace.LabelsEntry
-	32, // 11: usher.log.v1.Flavor.node_labels:type_name -> usher.log.v1.Flavor.NodeLabelsEntry
-	29, // 12: usher.log.v1.Flavor.taints:type_name -> usher.log.v1.Taint
-	30, // 13: usher.log.v1.Flavor.tolerations:type_name -> usher.log.v1.Toleration
-	13, // 14: usher.log.v1.ClusterQueue.resource_groups:type_name -> usher.log.v1.ResourceGroup
-	27, // 15: usher.log.v1.ClusterQueue.namespace_selector:type_name -> usher.log.v1.Selector
-	0,  // 16: usher.log.v1.ClusterQueue.stop_policy:type_name -> usher.log.v1.StopPolicy
-	9,  // 17: usher.log.v1.ClusterQueue.preemption:type_name -> usher.log.v1.Preemption
-	11, // 18: usher.log.v1.ClusterQueue.admission_checks:type_name -> usher.log.v1.CheckRule
-	10, // 19: usher.log.v1.ClusterQueue.fungibility:type_name -> usher.log.v1.Fungibility
-	1,  // 20: usher.log.v1.Preemption.within_cluster_queue:type_name -> usher.log.v1.PreemptionPolicy
-	1,  // 21: usher.log.v1.Preemption.reclaim_within_cohort:type_name -> usher.log.v1.PreemptionPolicy
-	13, // 22: usher.log.v1.Cohort.resource_groups:type_name -> usher.log.v1.ResourceGroup
-	14, // 23: usher.log.v1.ResourceGroup.flavors:type_name -> usher.log.v1.FlavorQuota
-	33, // 24: usher.log.v1.FlavorQuota.borrowing_limits:type_name -> usher.log.v1.FlavorQuota.BorrowingLimitsEntry
-	34, // 25: usher.log.v1.FlavorQuota.lending_limits:type_name -> usher.log.v1.FlavorQuota.LendingLimitsEntry
-	0,  // 26: usher.log.v1.LocalQueue.stop_policy:type_name -> usher.log.v1.StopPolicy
-	23, // 27: usher.log.v1.Workload.demand:type_name -> usher.log.v1.Demand
-	22, // 28: usher.log.v1.Workload.blocked:type_name -> usher.log.v1.Outcome
-	22, // 29: usher.log.v1.Workload.finished:type_name -> usher.log.v1.Outcome
-	18, // 30: usher.log.v1.Workload.charges:type_name -> usher.log.v1.Charge
-	19, // 31: usher.log.v1.Workload.verdicts:type_name -> usher.log.v1.Verdicts
-	25, // 32: usher.log.v1.Charge.requests:type_name -> usher.log.v1.Request
-	20, // 33: usher.log.v1.Verdicts.checks:type_name -> usher.log.v1.Verdict
-	2,  // 34: usher.log.v1.Verdict.state:type_name -> usher.log.v1.CheckState
-	21, // 35: usher.log.v1.Verdict.updates:type_name -> usher.log.v1.PodSetUpdate
-	35, // 36: usher.log.v1.PodSetUpdate.labels:type_name -> usher.log.v1.PodSetUpdate.LabelsEntry
-	36, // 37: usher.log.v1.PodSetUpdate.annotations:type_name -> usher.log.v1.PodSetUpdate.AnnotationsEntry
-	37, // 38: usher.log.v1.PodSetUpdate.node_selector:type_name -> usher.log.v1.PodSetUpdate.NodeSelectorEntry
-	30, // 39: usher.log.v1.PodSetUpdate.tolerations:type_name -> usher.log.v1.Toleration
-	24, // 40: usher.log.v1.Demand.pod_sets:type_name -> usher.log.v1.PodSet
-	25, // 41: usher.log.v1.PodSet.requests:type_name -> usher.log.v1.Request
-	38, // 42: usher.log.v1.PodSet.node_selector:type_name -> usher.log.v1.PodSet.NodeSelectorEntry
-	27, // 43: usher.log.v1.PodSet.affinity:type_name -> usher.log.v1.Selector
-	30, // 44: usher.log.v1.PodSet.tolerations:type_name -> usher.log.v1.Toleration
-	19, // 45: usher.log.v1.WorkloadEdit.verdicts:type_name -> usher.log.v1.Verdicts
-	28, // 46: usher.log.v1.Selector.requirements:type_name -> usher.log.v1.Requirement
-	47, // [47:47] is the sub-list for method output_type
-	47, // [47:47] is the sub-list for method input_type
-	47, // [47:47] is the sub-list for extension type_name
-	47, // [47:47] is the sub-list for extension extendee
-	0,  // [0:47] is the sub-list for field type_name
+	8,  // 0: usher.log.v1.Object.core_namespace:type_name -> usher.log.v1.Namespace
+	9,  // 1: usher.log.v1.Object.flavor:type_name -> usher.log.v1.Flavor
+	11, // 2: usher.log.v1.Object.cluster_queue:type_name -> usher.log.v1.ClusterQueue
+	18, // 3: usher.log.v1.Object.local_queue:type_name -> usher.log.v1.LocalQueue
+	19, // 4: usher.log.v1.Object.workload_priority_class:type_name -> usher.log.v1.PriorityClass
+	19, // 5: usher.log.v1.Object.pod_priority_class:type_name -> usher.log.v1.PriorityClass
+	20, // 6: usher.log.v1.Object.workload:type_name -> usher.log.v1.Workload
+	29, // 7: usher.log.v1.Object.workload_edit:type_name -> usher.log.v1.WorkloadEdit
+	15, // 8: usher.log.v1.Object.cohort:type_name -> usher.log.v1.Cohort
+	10, // 9: usher.log.v1.Object.admission_check:type_name -> usher.log.v1.AdmissionCheck
+	6,  // 10: usher.log.v1.Object.framework:type_name -> usher.log.v1.Framework
+	7,  // 11: usher.log.v1.Object.framework_access:type_name -> usher.log.v1.FrameworkAccess
+	0,  // 12: usher.log.v1.Framework.state:type_name -> usher.log.v1.FrameworkState
+	34, // 13: usher.log.v1.Namespace.labels:type_name -> usher.log.v1.Namespace.LabelsEntry
+	35, // 14: usher.log.v1.Flavor.node_labels:type_name -> usher.log.v1.Flavor.NodeLabelsEntry
+	32, // 15: usher.log.v1.Flavor.taints:type_name -> usher.log.v1.Taint
+	33, // 16: usher.log.v1.Flavor.tolerations:type_name -> usher.log.v1.Toleration
+	16, // 17: usher.log.v1.ClusterQueue.resource_groups:type_name -> usher.log.v1.ResourceGroup
+	30, // 18: usher.log.v1.ClusterQueue.namespace_selector:type_name -> usher.log.v1.Selector
+	1,  // 19: usher.log.v1.ClusterQueue.stop_policy:type_name -> usher.log.v1.StopPolicy
+	12, // 20: usher.log.v1.ClusterQueue.preemption:type_name -> usher.log.v1.Preemption
+	14, // 21: usher.log.v1.ClusterQueue.admission_checks:type_name -> usher.log.v1.CheckRule
+	13, // 22: usher.log.v1.ClusterQueue.fungibility:type_name -> usher.log.v1.Fungibility
+	2,  // 23: usher.log.v1.Preemption.within_cluster_queue:type_name -> usher.log.v1.PreemptionPolicy
+	2,  // 24: usher.log.v1.Preemption.reclaim_within_cohort:type_name -> usher.log.v1.PreemptionPolicy
+	16, // 25: usher.log.v1.Cohort.resource_groups:type_name -> usher.log.v1.ResourceGroup
+	17, // 26: usher.log.v1.ResourceGroup.flavors:type_name -> usher.log.v1.FlavorQuota
+	36, // 27: usher.log.v1.FlavorQuota.borrowing_limits:type_name -> usher.log.v1.FlavorQuota.BorrowingLimitsEntry
+	37, // 28: usher.log.v1.FlavorQuota.lending_limits:type_name -> usher.log.v1.FlavorQuota.LendingLimitsEntry
+	1,  // 29: usher.log.v1.LocalQueue.stop_policy:type_name -> usher.log.v1.StopPolicy
+	26, // 30: usher.log.v1.Workload.demand:type_name -> usher.log.v1.Demand
+	25, // 31: usher.log.v1.Workload.blocked:type_name -> usher.log.v1.Outcome
+	25, // 32: usher.log.v1.Workload.finished:type_name -> usher.log.v1.Outcome
+	21, // 33: usher.log.v1.Workload.charges:type_name -> usher.log.v1.Charge
+	22, // 34: usher.log.v1.Workload.verdicts:type_name -> usher.log.v1.Verdicts
+	28, // 35: usher.log.v1.Charge.requests:type_name -> usher.log.v1.Request
+	23, // 36: usher.log.v1.Verdicts.checks:type_name -> usher.log.v1.Verdict
+	3,  // 37: usher.log.v1.Verdict.state:type_name -> usher.log.v1.CheckState
+	24, // 38: usher.log.v1.Verdict.updates:type_name -> usher.log.v1.PodSetUpdate
+	38, // 39: usher.log.v1.PodSetUpdate.labels:type_name -> usher.log.v1.PodSetUpdate.LabelsEntry
+	39, // 40: usher.log.v1.PodSetUpdate.annotations:type_name -> usher.log.v1.PodSetUpdate.AnnotationsEntry
+	40, // 41: usher.log.v1.PodSetUpdate.node_selector:type_name -> usher.log.v1.PodSetUpdate.NodeSelectorEntry
+	33, // 42: usher.log.v1.PodSetUpdate.tolerations:type_name -> usher.log.v1.Toleration
+	27, // 43: usher.log.v1.Demand.pod_sets:type_name -> usher.log.v1.PodSet
+	28, // 44: usher.log.v1.PodSet.requests:type_name -> usher.log.v1.Request
+	41, // 45: usher.log.v1.PodSet.node_selector:type_name -> usher.log.v1.PodSet.NodeSelectorEntry
+	30, // 46: usher.log.v1.PodSet.affinity:type_name -> usher.log.v1.Selector
+	33, // 47: usher.log.v1.PodSet.tolerations:type_name -> usher.log.v1.Toleration
+	22, // 48: usher.log.v1.WorkloadEdit.verdicts:type_name -> usher.log.v1.Verdicts
+	31, // 49: usher.log.v1.Selector.requirements:type_name -> usher.log.v1.Requirement
+	50, // [50:50] is the sub-list for method output_type
+	50, // [50:50] is the sub-list for method input_type
+	50, // [50:50] is the sub-list for extension type_name
+	50, // [50:50] is the sub-list for extension extendee
+	0,  // [0:50] is the sub-list for field type_name
 }
 
 func init() { file_usher_log_v1_fact_proto_init() }
@@ -2784,25 +3036,27 @@ func file_usher_log_v1_fact_proto_init() {
 		(*Object_WorkloadEdit)(nil),
 		(*Object_Cohort)(nil),
 		(*Object_AdmissionCheck)(nil),
+		(*Object_Framework)(nil),
+		(*Object_FrameworkAccess)(nil),
 	}
-	file_usher_log_v1_fact_proto_msgTypes[3].OneofWrappers = []any{}
 	file_usher_log_v1_fact_proto_msgTypes[5].OneofWrappers = []any{}
-	file_usher_log_v1_fact_proto_msgTypes[6].OneofWrappers = []any{}
-	file_usher_log_v1_fact_proto_msgTypes[9].OneofWrappers = []any{}
-	file_usher_log_v1_fact_proto_msgTypes[14].OneofWrappers = []any{
+	file_usher_log_v1_fact_proto_msgTypes[7].OneofWrappers = []any{}
+	file_usher_log_v1_fact_proto_msgTypes[8].OneofWrappers = []any{}
+	file_usher_log_v1_fact_proto_msgTypes[11].OneofWrappers = []any{}
+	file_usher_log_v1_fact_proto_msgTypes[16].OneofWrappers = []any{
 		(*Workload_PriorityValue)(nil),
 		(*Workload_WorkloadPriorityClass)(nil),
 		(*Workload_PodPriorityClass)(nil),
 	}
-	file_usher_log_v1_fact_proto_msgTypes[23].OneofWrappers = []any{}
-	file_usher_log_v1_fact_proto_msgTypes[27].OneofWrappers = []any{}
+	file_usher_log_v1_fact_proto_msgTypes[25].OneofWrappers = []any{}
+	file_usher_log_v1_fact_proto_msgTypes[29].OneofWrappers = []any{}
 	type x struct{}
 	out := protoimpl.TypeBuilder{
 		File: protoimpl.DescBuilder{
 			GoPackagePath: reflect.TypeOf(x{}).PkgPath(),
 			RawDescriptor: unsafe.Slice(unsafe.StringData(file_usher_log_v1_fact_proto_rawDesc), len(file_usher_log_v1_fact_proto_rawDesc)),
-			NumEnums:      3,
-			NumMessages:   36,
+			NumEnums:      4,
+			NumMessages:   38,
 			NumExtensions: 0,
 			NumServices:   0,
 		},
