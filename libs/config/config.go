@@ -10,6 +10,8 @@ import (
 	"time"
 
 	"k8s.io/apimachinery/pkg/labels"
+
+	"usher.dev/usher/libs/kinds"
 )
 
 const (
@@ -29,6 +31,10 @@ type Config struct {
 	ManagedJobsNamespaceSelector labels.Selector
 	// BatchJobs says whether batch/v1 Jobs are managed.
 	BatchJobs bool
+	// Frameworks are the other kinds that are managed, sorted by name.
+	Frameworks []*kinds.Definition
+	// Unsupported are the frameworks that the file names and Usher lacks, sorted.
+	Unsupported []string
 	// LabelKeysToCopy are the labels that a Workload takes from its job.
 	LabelKeysToCopy []string
 	// QPS and Burst limit requests to the API server, as in rest.Config. A negative QPS means no limit.
@@ -56,13 +62,7 @@ type FairSharing struct {
 // The error lists every problem in the file, one per line. Warnings name the settings that
 // have no effect, or not the one that their author is likely to expect.
 func Load(path string) (cfg Config, warnings []string, err error) {
-	cfg = Config{
-		ManagedJobsNamespaceSelector: labels.Everything(),
-		BatchJobs:                    true,
-		QPS:                          unlimitedQPS,
-		Burst:                        defaultBurst,
-		PodsReady:                    defaultPodsReady(),
-	}
+	cfg = defaults()
 	if path == "" {
 		return cfg, nil, nil
 	}
@@ -71,9 +71,19 @@ func Load(path string) (cfg Config, warnings []string, err error) {
 		return Config{}, nil, fmt.Errorf("reading the configuration file: %w", err)
 	}
 	found := &findings{file: path}
-	readDocument(data, &cfg, found)
+	readDocument(data, configurationForm, schema(&cfg), found)
 	if err := found.err(); err != nil {
 		return Config{}, nil, err
 	}
 	return cfg, found.lines(found.warnings), nil
+}
+
+func defaults() Config {
+	return Config{
+		ManagedJobsNamespaceSelector: labels.Everything(),
+		BatchJobs:                    true,
+		QPS:                          unlimitedQPS,
+		Burst:                        defaultBurst,
+		PodsReady:                    defaultPodsReady(),
+	}
 }

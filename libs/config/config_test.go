@@ -83,7 +83,7 @@ func TestEveryKeyIsHonouredOrWarnedOf(t *testing.T) {
 	}
 	want := config.Config{
 		Namespace: "batch-system", ManageJobsWithoutQueueName: true, ManagedJobsNamespaceSelector: selector,
-		BatchJobs: true, LabelKeysToCopy: []string{"team", "example.com/project"}, QPS: 50.5, Burst: 100,
+		BatchJobs: true, Unsupported: []string{"pod"}, LabelKeysToCopy: []string{"team", "example.com/project"}, QPS: 50.5, Burst: 100,
 		FairSharing: &config.FairSharing{
 			HalfLife: 36 * time.Hour, SamplingInterval: 30 * time.Second,
 			ResourceWeights: map[string]float64{"cpu": 0.5, "memory": 1e-10, "ephemeral-storage": 0, "example.com/gpu": 40},
@@ -102,7 +102,7 @@ func TestEveryKeyIsHonouredOrWarnedOf(t *testing.T) {
 		t.Errorf("(-want +got):\n%s", diff)
 	}
 	wantLines(t, warnings, []string{
-		"everything.yaml:13: integrations.frameworks[1]: pod is ignored", " integrations.externalFrameworks: ignored",
+		"everything.yaml:13: integrations.frameworks[1]: pod is not supported", " integrations.externalFrameworks: ignored",
 		" webhook: ignored: use --webhook-listen and --webhook-cert-dir", " internalCertManagement: ignored", " tls: ignored",
 		" health: ignored", " metrics: ignored", " pprofBindAddress: ignored", " visibilityServer: ignored",
 		" leaderElection: ignored", " controller: ignored", " featureGates.PartialAdmission: ignored",

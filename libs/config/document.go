@@ -33,8 +33,13 @@ var slips = []struct {
 	{regexp.MustCompile("^```"), "this line is a Markdown code fence; remove it"},
 }
 
-// readDocument checks the contents of a file, and stores what Usher honours in cfg.
-func readDocument(data []byte, cfg *Config, found *findings) {
+// A form is what a file should hold, in the words that tell its author so.
+type form struct{ name, header string }
+
+var configurationForm = form{kind, header}
+
+// readDocument checks the contents of a file by a rule.
+func readDocument(data []byte, want form, check rule, found *findings) {
 	data, _, err := transform.Bytes(unicode.BOMOverride(transform.Nop), data)
 	if err != nil || bytes.IndexByte(data, 0) >= 0 {
 		found.fail(0, "the file is binary, or UTF-16 without a byte order mark; save it as UTF-8")
@@ -46,8 +51,8 @@ func readDocument(data []byte, cfg *Config, found *findings) {
 			return
 		}
 	}
-	if root, ok := parse(data, found); ok && checkKind(root) {
-		schema(cfg)(root)
+	if root, ok := parse(data, want, found); ok {
+		check(root)
 	}
 	if len(found.problems) > 0 {
 		pointAtSlips(data, found)
@@ -55,17 +60,17 @@ func readDocument(data []byte, cfg *Config, found *findings) {
 }
 
 // parse returns the file's only YAML document.
-func parse(data []byte, found *findings) (value, bool) {
+func parse(data []byte, want form, found *findings) (value, bool) {
 	documents, err := decode(data)
 	switch {
 	case err != nil:
 		explainSyntax(err, found)
 	case len(documents) == 0:
-		found.fail(0, "the file is empty; it needs at least %s", header)
+		found.fail(0, "the file is empty; it needs at least %s", want.header)
 	case len(documents) > 1:
-		found.fail(documents[1].Line, "the file has %d YAML documents; it must hold the %s alone", len(documents), kind)
+		found.fail(documents[1].Line, "the file has %d YAML documents; it must hold the %s alone", len(documents), want.name)
 	case documents[0].Kind != yaml.MappingNode:
-		found.fail(documents[0].Line, "the file must hold keys and values, starting with %s", header)
+		found.fail(documents[0].Line, "the file must hold keys and values, starting with %s", want.header)
 	default:
 		return value{node: documents[0], line: documents[0].Line, found: found}, true
 	}

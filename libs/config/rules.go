@@ -192,3 +192,18 @@ var duration scalar[time.Duration] = func(v value) (time.Duration, bool) {
 	}
 	return d, err == nil && d >= 0
 }
+
+// parsedBy makes a scalar from a parser whose errors say what is wrong.
+func parsedBy[T any](allowed string, parse func(string) (T, error)) scalar[T] {
+	return func(v value) (parsed T, ok bool) {
+		if !v.isScalar() || strings.TrimSpace(v.node.Value) == "" {
+			v.expected(allowed)
+			return parsed, false
+		}
+		parsed, err := parse(v.node.Value)
+		if err != nil {
+			v.failf("%v", err)
+		}
+		return parsed, err == nil
+	}
+}

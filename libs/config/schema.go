@@ -3,7 +3,6 @@ package config
 import (
 	"maps"
 	"math"
-	"slices"
 
 	"k8s.io/apimachinery/pkg/api/validate/content"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
@@ -11,17 +10,7 @@ import (
 	"k8s.io/apimachinery/pkg/util/validation"
 )
 
-const batchJob = "batch/job"
-
 var (
-	// framework allows the integrations of Kueue v0.19.
-	framework = oneOf(
-		batchJob, "deployment", "jobset.x-k8s.io/jobset", "kubeflow.org/jaxjob", "kubeflow.org/mpijob",
-		"kubeflow.org/paddlejob", "kubeflow.org/pytorchjob", "kubeflow.org/tfjob", "kubeflow.org/xgboostjob",
-		"leaderworkerset.x-k8s.io/leaderworkerset", "pod", "ray.io/raycluster", "ray.io/rayjob", "ray.io/rayservice",
-		"sparkoperator.k8s.io/sparkapplication", "statefulset", "trainer.kubeflow.org/trainjob",
-		"workload.codeflare.dev/appwrapper",
-	)
 	namespaceName = name("a namespace name: up to 63 lower-case letters, digits and dashes", validation.IsDNS1123Label)
 	labelKey      = name("a label key such as team or example.com/team", content.IsLabelKey)
 	labelValue    = name("a label value: up to 63 letters, digits, dashes, underscores and dots", content.IsLabelValue)
@@ -42,34 +31,17 @@ func schema(cfg *Config) rule {
 		gatesKey:                       featureGates(cfg),
 		"objectRetentionPolicies":      retention(&cfg.Retention),
 		"resources":                    resources(&cfg.Resources),
-		"integrations": object(fields{
-			"frameworks":         frameworks(cfg),
-			"labelKeysToCopy":    labelKey.appendTo(&cfg.LabelKeysToCopy),
-			"externalFrameworks": ignored("Usher does not treat other kinds as managed owners of a Job", listOf(text.check)),
-		}),
+		"integrations":                 integrations(cfg),
 	}
 	maps.Copy(top, ignoredSettings())
 	return func(root value) {
+		if !checkKind(root) {
+			return
+		}
 		object(top)(root)
 		warnOfEmptyFairSharing(root)
 		warnOfEmptyCohortSharing(root)
 		warnOfDisabledPodsReady(root, cfg)
-	}
-}
-
-func frameworks(cfg *Config) rule {
-	return func(v value) {
-		var names []string
-		listOf(func(item value) {
-			got, ok := framework(item)
-			if ok && got != batchJob {
-				item.warnf("%s is ignored: Usher manages only %s so far", got, batchJob)
-			}
-			names = append(names, got)
-		})(v)
-		if cfg.BatchJobs = slices.Contains(names, batchJob); !cfg.BatchJobs {
-			v.warnf("%s is not listed, so Jobs run without admission, whatever queue they name", batchJob)
-		}
 	}
 }
 

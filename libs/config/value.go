@@ -65,6 +65,20 @@ func (v value) child(key string) (value, bool) {
 	return value{}, false
 }
 
+func (v value) has(key string) bool {
+	_, set := v.child(key)
+	return set
+}
+
+// require reports each of the keys that a mapping does not set.
+func (v value) require(keys ...string) {
+	for _, key := range keys {
+		if v.node.Kind == yaml.MappingNode && !v.has(key) {
+			v.failf("needs %s", key)
+		}
+	}
+}
+
 // entries returns a mapping's own entries, repeats included, and then those that it merges in with "<<".
 func (v value) entries() []value {
 	var entries []value

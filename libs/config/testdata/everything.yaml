@@ -11,6 +11,8 @@ managedJobsNamespaceSelector:
 clientConnection: {qps: 50.5, burst: 100}
 integrations:
   frameworks: [batch/job, pod]
+  definitions: []
+  controllers: {}
   externalFrameworks: [Sweep.v1.example.com]
   labelKeysToCopy: [team, example.com/project]
 admissionFairSharing:

@@ -1,0 +1,100 @@
+package kinds
+
+import (
+	"errors"
+	"fmt"
+	"maps"
+	"reflect"
+	"regexp"
+	"slices"
+	"strconv"
+	"strings"
+
+	corev1 "k8s.io/api/core/v1"
+	"k8s.io/apimachinery/pkg/api/resource"
+	"k8s.io/apimachinery/pkg/util/json"
+)
+
+const maxQuantityBytes = 64
+
+var longExponent = regexp.MustCompile(`[eE][-+]?0*[1-9]\d\d`)
+
+// Template converts a pod template, as Convert does.
+func Template(raw map[string]any) (corev1.PodTemplateSpec, error) {
+	var template corev1.PodTemplateSpec
+	if err := Convert(raw, &template); err != nil {
+		return corev1.PodTemplateSpec{}, err
+	}
+	return template, nil
+}
+
+// Convert turns part of a custom resource into one of Kubernetes' types, and ignores fields that the type lacks.
+// It refuses a quantity such as 1e-999999999, which would never finish parsing, and a negative one,
+// which would offset the requests of other pods. A CRD's schema allows both.
+func Convert[T any](raw any, target *T) error {
+	if err := checkQuantities(raw, reflect.TypeFor[T](), make(Path, 0, 16)); err != nil {
+		return err
+	}
+	data, err := json.Marshal(raw)
+	if err != nil {
+		return err
+	}
+	if err := json.Unmarshal(data, target); err != nil {
+		return errors.New(strings.TrimPrefix(err.Error(), "json: "))
+	}
+	return nil
+}
+
+// checkQuantities goes by the Go type, since the same text is harmless in an argument or a variable.
+func checkQuantities(raw any, typ reflect.Type, at Path) error {
+	if raw == nil {
+		return nil
+	}
+	if typ == reflect.TypeFor[resource.Quantity]() {
+		return checkQuantity(raw, at)
+	}
+	entries, _ := raw.(map[string]any)
+	switch typ.Kind() {
+	case reflect.Pointer:
+		return checkQuantities(raw, typ.Elem(), at)
+	case reflect.Slice:
+		items, _ := raw.([]any)
+		for i, item := range items {
+			if err := checkQuantities(item, typ.Elem(), append(at, strconv.Itoa(i))); err != nil {
+				return err
+			}
+		}
+	case reflect.Map:
+		for _, key := range slices.Sorted(maps.Keys(entries)) {
+			if err := checkQuantities(entries[key], typ.Elem(), append(at, key)); err != nil {
+				return err
+			}
+		}
+	case reflect.Struct:
+		for field := range typ.Fields() {
+			value, place := raw, at
+			if name, _, _ := strings.Cut(field.Tag.Get("json"), ","); name != "" || !field.Anonymous {
+				value, place = entries[name], append(at, name)
+			}
+			if err := checkQuantities(value, field.Type, place); err != nil {
+				return err
+			}
+		}
+	}
+	return nil
+}
+
+func checkQuantity(raw any, at Path) error {
+	text := strings.TrimSpace(fmt.Sprint(raw))
+	if len(text) > maxQuantityBytes || longExponent.MatchString(text) {
+		return fmt.Errorf("%s: the quantity %.64q is out of range", at, text)
+	}
+	quantity, err := resource.ParseQuantity(text)
+	if err != nil {
+		return fmt.Errorf("%s: %q is not a quantity such as 4 or 5Gi", at, text)
+	}
+	if quantity.Sign() < 0 {
+		return fmt.Errorf("%s: the quantity %q is negative", at, text)
+	}
+	return nil
+}
