@@ -22,7 +22,9 @@
         object.?status.?replicatedJobsStatus.orValue([]).filter(s, s.name == item.name)[?0].?succeeded.orValue(0) *
         math.least(parallelism, item.?template.?spec.?completions.orValue(parallelism)))
   active: object.?status.?replicatedJobsStatus.orValue([]).exists(s, s.?active.orValue(0) > 0)
+  # A JobSet with more entries than this never starts, so it is not worth going through.
   ready: >-
+    size(object.?spec.?replicatedJobs.orValue([])) <= 64 &&
     object.?spec.?replicatedJobs.orValue([]).all(job, job.?replicas.orValue(1) == 0 ||
     object.?status.?replicatedJobsStatus.orValue([]).exists(s,
     s.name == job.name && s.?ready.orValue(0) + s.?succeeded.orValue(0) >= job.?replicas.orValue(1)))
@@ -105,7 +107,6 @@
   controllers: &kubeRay
     - system:serviceaccount:default:kuberay-operator
     - system:serviceaccount:ray-system:kuberay-operator
-    - system:serviceaccount:kuberay-system:kuberay-operator
   suspend: spec.suspend
   podSets:
     - {name: head, template: spec.headGroupSpec.template}

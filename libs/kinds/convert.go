@@ -72,11 +72,13 @@ func checkQuantities(raw any, typ reflect.Type, at Path) error {
 		}
 	case reflect.Struct:
 		for field := range typ.Fields() {
-			value, place := raw, at
-			if name, _, _ := strings.Cut(field.Tag.Get("json"), ","); name != "" || !field.Anonymous {
-				value, place = entries[name], append(at, name)
+			var err error
+			if name, _, _ := strings.Cut(field.Tag.Get("json"), ","); name == "" && field.Anonymous {
+				err = checkQuantities(raw, field.Type, at)
+			} else {
+				err = checkQuantities(entries[name], field.Type, append(at, name))
 			}
-			if err := checkQuantities(value, field.Type, place); err != nil {
+			if err != nil {
 				return err
 			}
 		}

@@ -14,9 +14,10 @@ import (
 )
 
 // The limits are in CEL's units, about one for each step. A timeout would let two replicas read one object differently.
+// They are low because counting takes time that grows with the square of a comprehension's length.
 const (
-	expressionCostLimit = 100_000
-	readingCostLimit    = 500_000
+	expressionCostLimit = 50_000
+	readingCostLimit    = 250_000
 )
 
 var errTooCostly = errors.New("costs too much to evaluate on an object of this size")
