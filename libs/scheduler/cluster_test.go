@@ -124,6 +124,36 @@ func (c *cluster) editWorkload(name string, edit *logv1.WorkloadEdit) {
 	})
 }
 
+func (c *cluster) putFramework(name string, framework *logv1.Framework) {
+	c.put(state.KindFramework, name, func(o *logv1.Object) { o.Kind = &logv1.Object_Framework{Framework: framework} })
+}
+
+func (c *cluster) putAccess(name, problem string) {
+	c.put(state.KindFrameworkAccess, name, func(o *logv1.Object) {
+		o.Kind = &logv1.Object_FrameworkAccess{FrameworkAccess: &logv1.FrameworkAccess{Problem: problem}}
+	})
+}
+
+// away reports whether the objects say that a framework is not available.
+func (c *cluster) away(name string) bool {
+	f := c.get(state.KindFramework, name).GetFramework()
+	return f != nil && (f.State != logv1.FrameworkState_FRAMEWORK_STATE_AVAILABLE || c.get(state.KindFrameworkAccess, name).GetFrameworkAccess().GetProblem() != "")
+}
+
+// flip makes one of four changes to a framework, of which two bring it nearer to available.
+func (c *cluster) flip(name string, change int) {
+	switch change {
+	case 0:
+		c.putFramework(name, &logv1.Framework{State: logv1.FrameworkState_FRAMEWORK_STATE_AVAILABLE})
+	case 1:
+		c.putAccess(name, "")
+	case 2:
+		c.putFramework(name, &logv1.Framework{State: logv1.FrameworkState_FRAMEWORK_STATE_FAILING, Message: strconv.Itoa(c.version)})
+	case 3:
+		c.putAccess(name, "it may not patch")
+	}
+}
+
 func (c *cluster) startTerm(policy *logv1.Policy) {
 	c.append(nil, &logv1.Event{Kind: &logv1.Event_TermStarted{TermStarted: &logv1.TermStarted{Role: "admission", Policy: policy}}})
 }

@@ -32,15 +32,21 @@ func (p *pass) soonestPlace(w *state.Workload) *nominee {
 	return a.assign()
 }
 
-// entitlements is the usage that a reserve in cq can never drain: what the rest of the
-// tree holds within its own quota.
+// entitlements is the usage that a reserve in cq can never drain: what unreachable
+// workloads hold, and what the rest of the tree holds within its own quota.
 func (p *pass) entitlements(cq *state.ClusterQueue) *quota.Usage {
 	usage := p.tree.NewUsage()
+	for _, other := range p.tree.Queues {
+		for w := range other.Unreachable() {
+			usage.Add(other.Node, w.Reservation.Amounts())
+		}
+	}
 	for node := cq.Node; node.Parent != nil; node = node.Parent {
 		for _, sibling := range node.Parent.Children {
 			for key := range cq.Nominal {
 				if sibling != node {
-					usage.Add(sibling, quota.Amounts{key: min(p.planned.Of(sibling, key), sibling.Quota(key))})
+					within := min(p.planned.Of(sibling, key), sibling.Quota(key))
+					usage.Add(sibling, quota.Amounts{key: max(0, within-usage.Of(sibling, key))})
 				}
 			}
 		}
@@ -71,7 +77,7 @@ func (p *pass) earliestStart(n *nominee) time.Time {
 // endsBy is when its time limit runs out, or otherwise if it has none that is enforced.
 func (h *holder) endsBy(otherwise time.Time) time.Time {
 	switch at := h.EndsBy(); {
-	case h.Gone, h.TimeLimit() == 0:
+	case !h.stoppable(), h.TimeLimit() == 0:
 		return otherwise
 	case at.IsZero():
 		return h.since.Add(h.TimeLimit() - h.Ran)

@@ -41,6 +41,7 @@ func (h *history) actions() map[string]func(*rapid.T) {
 	add("refuse", 1, fact(h.refuse))
 	add("end", 2, fact(h.end))
 	add("redefine", 3, fact(h.redefine))
+	add("framework", 2, fact(func() { h.flip("jobset", pick(h, "change", 0, 0, 1, 1, 2, 3)) }))
 	add("term", 1, fact(h.newTerm))
 	add("sync", 1, fact(func() { h.sync(); h.synced = true }))
 	add("wait", 2, fact(func() { h.passTime(pick(h, "time", time.Second, 10*time.Second, 7*time.Minute, 3*time.Hour)) }))
@@ -100,7 +101,8 @@ func (h *history) podSets() []*logv1.PodSet {
 func (h *history) submit() (last *job) {
 	namespace, queue := splitQueue(pick(h, "queue", localQueueNames...))
 	fact := &logv1.Workload{
-		Framework: "batch/job", CreatedUnix: h.now.Unix() - pick[int64](h, "age", 0, 0, 5), Demand: &logv1.Demand{Queue: queue, PodSets: h.podSets()},
+		Framework: pick(h, "framework", "batch/job", "jobset"), CreatedUnix: h.now.Unix() - pick[int64](h, "age", 0, 0, 5),
+		Demand: &logv1.Demand{Queue: queue, PodSets: h.podSets()},
 	}
 	if h.maybe("has a class") {
 		fact.Priority = &logv1.Workload_WorkloadPriorityClass{WorkloadPriorityClass: pick(h, "class", classNames...)}

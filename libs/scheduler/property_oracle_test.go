@@ -85,7 +85,7 @@ func (m *model) mustStop(j *job) bool {
 	}
 	fact := m.fact(j)
 	switch {
-	case j.stopping:
+	case j.stopping, m.world.away(fact.Framework):
 		return false
 	case j.admission == nil:
 		return fact.Running
@@ -99,7 +99,7 @@ func (m *model) mustStop(j *job) bool {
 // eligible reports whether nothing but room and order keeps j from the ClusterQueue.
 func (m *model) eligible(j *job, clusterQueue string) bool {
 	if !m.active(j) || j.admission != nil || j.stopping || j.edit.GetInactive() || j.retryAt.After(m.world.now) ||
-		m.fact(j).Running || m.fact(j).Priority != nil && j.classValue == nil {
+		m.world.away(m.fact(j).Framework) || m.fact(j).Running || m.fact(j).Priority != nil && j.classValue == nil {
 		return false
 	}
 	lq, cq := m.localQueue(m.queueOf(j)), m.clusterQueue(clusterQueue)

@@ -29,7 +29,9 @@ func mayPreempt(h, victim *holding) bool {
 }
 
 // immune covers claims too, which are holdings of workloads that still wait.
-func immune(h *holding) bool { return !h.entrant && (h.w.Reservation == nil || h.w.Gone) }
+func immune(h *holding) bool {
+	return !h.entrant && (h.w.Reservation == nil || h.w.Gone || h.w.Unreachable)
+}
 
 func (r *reference) victimOrder(a, b *holding) int {
 	since := func(h *holding) time.Time {

@@ -15,6 +15,24 @@ func (s *script) workload(name string) *state.Workload {
 	return w
 }
 
+// framework NAME available|not-installed|forbidden|... [message=(TEXT)] is what ingest says of one.
+func (s *script) framework(a *args) {
+	name, word := a.name(), a.name()
+	value, known := logv1.FrameworkState_value["FRAMEWORK_STATE_"+strings.ToUpper(strings.ReplaceAll(word, "-", "_"))]
+	if !known {
+		a.failf("unknown state %s", word)
+	}
+	message, _ := a.value("message")
+	s.putFramework(name, &logv1.Framework{State: logv1.FrameworkState(value), Message: message})
+}
+
+// access NAME [problem=(TEXT)] is what queue-sync says of a framework.
+func (s *script) access(a *args) {
+	name := a.name()
+	problem, _ := a.value("problem")
+	s.putAccess(name, problem)
+}
+
 // started NAME... shows the jobs running, stamped with their latest epoch.
 func (s *script) started(a *args) {
 	for _, name := range a.names() {
@@ -37,7 +55,7 @@ func (s *script) stopped(a *args) {
 // obey starts or stops a job if a decision asks for that.
 func (s *script) obey(name string) {
 	w := s.state.Workload(s.uids[name])
-	if w == nil || w.Gone || w.Fact.StampEpoch >= w.Epoch || w.Stop == nil && (w.Reservation == nil || w.Reservation.AwaitsChecks()) {
+	if w == nil || w.Gone || w.Unreachable || w.Fact.StampEpoch >= w.Epoch || w.Stop == nil && (w.Reservation == nil || w.Reservation.AwaitsChecks()) {
 		return
 	}
 	s.changeJob(name, func(job *logv1.Workload) { job.StampEpoch, job.Running, job.Ready = w.Epoch, w.Stop == nil, false })

@@ -8,6 +8,7 @@ import (
 
 	"usher.dev/usher/libs/quota"
 	"usher.dev/usher/libs/scheduler"
+	"usher.dev/usher/libs/state"
 )
 
 // line prints each ClusterQueue's pending workloads in order.
@@ -87,6 +88,23 @@ func (s *script) status(*args) {
 		for _, sentence := range cq.Ignored() {
 			s.printf("  %s", sentence)
 		}
+	}
+}
+
+// frameworks prints the state of each.
+func (s *script) frameworks(*args) {
+	for _, name := range s.state.Frameworks() {
+		f := s.state.Framework(name)
+		s.printf("%s", strings.TrimSuffix(name+": "+state.DescribeFrameworkState(f.State)+": "+f.Message, ": "))
+	}
+}
+
+// deadline prints when ingest is next asked for a heartbeat.
+func (s *script) deadline(*args) {
+	if at, found := s.state.NextDeadline(); found {
+		s.printf("a heartbeat is due in %s", max(0, at.Sub(s.now)))
+	} else {
+		s.printf("no deadline")
 	}
 }
 

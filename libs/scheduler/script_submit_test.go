@@ -10,7 +10,7 @@ import (
 	logv1 "usher.dev/usher/proto/usher/log/v1"
 )
 
-// submit NAME... [queue=[NAMESPACE/]NAME] [age=DURATION] [standalone] [JOB FIELDS]
+// submit NAME... [queue=[NAMESPACE/]NAME] [age=DURATION] [standalone | framework=batch/job] [JOB FIELDS]
 //
 // The queue defaults to the name's first letters: a1 and a-big go to a.
 func (s *script) submit(a *args) {
@@ -20,6 +20,9 @@ func (s *script) submit(a *args) {
 	}
 	if a.has("standalone") {
 		fact.Framework = ""
+	}
+	if name, found := a.value("framework"); found {
+		fact.Framework = name
 	}
 	if age, found := a.value("age"); found {
 		fact.CreatedUnix = s.now.Add(-a.duration(age)).Unix()

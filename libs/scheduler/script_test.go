@@ -50,6 +50,8 @@ var verbs = map[string]func(*script, *args){
 	"edit":   (*script).edit,
 
 	// What the cluster reports: script_react_test.go.
+	"framework":   (*script).framework,
+	"access":      (*script).access,
 	"started":     (*script).started,
 	"stopped":     (*script).stopped,
 	"verdict":     (*script).verdict,
@@ -71,12 +73,14 @@ var verbs = map[string]func(*script, *args){
 	"land":    (*script).land,
 
 	// Questions: script_show_test.go.
-	"line":   (*script).line,
-	"usage":  (*script).usage,
-	"shares": (*script).shares,
-	"scores": (*script).scores,
-	"status": (*script).status,
-	"why":    (*script).why,
+	"line":       (*script).line,
+	"usage":      (*script).usage,
+	"shares":     (*script).shares,
+	"scores":     (*script).scores,
+	"status":     (*script).status,
+	"frameworks": (*script).frameworks,
+	"deadline":   (*script).deadline,
+	"why":        (*script).why,
 }
 
 type script struct {

@@ -112,11 +112,14 @@ func (g *grove) submit() {
 	for _, resource := range g.resources {
 		podSet.Requests = append(podSet.Requests, &logv1.Request{Resource: resource, Amount: oneOf[int64](g, 1, 1, 2, 2, 3, 4)})
 	}
-	name := fmt.Sprint("j", g.version)
+	name, framework := fmt.Sprint("j", g.version), "batch/job"
+	if g.flipping && g.oneIn(2) {
+		framework = "jobset"
+	}
 	g.jobs = append(g.jobs, name)
 	g.put(state.KindJob, name, func(o *logv1.Object) {
 		o.Namespace, o.Kind = defaultNamespace, &logv1.Object_Workload{Workload: &logv1.Workload{
-			Framework: "batch/job", CreatedUnix: g.now.Unix(), Priority: &logv1.Workload_PriorityValue{PriorityValue: g.random.Int32N(4)},
+			Framework: framework, CreatedUnix: g.now.Unix(), Priority: &logv1.Workload_PriorityValue{PriorityValue: g.random.Int32N(4)},
 			Demand: &logv1.Demand{Queue: oneOf(g, treeQueues...), PodSets: []*logv1.PodSet{podSet}}, MaxExecutionSeconds: oneOf[int32](g, 0, 0, 0, 90, 600),
 		}}
 	})

@@ -27,13 +27,18 @@ func TestRandomTrees(t *testing.T) {
 	reasons := map[string]int{}
 	for seed := range *treeSeeds {
 		t.Run(fmt.Sprint("seed=", seed), func(t *testing.T) {
-			g := &grove{cluster: newCluster(t), random: rand.New(rand.NewPCG(seed, 0)), reserving: seed%3 == 2, reasons: reasons}
+			g := &grove{cluster: newCluster(t), random: rand.New(rand.NewPCG(seed, 0)), reserving: seed%3 == 2, flipping: seed%2 == 1, reasons: reasons}
 			g.define()
 			for range 70 {
 				g.step()
 			}
 			g.comeToRest()
 			mustBeSame(t, "the state after a snapshot", g.state, restored(t, g.state))
+			if g.flipping {
+				g.flip("jobset", 0)
+				g.flip("jobset", 1)
+				g.comeToRest()
+			}
 			g.drain()
 		})
 	}
@@ -48,6 +53,7 @@ type grove struct {
 	random             *rand.Rand
 	flavors, resources []string
 	deep, reserving    bool
+	flipping           bool // some jobs are of a framework that comes and goes
 
 	jobs    []string
 	late    []decision
@@ -60,6 +66,8 @@ func (g *grove) step() {
 	switch n := g.random.IntN(100); {
 	case n < 35:
 		g.submit()
+	case n < 39 && g.flipping:
+		g.flip("jobset", oneOf(g, 0, 0, 1, 1, 2, 3))
 	case n < 60:
 		g.decide()
 	case n < 70:
@@ -96,7 +104,7 @@ func (g *grove) end() {
 // obey carries out some of the starts and stops that are due.
 func (g *grove) obey(now func() bool) (acted bool) {
 	for _, name := range g.jobs {
-		if w := g.state.Workload(g.get(state.KindJob, name).Uid); w.Fact.StampEpoch < w.Epoch && now() {
+		if w := g.state.Workload(g.get(state.KindJob, name).Uid); w.Fact.StampEpoch < w.Epoch && !w.Unreachable && now() {
 			g.changeJob(name, func(job *logv1.Workload) { job.StampEpoch, job.Running = w.Epoch, w.Stop == nil })
 			acted = true
 		}
@@ -194,7 +202,7 @@ func (g *grove) checkVictims(events []*logv1.Event) {
 		for _, v := range victims {
 			avoidsBorrowing := rest.source(h) == h.at && rest.with(v).source(h) != h.at
 			switch {
-			case !mayPreempt(h, v), v.w.Gone, g.state.Protected(v.w):
+			case !mayPreempt(h, v), v.w.Gone, g.away(v.w.Fact.Framework), g.state.Protected(v.w):
 				g.t.Fatalf("%s may not preempt %s", d.Uid, v.w.Object.Uid)
 			case quiet && rest.with(v).fits(h) && !avoidsBorrowing:
 				g.t.Fatalf("%s would fit without preempting %s", d.Uid, v.w.Object.Uid)

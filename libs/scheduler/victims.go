@@ -75,6 +75,9 @@ func (p *pass) holdersOf(cq *state.ClusterQueue) []*holder {
 	return holders
 }
 
+// stoppable reports whether a stop would reach it. Nothing is left to suspend of one that was deleted.
+func (h *holder) stoppable() bool { return !h.Gone && !h.Unreachable }
+
 // compare puts first the one that loses least: the lower priority, then the shorter run.
 func (h *holder) compare(other *holder) int {
 	return cmp.Or(cmp.Compare(h.Priority, other.Priority), other.since.Compare(h.since),
@@ -185,8 +188,7 @@ func (s *search) pools() (pools []pool) {
 		}
 		var candidates []*holder
 		for _, h := range s.holdersOf(cq) {
-			// Nothing is left to suspend of one that was deleted.
-			if !h.Gone && (h.shield.IsZero() || s.unshielded) && s.outranks(h, policy) && slices.ContainsFunc(s.contested, func(key quota.Key) bool { return h.amounts[key] > 0 }) {
+			if h.stoppable() && (h.shield.IsZero() || s.unshielded) && s.outranks(h, policy) && slices.ContainsFunc(s.contested, func(key quota.Key) bool { return h.amounts[key] > 0 }) {
 				candidates = append(candidates, h)
 			}
 		}

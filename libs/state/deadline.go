@@ -43,8 +43,11 @@ func (s *State) schedule(w *Workload) {
 	switch {
 	case w.Reservation == nil:
 		times = [3]time.Time{w.retryAt(), w.requeueAt(), w.cools}
-	case w.Stop == nil:
+	case w.Stop == nil && !w.Unreachable:
 		times = [3]time.Time{w.EndsBy(), s.readyBy(w), w.Reservation.ProtectedUntil()}
+		if w.StopCause == nil && s.whyTimedOut(w) != nil {
+			w.deadline = s.VouchedAt // it awaits a heartbeat, and any will do
+		}
 	}
 	for _, at := range times {
 		if at.After(s.VouchedAt) && (w.deadline.IsZero() || at.Before(w.deadline)) {
@@ -115,6 +118,22 @@ func (s *State) Protected(w *Workload) bool { return w.Reservation.ProtectedUnti
 
 // CoolingOff reports whether w has preempted so often that it may not again just yet.
 func (s *State) CoolingOff(w *Workload) bool { return w.cools.After(s.VouchedAt) }
+
+// timedOut returns the holders that are past a time limit and not yet evicted.
+func (s *State) timedOut() (found []*Workload) {
+	for w := range s.timed.Scan {
+		if !s.passed(w.deadline) {
+			break
+		}
+		found = append(found, w)
+	}
+	for w := range s.unjustified.Scan {
+		if w.Reservation != nil && s.whyTimedOut(w) != nil {
+			found = append(found, w)
+		}
+	}
+	return found
+}
 
 func (s *State) whyTimedOut(w *Workload) *Cause {
 	if s.passed(w.EndsBy()) {

@@ -139,6 +139,8 @@ func (s *State) redefine(name Name, old, o *logv1.Object) {
 				s.reviseClusterQueue(cq)
 			}
 		}
+	case KindFramework, KindFrameworkAccess:
+		s.redefineFramework(name, old)
 	case KindCohort:
 		s.uprooted = true
 	case KindClusterQueue:

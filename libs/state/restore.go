@@ -86,8 +86,7 @@ func (s *State) restoreWorkload(saved *logv1.WorkloadState) {
 			s.hold(r, i, pods)
 		}
 	}
-	s.update(w, func() {})
-	w.revision = saved.Revision
+	s.update(w, func() { w.revision = saved.Revision })
 }
 
 func restoreAccount(account *fairshare.Account, saved *logv1.Account) {

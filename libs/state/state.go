@@ -14,6 +14,8 @@
 //   - An evicted workload keeps its quota until a fact shows the stop's epoch and
 //     no pods. A deleted one keeps it until its pods are gone.
 //   - A deadline passes only on a heartbeat, so an outage evicts nobody.
+//   - While a framework is not available nothing is decided about its jobs, and
+//     nothing waits for them to stop or be ready. They keep the quota that they have.
 //   - A restored snapshot is the state that it was taken of. Whatever the fold
 //     remembers must be in the snapshot, or be derived from what is.
 //

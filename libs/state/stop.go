@@ -184,7 +184,7 @@ func (s *State) whyStop(w *Workload, edit *logv1.WorkloadEdit, verdicts []*logv1
 		return policy == logv1.StopPolicy_STOP_POLICY_HOLD_AND_DRAIN || policy == logv1.StopPolicy_STOP_POLICY_HOLD && r.AwaitsChecks()
 	}
 	switch {
-	case w.Stopping(), r == nil && !fact.Running:
+	case w.Stopping(), w.Unreachable, r == nil && !fact.Running:
 		return nil
 	case r == nil, r.AwaitsChecks() && fact.Running && !w.Standalone():
 		return &Cause{StopNotAdmitted, "It was running without an admission"}
@@ -204,6 +204,9 @@ func (s *State) whyStop(w *Workload, edit *logv1.WorkloadEdit, verdicts []*logv1
 	}
 	if cause := whyChecksFail(verdicts); cause != nil {
 		return cause
+	}
+	if s.awaitsHeartbeat(w) {
+		return nil
 	}
 	return s.whyTimedOut(w)
 }

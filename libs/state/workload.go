@@ -25,6 +25,9 @@ type Workload struct {
 	Fact   *logv1.Workload
 	// Gone says that the object was deleted, and only its pods keep it here.
 	Gone bool
+	// Unreachable says that its framework is not available: Usher can neither start nor
+	// stop it, and Fact may be out of date.
+	Unreachable bool
 
 	// Priority is the one that it is ordered by. ClassPriority is what its class
 	// gives it, which an edit of its Workload object can override.
@@ -83,9 +86,10 @@ func (w *Workload) Waiting() bool { return w.line != nil }
 func (w *Workload) Stopping() bool { return w.Stop != nil && !w.Stop.Done }
 
 // Leaving reports whether it holds quota that it is about to give back. The pods of
-// one that was deleted before its stop landed may run for ever.
+// one that was deleted before its stop landed may run for ever, and so may
+// those of one that is unreachable.
 func (w *Workload) Leaving() bool {
-	if w.Gone && w.Fact.StampEpoch < w.Epoch {
+	if w.Unreachable || w.Gone && w.Fact.StampEpoch < w.Epoch {
 		return false
 	}
 	return w.Reservation != nil && (w.Stop != nil || w.StopCause != nil)
@@ -161,6 +165,7 @@ func (s *State) update(w *Workload, change func()) {
 	s.unindex(w)
 	change()
 
+	w.Unreachable = !s.Available(w.Fact.Framework)
 	edit := s.editOf(w)
 	s.followStop(w, edit)
 	if w.Fact.Finished != nil || w.Stop != nil && w.Stop.Done {
@@ -184,6 +189,9 @@ func (s *State) update(w *Workload, change func()) {
 	if w.Leaving() {
 		w.Reservation.ClusterQueue.leaving.Set(w)
 	}
+	if w.Unreachable && w.Reservation != nil {
+		w.Reservation.ClusterQueue.unreachable.Set(w)
+	}
 	if !w.Waiting() {
 		w.Claim = nil
 	} else if w.Claim != nil {
@@ -202,7 +210,7 @@ func (s *State) index(w *Workload, edit *logv1.WorkloadEdit, unresolved *Cause) 
 		if w.Held = cmp.Or(s.whyHeld(w, edit), unresolved); w.Held == nil {
 			s.enqueue(w)
 		}
-	case w.Leaving():
+	case w.Leaving(), w.Unreachable:
 	case r.AwaitsChecks():
 		if s.unready.Set(w); allReady(verdicts) {
 			s.checked.Set(w)
@@ -219,6 +227,7 @@ func (s *State) unindex(w *Workload) {
 	}
 	if w.Reservation != nil {
 		w.Reservation.ClusterQueue.leaving.Delete(w)
+		w.Reservation.ClusterQueue.unreachable.Delete(w)
 	}
 	w.revision, w.deadline = s.Sequence, time.Time{}
 	s.effects.Workloads = append(s.effects.Workloads, w)
@@ -233,16 +242,20 @@ func (s *State) queuedUnix(w *Workload) int64 {
 
 // updateAll looks at every workload, so it is for rare changes only.
 func (s *State) updateAll(affected func(*Workload) bool) {
-	var found []*Workload
+	for _, w := range s.find(affected) {
+		s.update(w, func() {})
+	}
+}
+
+// find returns the affected workloads by arrival.
+func (s *State) find(affected func(*Workload) bool) (found []*Workload) {
 	for _, w := range s.workloads {
 		if affected(w) {
 			found = append(found, w)
 		}
 	}
 	slices.SortFunc(found, func(a, b *Workload) int { return cmp.Compare(a.arrival, b.arrival) })
-	for _, w := range found {
-		s.update(w, func() {})
-	}
+	return found
 }
 
 // reviewHolders lets a queue's new stop policy reach the workloads that it runs.
@@ -303,6 +316,8 @@ func (s *State) whyHeld(w *Workload, edit *logv1.WorkloadEdit) *Cause {
 		return &Cause{ReasonPending, "The workload is deactivated"}
 	case edit.GetDeleting():
 		return &Cause{ReasonPending, "The Workload is being deleted"}
+	case w.Unreachable:
+		return whyUnavailable(fact.Framework, s.Framework(fact.Framework))
 	case fact.Running || w.Stopping():
 		return &Cause{ReasonPending, "The workload must stop before it can be admitted"}
 	case fact.Blocked != nil:
