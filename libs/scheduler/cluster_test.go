@@ -140,8 +140,9 @@ func (c *cluster) away(name string) bool {
 	return f != nil && (f.State != logv1.FrameworkState_FRAMEWORK_STATE_AVAILABLE || c.get(state.KindFrameworkAccess, name).GetFrameworkAccess().GetProblem() != "")
 }
 
-// flip makes one of four changes to a framework, of which two bring it nearer to available.
-func (c *cluster) flip(name string, change int) {
+// flipJobSet makes one of four changes to that framework, of which two bring it nearer to available.
+func (c *cluster) flipJobSet(change int) {
+	const name = "jobset"
 	switch change {
 	case 0:
 		c.putFramework(name, &logv1.Framework{State: logv1.FrameworkState_FRAMEWORK_STATE_AVAILABLE})

@@ -41,7 +41,7 @@ func (h *history) actions() map[string]func(*rapid.T) {
 	add("refuse", 1, fact(h.refuse))
 	add("end", 2, fact(h.end))
 	add("redefine", 3, fact(h.redefine))
-	add("framework", 2, fact(func() { h.flip("jobset", pick(h, "change", 0, 0, 1, 1, 2, 3)) }))
+	add("framework", 2, fact(func() { h.flipJobSet(pick(h, "change", 0, 0, 1, 1, 2, 3)) }))
 	add("term", 1, fact(h.newTerm))
 	add("sync", 1, fact(func() { h.sync(); h.synced = true }))
 	add("wait", 2, fact(func() { h.passTime(pick(h, "time", time.Second, 10*time.Second, 7*time.Minute, 3*time.Hour)) }))

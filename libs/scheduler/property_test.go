@@ -95,8 +95,8 @@ func (h *history) decide() (decided bool) {
 func (h *history) comeToRest() {
 	h.sync()
 	h.synced = true
-	h.flip("jobset", 0)
-	h.flip("jobset", 1)
+	h.flipJobSet(0)
+	h.flipJobSet(1)
 	h.passTime(10 * time.Minute) // the longest wait after a refusal
 	for round := 0; ; round++ {
 		if round > 2*len(h.jobs)+2 {

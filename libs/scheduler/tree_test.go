@@ -35,8 +35,8 @@ func TestRandomTrees(t *testing.T) {
 			g.comeToRest()
 			mustBeSame(t, "the state after a snapshot", g.state, restored(t, g.state))
 			if g.flipping {
-				g.flip("jobset", 0)
-				g.flip("jobset", 1)
+				g.flipJobSet(0)
+				g.flipJobSet(1)
 				g.comeToRest()
 			}
 			g.drain()
@@ -67,7 +67,7 @@ func (g *grove) step() {
 	case n < 35:
 		g.submit()
 	case n < 39 && g.flipping:
-		g.flip("jobset", oneOf(g, 0, 0, 1, 1, 2, 3))
+		g.flipJobSet(oneOf(g, 0, 0, 1, 1, 2, 3))
 	case n < 60:
 		g.decide()
 	case n < 70:
