@@ -66,7 +66,7 @@ func TestAnswersAsClientsSeeThem(t *testing.T) {
 	wantJSON(t, f.get("/api/v1/clusterqueues/main"), `{`+log+`, "clusterQueue": `+queue+`}`)
 	wantJSON(t, f.get("/api/v1/clusterqueues"), `{`+log+`, "total": 1, "offset": 0, "limit": 100, "items": [`+queue+`]}`)
 	wantJSON(t, f.get("/api/v1/clusterqueues/main/pending"), `{`+log+`, "total": 1, "offset": 0, "limit": 100, "items": [{
-		"namespace": "x", "name": "x2", "kind": "Job", "uid": "Job:x:x2", "workloadName": "job-x2",
+		"namespace": "x", "name": "x2", "kind": "Job", "framework": "batch/job", "uid": "Job:x:x2", "workloadName": "job-x2",
 		"clusterQueue": "main", "localQueue": "default", "priority": 0, "creationTime": "2023-11-14T22:13:20Z",
 		"pods": 2, "totalRequests": {"cpu": "8", "memory": "2Gi"},
 		"positionInClusterQueue": 0, "positionInLocalQueue": 0, "reason": "Pending",
@@ -137,6 +137,7 @@ func TestErrorsNameTheirCause(t *testing.T) {
 		{"/clusterqueues/main/pending?limit=1&limit=2", 400, `"limit"`},
 		{"/clusterqueues/main/pending?limt=1", 400, `"limt"`},
 		{"/clusterqueues/main/pending?limit=%zz", 400, `"%zz"`},
+		{"/frameworks?state=Failing", 400, `"state"`},
 		{"/clusterqueues/main?limit=1", 400, `"limit"`},
 	} {
 		wantError(t, f.get("/api/v1"+c.path), c.code, c.naming)

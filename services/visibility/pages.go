@@ -42,9 +42,10 @@ func (s *server) writePage(w http.ResponseWriter, code int, name string, data an
 
 type overview struct {
 	*visibilityv1.ListClusterQueuesResponse
-	Boards []board
-	Strays []stray
-	Synced bool
+	Boards     []board
+	Strays     []stray
+	Frameworks frameworkTable
+	Synced     bool
 }
 
 // stray is a LocalQueue, defined or only named, whose workloads reach no
@@ -60,7 +61,7 @@ func readOverview(s *state.State, q query) (*overview, *visibilityv1.Error) {
 	if failed != nil {
 		return nil, failed
 	}
-	o := &overview{ListClusterQueuesResponse: list, Synced: s.Synced != 0}
+	o := &overview{ListClusterQueuesResponse: list, Frameworks: readFrameworks(s), Synced: s.Synced != 0}
 	for _, cq := range list.Items {
 		line := listPending(s, s.ClusterQueue(cq.Name), nil, query{limit: previewLimit})
 		o.Boards = append(o.Boards, board{ClusterQueue: cq, Log: line.Log, Line: line, Preview: true})

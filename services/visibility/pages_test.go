@@ -50,6 +50,7 @@ func TestPagesShowTheLineInOrder(t *testing.T) {
 
 func TestPagesLinkOnlyToWhatIsServed(t *testing.T) {
 	f := burst(t)
+	f.observe(mixedFrameworks()...)
 	links := regexp.MustCompile(`(?:href|src)="([^"]*)"`).FindAllStringSubmatch(f.get("/").body, -1)
 	if len(links) == 0 {
 		t.Fatal("the page has no links")
@@ -115,6 +116,8 @@ func TestUsersTextStaysText(t *testing.T) {
 	submitted := append(jobs(text, text, 1, 1), jobs("stray"+text, text, 1, 1)...)
 	submitted[0].GetWorkload().Demand.PodSets[0].Requests[0].Resource = text
 	f.observe(append(submitted, cq, localQueue(text, "default", text, 1))...)
+	f.observe(framework("batch/job", text, text, logv1.FrameworkState_FRAMEWORK_STATE_AVAILABLE, ""),
+		framework(text, text, text, logv1.FrameworkState_FRAMEWORK_STATE_FAILING, text))
 
 	escaped := url.PathEscape(text)
 	for _, path := range []string{

@@ -48,7 +48,7 @@ func listPending(s *state.State, cq *state.ClusterQueue, only *state.LocalQueue,
 			onPage = queue == queueName{only.Namespace, only.Name} && inLocalQueue[queue] >= list.Offset
 		}
 		if onPage {
-			item := describePending(explainer, w)
+			item := describePending(s, explainer, w)
 			item.ClusterQueue, item.PositionInClusterQueue, item.PositionInLocalQueue = cq.Name, inClusterQueue, inLocalQueue[queue]
 			if list.Items = append(list.Items, item); len(list.Items) == size {
 				break
@@ -63,11 +63,12 @@ func listPending(s *state.State, cq *state.ClusterQueue, only *state.LocalQueue,
 // queueName identifies a LocalQueue. Its name alone does not.
 type queueName struct{ Namespace, Name string }
 
-func describePending(explainer *scheduler.Explainer, w *state.Workload) *visibilityv1.PendingWorkload {
+func describePending(s *state.State, explainer *scheduler.Explainer, w *state.Workload) *visibilityv1.PendingWorkload {
 	out := &visibilityv1.PendingWorkload{
 		Namespace:     w.Object.Namespace,
 		Name:          w.Object.Name,
-		Kind:          string(state.KindOf(w.Object)),
+		Kind:          kindOf(s, w),
+		Framework:     w.Fact.Framework,
 		Uid:           w.Object.Uid,
 		WorkloadName:  w.Fact.WorkloadName,
 		LocalQueue:    w.Fact.Demand.GetQueue(),

@@ -35,6 +35,7 @@ func (s *server) routes() http.Handler {
 	get("/api/v1/clusterqueues/{name}", api(s, unpaged, getClusterQueue))
 	get("/api/v1/clusterqueues/{name}/pending", api(s, apiLimit, listClusterQueuePending))
 	get("/api/v1/namespaces/{namespace}/localqueues/{name}/pending", api(s, apiLimit, listLocalQueuePending))
+	get("/api/v1/frameworks", api(s, apiLimit, listFrameworks))
 
 	get("/", page(s, "overview.html", overviewLimit, readOverview))
 	get("/clusterqueues/{name}", page(s, "clusterqueue.html", lineLimit, readClusterQueuePage))

@@ -236,6 +236,85 @@ func (x *ListPendingWorkloadsResponse) GetItems() []*PendingWorkload {
 	return nil
 }
 
+// ListFrameworksResponse is one page of the job frameworks, by name.
+type ListFrameworksResponse struct {
+	state protoimpl.MessageState `protogen:"open.v1"`
+	Log   *LogPosition           `protobuf:"bytes,1,opt,name=log,proto3" json:"log,omitempty"`
+	// How many there are on all pages together.
+	Total  int32 `protobuf:"varint,2,opt,name=total,proto3" json:"total,omitempty"`
+	Offset int32 `protobuf:"varint,3,opt,name=offset,proto3" json:"offset,omitempty"`
+	// The limit that was applied, after the default and the cap.
+	Limit         int32        `protobuf:"varint,4,opt,name=limit,proto3" json:"limit,omitempty"`
+	Items         []*Framework `protobuf:"bytes,5,rep,name=items,proto3" json:"items,omitempty"`
+	unknownFields protoimpl.UnknownFields
+	sizeCache     protoimpl.SizeCache
+}
+
+func (x *ListFrameworksResponse) Reset() {
+	*x = ListFrameworksResponse{}
+	mi := &file_usher_visibility_v1_visibility_proto_msgTypes[3]
+	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+	ms.StoreMessageInfo(mi)
+}
+
+func (x *ListFrameworksResponse) String() string {
+	return protoimpl.X.MessageStringOf(x)
+}
+
+func (*ListFrameworksResponse) ProtoMessage() {}
+
+func (x *ListFrameworksResponse) ProtoReflect() protoreflect.Message {
+	mi := &file_usher_visibility_v1_visibility_proto_msgTypes[3]
+	if x != nil {
+		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+		if ms.LoadMessageInfo() == nil {
+			ms.StoreMessageInfo(mi)
+		}
+		return ms
+	}
+	return mi.MessageOf(x)
+}
+
+// Deprecated: Use ListFrameworksResponse.ProtoReflect.Descriptor instead.
+func (*ListFrameworksResponse) Descriptor() ([]byte, []int) {
+	return file_usher_visibility_v1_visibility_proto_rawDescGZIP(), []int{3}
+}
+
+func (x *ListFrameworksResponse) GetLog() *LogPosition {
+	if x != nil {
+		return x.Log
+	}
+	return nil
+}
+
+func (x *ListFrameworksResponse) GetTotal() int32 {
+	if x != nil {
+		return x.Total
+	}
+	return 0
+}
+
+func (x *ListFrameworksResponse) GetOffset() int32 {
+	if x != nil {
+		return x.Offset
+	}
+	return 0
+}
+
+func (x *ListFrameworksResponse) GetLimit() int32 {
+	if x != nil {
+		return x.Limit
+	}
+	return 0
+}
+
+func (x *ListFrameworksResponse) GetItems() []*Framework {
+	if x != nil {
+		return x.Items
+	}
+	return nil
+}
+
 // ErrorResponse is the body of every failure.
 type ErrorResponse struct {
 	state protoimpl.MessageState `protogen:"open.v1"`
@@ -248,7 +327,7 @@ type ErrorResponse struct {
 
 func (x *ErrorResponse) Reset() {
 	*x = ErrorResponse{}
-	mi := &file_usher_visibility_v1_visibility_proto_msgTypes[3]
+	mi := &file_usher_visibility_v1_visibility_proto_msgTypes[4]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -260,7 +339,7 @@ func (x *ErrorResponse) String() string {
 func (*ErrorResponse) ProtoMessage() {}
 
 func (x *ErrorResponse) ProtoReflect() protoreflect.Message {
-	mi := &file_usher_visibility_v1_visibility_proto_msgTypes[3]
+	mi := &file_usher_visibility_v1_visibility_proto_msgTypes[4]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -273,7 +352,7 @@ func (x *ErrorResponse) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use ErrorResponse.ProtoReflect.Descriptor instead.
 func (*ErrorResponse) Descriptor() ([]byte, []int) {
-	return file_usher_visibility_v1_visibility_proto_rawDescGZIP(), []int{3}
+	return file_usher_visibility_v1_visibility_proto_rawDescGZIP(), []int{4}
 }
 
 func (x *ErrorResponse) GetLog() *LogPosition {
@@ -303,7 +382,7 @@ type Error struct {
 
 func (x *Error) Reset() {
 	*x = Error{}
-	mi := &file_usher_visibility_v1_visibility_proto_msgTypes[4]
+	mi := &file_usher_visibility_v1_visibility_proto_msgTypes[5]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -315,7 +394,7 @@ func (x *Error) String() string {
 func (*Error) ProtoMessage() {}
 
 func (x *Error) ProtoReflect() protoreflect.Message {
-	mi := &file_usher_visibility_v1_visibility_proto_msgTypes[4]
+	mi := &file_usher_visibility_v1_visibility_proto_msgTypes[5]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -328,7 +407,7 @@ func (x *Error) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use Error.ProtoReflect.Descriptor instead.
 func (*Error) Descriptor() ([]byte, []int) {
-	return file_usher_visibility_v1_visibility_proto_rawDescGZIP(), []int{4}
+	return file_usher_visibility_v1_visibility_proto_rawDescGZIP(), []int{5}
 }
 
 func (x *Error) GetCode() int32 {
@@ -367,7 +446,7 @@ type LogPosition struct {
 
 func (x *LogPosition) Reset() {
 	*x = LogPosition{}
-	mi := &file_usher_visibility_v1_visibility_proto_msgTypes[5]
+	mi := &file_usher_visibility_v1_visibility_proto_msgTypes[6]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -379,7 +458,7 @@ func (x *LogPosition) String() string {
 func (*LogPosition) ProtoMessage() {}
 
 func (x *LogPosition) ProtoReflect() protoreflect.Message {
-	mi := &file_usher_visibility_v1_visibility_proto_msgTypes[5]
+	mi := &file_usher_visibility_v1_visibility_proto_msgTypes[6]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -392,7 +471,7 @@ func (x *LogPosition) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use LogPosition.ProtoReflect.Descriptor instead.
 func (*LogPosition) Descriptor() ([]byte, []int) {
-	return file_usher_visibility_v1_visibility_proto_rawDescGZIP(), []int{5}
+	return file_usher_visibility_v1_visibility_proto_rawDescGZIP(), []int{6}
 }
 
 func (x *LogPosition) GetSequence() uint64 {
@@ -444,7 +523,7 @@ type ClusterQueue struct {
 
 func (x *ClusterQueue) Reset() {
 	*x = ClusterQueue{}
-	mi := &file_usher_visibility_v1_visibility_proto_msgTypes[6]
+	mi := &file_usher_visibility_v1_visibility_proto_msgTypes[7]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -456,7 +535,7 @@ func (x *ClusterQueue) String() string {
 func (*ClusterQueue) ProtoMessage() {}
 
 func (x *ClusterQueue) ProtoReflect() protoreflect.Message {
-	mi := &file_usher_visibility_v1_visibility_proto_msgTypes[6]
+	mi := &file_usher_visibility_v1_visibility_proto_msgTypes[7]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -469,7 +548,7 @@ func (x *ClusterQueue) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use ClusterQueue.ProtoReflect.Descriptor instead.
 func (*ClusterQueue) Descriptor() ([]byte, []int) {
-	return file_usher_visibility_v1_visibility_proto_rawDescGZIP(), []int{6}
+	return file_usher_visibility_v1_visibility_proto_rawDescGZIP(), []int{7}
 }
 
 func (x *ClusterQueue) GetName() string {
@@ -565,7 +644,7 @@ type AdmissionFairSharing struct {
 
 func (x *AdmissionFairSharing) Reset() {
 	*x = AdmissionFairSharing{}
-	mi := &file_usher_visibility_v1_visibility_proto_msgTypes[7]
+	mi := &file_usher_visibility_v1_visibility_proto_msgTypes[8]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -577,7 +656,7 @@ func (x *AdmissionFairSharing) String() string {
 func (*AdmissionFairSharing) ProtoMessage() {}
 
 func (x *AdmissionFairSharing) ProtoReflect() protoreflect.Message {
-	mi := &file_usher_visibility_v1_visibility_proto_msgTypes[7]
+	mi := &file_usher_visibility_v1_visibility_proto_msgTypes[8]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -590,7 +669,7 @@ func (x *AdmissionFairSharing) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use AdmissionFairSharing.ProtoReflect.Descriptor instead.
 func (*AdmissionFairSharing) Descriptor() ([]byte, []int) {
-	return file_usher_visibility_v1_visibility_proto_rawDescGZIP(), []int{7}
+	return file_usher_visibility_v1_visibility_proto_rawDescGZIP(), []int{8}
 }
 
 func (x *AdmissionFairSharing) GetUsageHalfLife() *durationpb.Duration {
@@ -615,7 +694,7 @@ type Quota struct {
 
 func (x *Quota) Reset() {
 	*x = Quota{}
-	mi := &file_usher_visibility_v1_visibility_proto_msgTypes[8]
+	mi := &file_usher_visibility_v1_visibility_proto_msgTypes[9]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -627,7 +706,7 @@ func (x *Quota) String() string {
 func (*Quota) ProtoMessage() {}
 
 func (x *Quota) ProtoReflect() protoreflect.Message {
-	mi := &file_usher_visibility_v1_visibility_proto_msgTypes[8]
+	mi := &file_usher_visibility_v1_visibility_proto_msgTypes[9]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -640,7 +719,7 @@ func (x *Quota) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use Quota.ProtoReflect.Descriptor instead.
 func (*Quota) Descriptor() ([]byte, []int) {
-	return file_usher_visibility_v1_visibility_proto_rawDescGZIP(), []int{8}
+	return file_usher_visibility_v1_visibility_proto_rawDescGZIP(), []int{9}
 }
 
 func (x *Quota) GetFlavor() string {
@@ -701,7 +780,7 @@ type LocalQueue struct {
 
 func (x *LocalQueue) Reset() {
 	*x = LocalQueue{}
-	mi := &file_usher_visibility_v1_visibility_proto_msgTypes[9]
+	mi := &file_usher_visibility_v1_visibility_proto_msgTypes[10]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -713,7 +792,7 @@ func (x *LocalQueue) String() string {
 func (*LocalQueue) ProtoMessage() {}
 
 func (x *LocalQueue) ProtoReflect() protoreflect.Message {
-	mi := &file_usher_visibility_v1_visibility_proto_msgTypes[9]
+	mi := &file_usher_visibility_v1_visibility_proto_msgTypes[10]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -726,7 +805,7 @@ func (x *LocalQueue) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use LocalQueue.ProtoReflect.Descriptor instead.
 func (*LocalQueue) Descriptor() ([]byte, []int) {
-	return file_usher_visibility_v1_visibility_proto_rawDescGZIP(), []int{9}
+	return file_usher_visibility_v1_visibility_proto_rawDescGZIP(), []int{10}
 }
 
 func (x *LocalQueue) GetNamespace() string {
@@ -817,7 +896,7 @@ type Usage struct {
 
 func (x *Usage) Reset() {
 	*x = Usage{}
-	mi := &file_usher_visibility_v1_visibility_proto_msgTypes[10]
+	mi := &file_usher_visibility_v1_visibility_proto_msgTypes[11]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -829,7 +908,7 @@ func (x *Usage) String() string {
 func (*Usage) ProtoMessage() {}
 
 func (x *Usage) ProtoReflect() protoreflect.Message {
-	mi := &file_usher_visibility_v1_visibility_proto_msgTypes[10]
+	mi := &file_usher_visibility_v1_visibility_proto_msgTypes[11]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -842,7 +921,7 @@ func (x *Usage) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use Usage.ProtoReflect.Descriptor instead.
 func (*Usage) Descriptor() ([]byte, []int) {
-	return file_usher_visibility_v1_visibility_proto_rawDescGZIP(), []int{10}
+	return file_usher_visibility_v1_visibility_proto_rawDescGZIP(), []int{11}
 }
 
 func (x *Usage) GetFlavor() string {
@@ -879,7 +958,7 @@ type FairShare struct {
 
 func (x *FairShare) Reset() {
 	*x = FairShare{}
-	mi := &file_usher_visibility_v1_visibility_proto_msgTypes[11]
+	mi := &file_usher_visibility_v1_visibility_proto_msgTypes[12]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -891,7 +970,7 @@ func (x *FairShare) String() string {
 func (*FairShare) ProtoMessage() {}
 
 func (x *FairShare) ProtoReflect() protoreflect.Message {
-	mi := &file_usher_visibility_v1_visibility_proto_msgTypes[11]
+	mi := &file_usher_visibility_v1_visibility_proto_msgTypes[12]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -904,7 +983,7 @@ func (x *FairShare) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use FairShare.ProtoReflect.Descriptor instead.
 func (*FairShare) Descriptor() ([]byte, []int) {
-	return file_usher_visibility_v1_visibility_proto_rawDescGZIP(), []int{11}
+	return file_usher_visibility_v1_visibility_proto_rawDescGZIP(), []int{12}
 }
 
 func (x *FairShare) GetScore() float64 {
@@ -934,7 +1013,7 @@ type ResourceCost struct {
 
 func (x *ResourceCost) Reset() {
 	*x = ResourceCost{}
-	mi := &file_usher_visibility_v1_visibility_proto_msgTypes[12]
+	mi := &file_usher_visibility_v1_visibility_proto_msgTypes[13]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -946,7 +1025,7 @@ func (x *ResourceCost) String() string {
 func (*ResourceCost) ProtoMessage() {}
 
 func (x *ResourceCost) ProtoReflect() protoreflect.Message {
-	mi := &file_usher_visibility_v1_visibility_proto_msgTypes[12]
+	mi := &file_usher_visibility_v1_visibility_proto_msgTypes[13]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -959,7 +1038,7 @@ func (x *ResourceCost) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use ResourceCost.ProtoReflect.Descriptor instead.
 func (*ResourceCost) Descriptor() ([]byte, []int) {
-	return file_usher_visibility_v1_visibility_proto_rawDescGZIP(), []int{12}
+	return file_usher_visibility_v1_visibility_proto_rawDescGZIP(), []int{13}
 }
 
 func (x *ResourceCost) GetResource() string {
@@ -1003,15 +1082,17 @@ type PendingWorkload struct {
 	PositionInClusterQueue int32 `protobuf:"varint,12,opt,name=position_in_cluster_queue,json=positionInClusterQueue,proto3" json:"position_in_cluster_queue,omitempty"`
 	PositionInLocalQueue   int32 `protobuf:"varint,13,opt,name=position_in_local_queue,json=positionInLocalQueue,proto3" json:"position_in_local_queue,omitempty"`
 	// Why it waits. The message is for people, and its wording may change.
-	Reason        string `protobuf:"bytes,14,opt,name=reason,proto3" json:"reason,omitempty"`
-	Message       string `protobuf:"bytes,15,opt,name=message,proto3" json:"message,omitempty"`
+	Reason  string `protobuf:"bytes,14,opt,name=reason,proto3" json:"reason,omitempty"`
+	Message string `protobuf:"bytes,15,opt,name=message,proto3" json:"message,omitempty"`
+	// The name of its framework. Empty for a Workload that stands alone.
+	Framework     string `protobuf:"bytes,16,opt,name=framework,proto3" json:"framework,omitempty"`
 	unknownFields protoimpl.UnknownFields
 	sizeCache     protoimpl.SizeCache
 }
 
 func (x *PendingWorkload) Reset() {
 	*x = PendingWorkload{}
-	mi := &file_usher_visibility_v1_visibility_proto_msgTypes[13]
+	mi := &file_usher_visibility_v1_visibility_proto_msgTypes[14]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -1023,7 +1104,7 @@ func (x *PendingWorkload) String() string {
 func (*PendingWorkload) ProtoMessage() {}
 
 func (x *PendingWorkload) ProtoReflect() protoreflect.Message {
-	mi := &file_usher_visibility_v1_visibility_proto_msgTypes[13]
+	mi := &file_usher_visibility_v1_visibility_proto_msgTypes[14]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -1036,7 +1117,7 @@ func (x *PendingWorkload) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use PendingWorkload.ProtoReflect.Descriptor instead.
 func (*PendingWorkload) Descriptor() ([]byte, []int) {
-	return file_usher_visibility_v1_visibility_proto_rawDescGZIP(), []int{13}
+	return file_usher_visibility_v1_visibility_proto_rawDescGZIP(), []int{14}
 }
 
 func (x *PendingWorkload) GetNamespace() string {
@@ -1144,6 +1225,95 @@ func (x *PendingWorkload) GetMessage() string {
 	return ""
 }
 
+func (x *PendingWorkload) GetFramework() string {
+	if x != nil {
+		return x.Framework
+	}
+	return ""
+}
+
+// Framework is one kind of job, and whether Usher can handle it now.
+type Framework struct {
+	state protoimpl.MessageState `protogen:"open.v1"`
+	// As in the configuration, such as jobset.x-k8s.io/jobset.
+	Name string `protobuf:"bytes,1,opt,name=name,proto3" json:"name,omitempty"`
+	// Empty if Usher has no definition of it.
+	Kind string `protobuf:"bytes,2,opt,name=kind,proto3" json:"kind,omitempty"`
+	// The group and version in which Usher reads it, while its CRD serves one.
+	ApiVersion string `protobuf:"bytes,3,opt,name=api_version,json=apiVersion,proto3" json:"api_version,omitempty"`
+	// Available, NotInstalled, Starting, Forbidden, NotServed, Failing, Unsupported or Disabled.
+	State string `protobuf:"bytes,4,opt,name=state,proto3" json:"state,omitempty"`
+	// Why it is not available, and what would help. It is for people, and its wording may change.
+	Message       string `protobuf:"bytes,5,opt,name=message,proto3" json:"message,omitempty"`
+	unknownFields protoimpl.UnknownFields
+	sizeCache     protoimpl.SizeCache
+}
+
+func (x *Framework) Reset() {
+	*x = Framework{}
+	mi := &file_usher_visibility_v1_visibility_proto_msgTypes[15]
+	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+	ms.StoreMessageInfo(mi)
+}
+
+func (x *Framework) String() string {
+	return protoimpl.X.MessageStringOf(x)
+}
+
+func (*Framework) ProtoMessage() {}
+
+func (x *Framework) ProtoReflect() protoreflect.Message {
+	mi := &file_usher_visibility_v1_visibility_proto_msgTypes[15]
+	if x != nil {
+		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+		if ms.LoadMessageInfo() == nil {
+			ms.StoreMessageInfo(mi)
+		}
+		return ms
+	}
+	return mi.MessageOf(x)
+}
+
+// Deprecated: Use Framework.ProtoReflect.Descriptor instead.
+func (*Framework) Descriptor() ([]byte, []int) {
+	return file_usher_visibility_v1_visibility_proto_rawDescGZIP(), []int{15}
+}
+
+func (x *Framework) GetName() string {
+	if x != nil {
+		return x.Name
+	}
+	return ""
+}
+
+func (x *Framework) GetKind() string {
+	if x != nil {
+		return x.Kind
+	}
+	return ""
+}
+
+func (x *Framework) GetApiVersion() string {
+	if x != nil {
+		return x.ApiVersion
+	}
+	return ""
+}
+
+func (x *Framework) GetState() string {
+	if x != nil {
+		return x.State
+	}
+	return ""
+}
+
+func (x *Framework) GetMessage() string {
+	if x != nil {
+		return x.Message
+	}
+	return ""
+}
+
 var File_usher_visibility_v1_visibility_proto protoreflect.FileDescriptor
 
 const file_usher_visibility_v1_visibility_proto_rawDesc = "" +
@@ -1163,7 +1333,13 @@ const file_usher_visibility_v1_visibility_proto_rawDesc = "" +
 	"\x05total\x18\x02 \x01(\x05R\x05total\x12\x16\n" +
 	"\x06offset\x18\x03 \x01(\x05R\x06offset\x12\x14\n" +
 	"\x05limit\x18\x04 \x01(\x05R\x05limit\x12:\n" +
-	"\x05items\x18\x05 \x03(\v2$.usher.visibility.v1.PendingWorkloadR\x05items\"u\n" +
+	"\x05items\x18\x05 \x03(\v2$.usher.visibility.v1.PendingWorkloadR\x05items\"\xc6\x01\n" +
+	"\x16ListFrameworksResponse\x122\n" +
+	"\x03log\x18\x01 \x01(\v2 .usher.visibility.v1.LogPositionR\x03log\x12\x14\n" +
+	"\x05total\x18\x02 \x01(\x05R\x05total\x12\x16\n" +
+	"\x06offset\x18\x03 \x01(\x05R\x06offset\x12\x14\n" +
+	"\x05limit\x18\x04 \x01(\x05R\x05limit\x124\n" +
+	"\x05items\x18\x05 \x03(\v2\x1e.usher.visibility.v1.FrameworkR\x05items\"u\n" +
 	"\rErrorResponse\x122\n" +
 	"\x03log\x18\x01 \x01(\v2 .usher.visibility.v1.LogPositionR\x03log\x120\n" +
 	"\x05error\x18\x02 \x01(\v2\x1a.usher.visibility.v1.ErrorR\x05error\"M\n" +
@@ -1223,7 +1399,7 @@ const file_usher_visibility_v1_visibility_proto_rawDesc = "" +
 	"\fResourceCost\x12\x1a\n" +
 	"\bresource\x18\x01 \x01(\tR\bresource\x12\x1a\n" +
 	"\bconsumed\x18\x02 \x01(\x01R\bconsumed\x12\x12\n" +
-	"\x04cost\x18\x03 \x01(\x01R\x04cost\"\x8b\x05\n" +
+	"\x04cost\x18\x03 \x01(\x01R\x04cost\"\xa9\x05\n" +
 	"\x0fPendingWorkload\x12\x1c\n" +
 	"\tnamespace\x18\x01 \x01(\tR\tnamespace\x12\x12\n" +
 	"\x04name\x18\x02 \x01(\tR\x04name\x12\x12\n" +
@@ -1241,10 +1417,18 @@ const file_usher_visibility_v1_visibility_proto_rawDesc = "" +
 	"\x19position_in_cluster_queue\x18\f \x01(\x05R\x16positionInClusterQueue\x125\n" +
 	"\x17position_in_local_queue\x18\r \x01(\x05R\x14positionInLocalQueue\x12\x16\n" +
 	"\x06reason\x18\x0e \x01(\tR\x06reason\x12\x18\n" +
-	"\amessage\x18\x0f \x01(\tR\amessage\x1a@\n" +
+	"\amessage\x18\x0f \x01(\tR\amessage\x12\x1c\n" +
+	"\tframework\x18\x10 \x01(\tR\tframework\x1a@\n" +
 	"\x12TotalRequestsEntry\x12\x10\n" +
 	"\x03key\x18\x01 \x01(\tR\x03key\x12\x14\n" +
-	"\x05value\x18\x02 \x01(\tR\x05value:\x028\x01B8Z6usher.dev/usher/proto/usher/visibility/v1;visibilityv1b\x06proto3"
+	"\x05value\x18\x02 \x01(\tR\x05value:\x028\x01\"\x84\x01\n" +
+	"\tFramework\x12\x12\n" +
+	"\x04name\x18\x01 \x01(\tR\x04name\x12\x12\n" +
+	"\x04kind\x18\x02 \x01(\tR\x04kind\x12\x1f\n" +
+	"\vapi_version\x18\x03 \x01(\tR\n" +
+	"apiVersion\x12\x14\n" +
+	"\x05state\x18\x04 \x01(\tR\x05state\x12\x18\n" +
+	"\amessage\x18\x05 \x01(\tR\amessageB8Z6usher.dev/usher/proto/usher/visibility/v1;visibilityv1b\x06proto3"
 
 var (
 	file_usher_visibility_v1_visibility_proto_rawDescOnce sync.Once
@@ -1258,50 +1442,54 @@ func file_usher_visibility_v1_visibility_proto_rawDescGZIP() []byte {
 	return file_usher_visibility_v1_visibility_proto_rawDescData
 }
 
-var file_usher_visibility_v1_visibility_proto_msgTypes = make([]protoimpl.MessageInfo, 15)
+var file_usher_visibility_v1_visibility_proto_msgTypes = make([]protoimpl.MessageInfo, 17)
 var file_usher_visibility_v1_visibility_proto_goTypes = []any{
 	(*ListClusterQueuesResponse)(nil),    // 0: usher.visibility.v1.ListClusterQueuesResponse
 	(*GetClusterQueueResponse)(nil),      // 1: usher.visibility.v1.GetClusterQueueResponse
 	(*ListPendingWorkloadsResponse)(nil), // 2: usher.visibility.v1.ListPendingWorkloadsResponse
-	(*ErrorResponse)(nil),                // 3: usher.visibility.v1.ErrorResponse
-	(*Error)(nil),                        // 4: usher.visibility.v1.Error
-	(*LogPosition)(nil),                  // 5: usher.visibility.v1.LogPosition
-	(*ClusterQueue)(nil),                 // 6: usher.visibility.v1.ClusterQueue
-	(*AdmissionFairSharing)(nil),         // 7: usher.visibility.v1.AdmissionFairSharing
-	(*Quota)(nil),                        // 8: usher.visibility.v1.Quota
-	(*LocalQueue)(nil),                   // 9: usher.visibility.v1.LocalQueue
-	(*Usage)(nil),                        // 10: usher.visibility.v1.Usage
-	(*FairShare)(nil),                    // 11: usher.visibility.v1.FairShare
-	(*ResourceCost)(nil),                 // 12: usher.visibility.v1.ResourceCost
-	(*PendingWorkload)(nil),              // 13: usher.visibility.v1.PendingWorkload
-	nil,                                  // 14: usher.visibility.v1.PendingWorkload.TotalRequestsEntry
-	(*timestamppb.Timestamp)(nil),        // 15: google.protobuf.Timestamp
-	(*durationpb.Duration)(nil),          // 16: google.protobuf.Duration
+	(*ListFrameworksResponse)(nil),       // 3: usher.visibility.v1.ListFrameworksResponse
+	(*ErrorResponse)(nil),                // 4: usher.visibility.v1.ErrorResponse
+	(*Error)(nil),                        // 5: usher.visibility.v1.Error
+	(*LogPosition)(nil),                  // 6: usher.visibility.v1.LogPosition
+	(*ClusterQueue)(nil),                 // 7: usher.visibility.v1.ClusterQueue
+	(*AdmissionFairSharing)(nil),         // 8: usher.visibility.v1.AdmissionFairSharing
+	(*Quota)(nil),                        // 9: usher.visibility.v1.Quota
+	(*LocalQueue)(nil),                   // 10: usher.visibility.v1.LocalQueue
+	(*Usage)(nil),                        // 11: usher.visibility.v1.Usage
+	(*FairShare)(nil),                    // 12: usher.visibility.v1.FairShare
+	(*ResourceCost)(nil),                 // 13: usher.visibility.v1.ResourceCost
+	(*PendingWorkload)(nil),              // 14: usher.visibility.v1.PendingWorkload
+	(*Framework)(nil),                    // 15: usher.visibility.v1.Framework
+	nil,                                  // 16: usher.visibility.v1.PendingWorkload.TotalRequestsEntry
+	(*timestamppb.Timestamp)(nil),        // 17: google.protobuf.Timestamp
+	(*durationpb.Duration)(nil),          // 18: google.protobuf.Duration
 }
 var file_usher_visibility_v1_visibility_proto_depIdxs = []int32{
-	5,  // 0: usher.visibility.v1.ListClusterQueuesResponse.log:type_name -> usher.visibility.v1.LogPosition
-	6,  // 1: usher.visibility.v1.ListClusterQueuesResponse.items:type_name -> usher.visibility.v1.ClusterQueue
-	5,  // 2: usher.visibility.v1.GetClusterQueueResponse.log:type_name -> usher.visibility.v1.LogPosition
-	6,  // 3: usher.visibility.v1.GetClusterQueueResponse.cluster_queue:type_name -> usher.visibility.v1.ClusterQueue
-	5,  // 4: usher.visibility.v1.ListPendingWorkloadsResponse.log:type_name -> usher.visibility.v1.LogPosition
-	13, // 5: usher.visibility.v1.ListPendingWorkloadsResponse.items:type_name -> usher.visibility.v1.PendingWorkload
-	5,  // 6: usher.visibility.v1.ErrorResponse.log:type_name -> usher.visibility.v1.LogPosition
-	4,  // 7: usher.visibility.v1.ErrorResponse.error:type_name -> usher.visibility.v1.Error
-	15, // 8: usher.visibility.v1.LogPosition.time:type_name -> google.protobuf.Timestamp
-	7,  // 9: usher.visibility.v1.ClusterQueue.admission_fair_sharing:type_name -> usher.visibility.v1.AdmissionFairSharing
-	8,  // 10: usher.visibility.v1.ClusterQueue.quotas:type_name -> usher.visibility.v1.Quota
-	9,  // 11: usher.visibility.v1.ClusterQueue.local_queues:type_name -> usher.visibility.v1.LocalQueue
-	16, // 12: usher.visibility.v1.AdmissionFairSharing.usage_half_life:type_name -> google.protobuf.Duration
-	10, // 13: usher.visibility.v1.LocalQueue.usage:type_name -> usher.visibility.v1.Usage
-	11, // 14: usher.visibility.v1.LocalQueue.fair_share:type_name -> usher.visibility.v1.FairShare
-	12, // 15: usher.visibility.v1.FairShare.resources:type_name -> usher.visibility.v1.ResourceCost
-	15, // 16: usher.visibility.v1.PendingWorkload.creation_time:type_name -> google.protobuf.Timestamp
-	14, // 17: usher.visibility.v1.PendingWorkload.total_requests:type_name -> usher.visibility.v1.PendingWorkload.TotalRequestsEntry
-	18, // [18:18] is the sub-list for method output_type
-	18, // [18:18] is the sub-list for method input_type
-	18, // [18:18] is the sub-list for extension type_name
-	18, // [18:18] is the sub-list for extension extendee
-	0,  // [0:18] is the sub-list for field type_name
+	6,  // 0: usher.visibility.v1.ListClusterQueuesResponse.log:type_name -> usher.visibility.v1.LogPosition
+	7,  // 1: usher.visibility.v1.ListClusterQueuesResponse.items:type_name -> usher.visibility.v1.ClusterQueue
+	6,  // 2: usher.visibility.v1.GetClusterQueueResponse.log:type_name -> usher.visibility.v1.LogPosition
+	7,  // 3: usher.visibility.v1.GetClusterQueueResponse.cluster_queue:type_name -> usher.visibility.v1.ClusterQueue
+	6,  // 4: usher.visibility.v1.ListPendingWorkloadsResponse.log:type_name -> usher.visibility.v1.LogPosition
+	14, // 5: usher.visibility.v1.ListPendingWorkloadsResponse.items:type_name -> usher.visibility.v1.PendingWorkload
+	6,  // 6: usher.visibility.v1.ListFrameworksResponse.log:type_name -> usher.visibility.v1.LogPosition
+	15, // 7: usher.visibility.v1.ListFrameworksResponse.items:type_name -> usher.visibility.v1.Framework
+	6,  // 8: usher.visibility.v1.ErrorResponse.log:type_name -> usher.visibility.v1.LogPosition
+	5,  // 9: usher.visibility.v1.ErrorResponse.error:type_name -> usher.visibility.v1.Error
+	17, // 10: usher.visibility.v1.LogPosition.time:type_name -> google.protobuf.Timestamp
+	8,  // 11: usher.visibility.v1.ClusterQueue.admission_fair_sharing:type_name -> usher.visibility.v1.AdmissionFairSharing
+	9,  // 12: usher.visibility.v1.ClusterQueue.quotas:type_name -> usher.visibility.v1.Quota
+	10, // 13: usher.visibility.v1.ClusterQueue.local_queues:type_name -> usher.visibility.v1.LocalQueue
+	18, // 14: usher.visibility.v1.AdmissionFairSharing.usage_half_life:type_name -> google.protobuf.Duration
+	11, // 15: usher.visibility.v1.LocalQueue.usage:type_name -> usher.visibility.v1.Usage
+	12, // 16: usher.visibility.v1.LocalQueue.fair_share:type_name -> usher.visibility.v1.FairShare
+	13, // 17: usher.visibility.v1.FairShare.resources:type_name -> usher.visibility.v1.ResourceCost
+	17, // 18: usher.visibility.v1.PendingWorkload.creation_time:type_name -> google.protobuf.Timestamp
+	16, // 19: usher.visibility.v1.PendingWorkload.total_requests:type_name -> usher.visibility.v1.PendingWorkload.TotalRequestsEntry
+	20, // [20:20] is the sub-list for method output_type
+	20, // [20:20] is the sub-list for method input_type
+	20, // [20:20] is the sub-list for extension type_name
+	20, // [20:20] is the sub-list for extension extendee
+	0,  // [0:20] is the sub-list for field type_name
 }
 
 func init() { file_usher_visibility_v1_visibility_proto_init() }
@@ -1315,7 +1503,7 @@ func file_usher_visibility_v1_visibility_proto_init() {
 			GoPackagePath: reflect.TypeOf(x{}).PkgPath(),
 			RawDescriptor: unsafe.Slice(unsafe.StringData(file_usher_visibility_v1_visibility_proto_rawDesc), len(file_usher_visibility_v1_visibility_proto_rawDesc)),
 			NumEnums:      0,
-			NumMessages:   15,
+			NumMessages:   17,
 			NumExtensions: 0,
 			NumServices:   0,
 		},
