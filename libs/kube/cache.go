@@ -5,6 +5,7 @@ import (
 	"errors"
 	"fmt"
 	"net/url"
+	"reflect"
 	"sync"
 	"sync/atomic"
 	"time"
@@ -102,7 +103,7 @@ func NewCache[T Object, L runtime.Object](client Watchable[L], options CacheOpti
 	if options.Key == nil {
 		options.Key = func(o T) string { return string(o.GetUID()) }
 	}
-	var example T
+	example := reflect.New(reflect.TypeFor[T]().Elem()).Interface().(T) // an unstructured one must not be nil
 	c.informer = cache.NewSharedIndexInformer(source, example, 0, cache.Indexers{
 		keyIndex: func(o any) ([]string, error) { return []string{options.Key(o.(T))}, nil },
 	})
@@ -177,6 +178,9 @@ func newer(a, b string) bool {
 
 // Filled implements Watcher.
 func (c *Cache[T]) Filled() bool { return c.informer.HasSynced() }
+
+// WhenFilled is closed once the cache is filled.
+func (c *Cache[T]) WhenFilled() <-chan struct{} { return c.informer.HasSyncedChecker().Done() }
 
 // Err implements Watcher.
 func (c *Cache[T]) Err() error {

@@ -2,6 +2,10 @@ package kube
 
 import (
 	"encoding/json"
+	"maps"
+	"reflect"
+	"slices"
+	"strconv"
 	"strings"
 )
 
@@ -40,6 +44,37 @@ func (p *Patch) SwapEntry(path string, seen map[string]string, key, value string
 		p.Set(path, map[string]string{key: value})
 	} else {
 		p.Set(entryPath(path, key), value)
+	}
+}
+
+// Diff adds the least that turns the decoded JSON at path from before into after. It
+// addresses lists by index, so the patch must test that nothing has moved.
+func (p *Patch) Diff(path string, before, after any) {
+	was, wasMap := before.(map[string]any)
+	is, isMap := after.(map[string]any)
+	wasList, _ := before.([]any)
+	isList, _ := after.([]any)
+	switch {
+	case reflect.DeepEqual(before, after):
+	case wasMap && isMap:
+		either := maps.Clone(was)
+		maps.Copy(either, is)
+		for _, key := range slices.Sorted(maps.Keys(either)) {
+			p.Diff(entryPath(path, key), was[key], is[key])
+		}
+	case len(wasList) == len(isList) && len(isList) > 0:
+		for i := range isList {
+			p.Diff(entryPath(path, strconv.Itoa(i)), wasList[i], isList[i])
+		}
+	case after == nil:
+		*p = append(*p, operation{Op: "remove", Path: path})
+	case before != nil:
+		*p = append(*p, operation{"replace", path, after})
+	case isMap:
+		p.Test(path, nil) // or it would replace whatever someone has just put there
+		fallthrough
+	default:
+		p.Set(path, after)
 	}
 }
 
