@@ -125,7 +125,7 @@ func (d *dev) run(ctx context.Context) error {
 	if err != nil {
 		return err
 	}
-	defer slog.Warn("the webhooks stay registered, so Jobs cannot be created until Usher is back",
+	defer slog.Warn("the webhooks stay registered, so jobs cannot be created until Usher is back",
 		"to_remove_them", "kubectl delete mutatingwebhookconfiguration,validatingwebhookconfiguration usher")
 	if err := dir.writeEnv(d.environment(listener.Addr())); err != nil {
 		return err
@@ -153,7 +153,7 @@ func (d *dev) install(ctx context.Context, admin *rest.Config, dir *dataDir) (*i
 	if err := install.CRDs(ctx, admin, install.Converter{URL: converter.url, CABundle: caBundle}); err != nil {
 		return nil, err
 	}
-	account, err := install.Account(ctx, admin, d.namespace)
+	account, err := install.Account(ctx, admin, d.namespace, d.kueue.Frameworks)
 	if err != nil {
 		return nil, err
 	}
@@ -161,7 +161,7 @@ func (d *dev) install(ctx context.Context, admin *rest.Config, dir *dataDir) (*i
 		return nil, err
 	}
 	mutating, validating := webhook.Configurations(webhook.Registration{
-		URL: endpoint.url, CABundle: caBundle, Namespace: d.namespace, Username: account.Username(),
+		URL: endpoint.url, CABundle: caBundle, Namespace: d.namespace, Username: account.Username(), Frameworks: d.kueue.Frameworks,
 	})
 	return account, install.Webhooks(ctx, admin, mutating, validating)
 }

@@ -94,7 +94,8 @@ func runQueueSync(ctx context.Context, service *host.Service, s *settings) error
 		return err
 	}
 	return queuesync.Run(ctx, queuesync.Config{
-		Service: service, Log: s.log, PostgresURL: s.postgresURL, Cluster: cluster, LabelKeysToCopy: s.kueue.LabelKeysToCopy,
+		Service: service, Log: s.log, PostgresURL: s.postgresURL, Cluster: cluster,
+		Frameworks: s.kueue.Frameworks, LabelKeysToCopy: s.kueue.LabelKeysToCopy,
 	})
 }
 

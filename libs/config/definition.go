@@ -8,6 +8,7 @@ import (
 	"strconv"
 	"strings"
 
+	"go.yaml.in/yaml/v3"
 	"k8s.io/apimachinery/pkg/util/validation"
 
 	"usher.dev/usher/libs/kinds"
@@ -49,7 +50,7 @@ func definition(v value, needsPodSets bool) *kinds.Definition {
 		"kind":          kindName.into(&d.Kind),
 		"plural":        pluralName.into(&d.Plural),
 		"controllers":   userName.appendTo(&d.Controllers),
-		"suspend":       parsedBy("a path such as spec.suspend", kinds.ParsePath).into(&d.Suspend),
+		"suspend":       suspend(d),
 		"podSets":       podSets(d),
 		"active":        expression(&d.Active, kinds.NoWildcard),
 		"ready":         expression(&d.Ready, kinds.NoWildcard),
@@ -85,6 +86,17 @@ func groupVersion(d *kinds.Definition) rule {
 			v.failf("the kinds of %s are Usher's own, and cannot be defined as jobs", group)
 		default:
 			d.Group, d.Version = group, version
+		}
+	}
+}
+
+func suspend(d *kinds.Definition) rule {
+	path := parsedBy("a path such as spec.suspend, or a list of them", kinds.ParsePath)
+	return func(v value) {
+		if len(v.node.Content) > 0 && v.node.Kind == yaml.SequenceNode {
+			path.appendTo(&d.Suspend)(v)
+		} else if parsed, ok := path(v); ok {
+			d.Suspend = []kinds.Path{parsed}
 		}
 	}
 }

@@ -8,7 +8,6 @@ import (
 
 	corev1 "k8s.io/api/core/v1"
 	"k8s.io/apimachinery/pkg/api/equality"
-	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/apimachinery/pkg/util/validation"
 
 	logv1 "usher.dev/usher/proto/usher/log/v1"
@@ -27,13 +26,15 @@ type Injection struct {
 // Inject makes the pods of one of a job's pod sets run on their assigned flavors,
 // and labels them as Kueue does. It replaces the template's maps and slices
 // rather than write to them, so a shallow copy of a cached template will do.
-func Inject(template *corev1.PodTemplateSpec, job metav1.Object, workloadName string, epoch uint64, admission *logv1.Admission, podSet int) Injection {
+func Inject(template *corev1.PodTemplateSpec, job Job, epoch uint64, admission *logv1.Admission, podSet int) Injection {
 	assignment := admission.PodSets[podSet]
 	labels := map[string]string{PodSetLabel: assignment.Name, PodOwnerLabel: string(job.GetUID()), LocalQueueLabel: admission.LocalQueue}
 	if len(validation.IsDNS1123Label(admission.ClusterQueue)) == 0 {
 		labels[ClusterQueueLabel] = admission.ClusterQueue
 	}
-	annotations := map[string]string{WorkloadAnnotation: workloadName, PodStampAnnotation: NewStartStamp(epoch, admission).String()}
+	start := NewStartStamp(epoch, admission)
+	start.Framework, start.Job = NameOf(job.GroupVersionKind().GroupKind()), job.GetName()
+	annotations := map[string]string{WorkloadAnnotation: WorkloadName(job), PodStampAnnotation: start.String()}
 	injection := Injection{Labels: slices.Sorted(maps.Keys(labels)), Annotations: slices.Sorted(maps.Keys(annotations))}
 	template.Labels, template.Annotations = with(template.Labels, labels), with(template.Annotations, annotations)
 
@@ -105,6 +106,14 @@ func (i *Injection) undo(template *corev1.PodTemplateSpec) {
 	})
 }
 
+// redo is the reverse of undo. It takes the values of labels and annotations from the template as it was injected.
+func (i *Injection) redo(template, injected *corev1.PodTemplateSpec) {
+	template.Labels = with(template.Labels, only(injected.Labels, i.Labels))
+	template.Annotations = with(template.Annotations, only(injected.Annotations, i.Annotations))
+	template.Spec.NodeSelector = with(i.NodeSelector, template.Spec.NodeSelector)
+	template.Spec.Tolerations = slices.Concat(template.Spec.Tolerations, i.Tolerations)
+}
+
 func contains(tolerations []corev1.Toleration, wanted corev1.Toleration) bool {
 	return slices.ContainsFunc(tolerations, func(t corev1.Toleration) bool { return equality.Semantic.DeepEqual(t, wanted) })
 }
@@ -128,4 +137,10 @@ func without(entries map[string]string, keys []string) map[string]string {
 		return nil
 	}
 	return rest
+}
+
+func only(entries map[string]string, keys []string) map[string]string {
+	kept := maps.Clone(entries)
+	maps.DeleteFunc(kept, func(key, _ string) bool { return !slices.Contains(keys, key) })
+	return kept
 }

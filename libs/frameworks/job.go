@@ -5,101 +5,93 @@ import (
 	"encoding/hex"
 	"strings"
 
-	batchv1 "k8s.io/api/batch/v1"
 	corev1 "k8s.io/api/core/v1"
-	"k8s.io/utils/ptr"
-	kueue "sigs.k8s.io/kueue/apis/kueue/v1beta2"
+	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+	"k8s.io/apimachinery/pkg/runtime/schema"
+	"k8s.io/apimachinery/pkg/util/validation"
 
 	logv1 "usher.dev/usher/proto/usher/log/v1"
 )
 
-// BatchJob is Kueue's name for the framework of batch/v1 Jobs.
-const BatchJob = "batch/job"
+// Job is a job of any framework: a Batch or a *Custom.
+type Job interface {
+	metav1.Object
+	GroupVersionKind() schema.GroupVersionKind
+	// Describe returns the fact about it. Starting and stopping it leave its demand as it was.
+	Describe() *logv1.Workload
+	// Templates returns the pods of each pod set as its owner wrote them. They may share memory with it.
+	Templates() []corev1.PodTemplateSpec
+	// Suspended reports whether it may not create pods.
+	Suspended() bool
 
-const multiKueueController = "kueue.x-k8s.io/multikueue"
+	// Suspend changes it in place, so it is not for a cached job. Nor is Restore.
+	Suspend()
+	// Restore undoes what the start in its stamp did to its pods.
+	Restore()
+}
 
-// DescribeJob returns the fact about a Job. Starting and stopping the Job leave
-// its demand as it was.
-func DescribeJob(job *batchv1.Job) *logv1.Workload { return DescribeStamped(job, StampOf(job)) }
+// NameOf returns the name of a kind's framework.
+func NameOf(kind schema.GroupKind) string { return kind.Group + "/" + strings.ToLower(kind.Kind) }
 
-// DescribeStamped returns what the fact about a Job would be if it had that stamp.
-func DescribeStamped(job *batchv1.Job, stamp Stamp) *logv1.Workload {
-	own := job.Spec
-	stamp.Restore(&own)
+// OwnerOf returns the object's controller, or nil, and the framework that one would belong to.
+func OwnerOf(object metav1.Object) (owner *metav1.OwnerReference, framework string) {
+	if owner = metav1.GetControllerOfNoCopy(object); owner == nil {
+		return nil, ""
+	}
+	return owner, NameOf(kindOf(owner))
+}
+
+func kindOf(owner *metav1.OwnerReference) schema.GroupKind {
+	return schema.FromAPIVersionAndKind(owner.APIVersion, owner.Kind).GroupKind()
+}
+
+// WorkloadName returns the name that Kueue gives the job's Workload.
+func WorkloadName(job Job) string {
+	kind := job.GroupVersionKind()
+	hash := sha1.Sum([]byte(strings.Join([]string{kind.Kind, kind.Group, job.GetName(), string(job.GetUID())}, "\n")))
+	name, suffix := strings.ToLower(kind.Kind)+"-"+job.GetName(), "-"+hex.EncodeToString(hash[:])[:5]
+	if room := validation.DNS1123SubdomainMaxLength - len(suffix); len(name) > room {
+		name = strings.TrimRight(name[:room], ".")
+	}
+	return name + suffix
+}
+
+// PodSpecs returns the spec of each of the job's pod sets.
+func PodSpecs(job Job) []*corev1.PodSpec {
+	templates := job.Templates()
+	specs := make([]*corev1.PodSpec, len(templates))
+	for i := range templates {
+		specs[i] = &templates[i].Spec
+	}
+	return specs
+}
+
+// newFact returns what is read alike from a job of any kind, before its pod sets.
+func newFact(job Job, stamp Stamp, podPriorityClass string) *logv1.Workload {
+	labels := job.GetLabels()
 	fact := &logv1.Workload{
-		Framework:    BatchJob,
+		Framework:    NameOf(job.GroupVersionKind().GroupKind()),
 		WorkloadName: WorkloadName(job),
-		CreatedUnix:  job.CreationTimestamp.Unix(),
-		Demand:       &logv1.Demand{Queue: job.Labels[QueueLabel]},
+		CreatedUnix:  job.GetCreationTimestamp().Unix(),
+		Demand:       &logv1.Demand{Queue: labels[QueueLabel]},
 		StampEpoch:   stamp.Epoch,
-		Running:      !Suspended(job),
-		Draining:     Suspended(job) && HasPods(job),
-		Ready:        !Suspended(job) && podsReady(job),
+		Running:      !job.Suspended(),
 
-		MaxExecutionSeconds: positive(job.Labels[MaxExecTimeLabel]),
+		MaxExecutionSeconds: positive(labels[MaxExecTimeLabel]),
 	}
-	least := minPods(job, PodCount(&own))
-	if stamp.outgrownBy(job) {
-		least = 0 // back at its full size it would have its old demand, and keep a part of the quota
-	}
-	addPodSet(fact, string(kueue.DefaultPodSetName), PodCount(&own), least, &own.Template)
-	if pods := reclaimablePods(job, stamp, &own); pods > 0 {
-		fact.Reclaimable = []int32{pods}
-	}
-
-	if class := job.Labels[PriorityClassLabel]; class != "" {
+	if class := labels[PriorityClassLabel]; class != "" {
 		fact.Priority = &logv1.Workload_WorkloadPriorityClass{WorkloadPriorityClass: class}
-	} else if class := own.Template.Spec.PriorityClassName; class != "" {
-		fact.Priority = &logv1.Workload_PodPriorityClass{PodPriorityClass: class}
-	}
-
-	if job.Labels[PrebuiltWorkloadLabel] != "" || job.Annotations[PrebuiltWorkloadLabel] != "" {
-		block(fact, "Prebuilt Workloads are not supported: remove %s", PrebuiltWorkloadLabel)
-	}
-	if ptr.Deref(job.Spec.ManagedBy, "") == multiKueueController {
-		block(fact, "MultiKueue is not supported: remove spec.managedBy")
-	}
-	readAnnotations(fact, job.Annotations)
-
-	for _, condition := range job.Status.Conditions {
-		switch {
-		case condition.Status != corev1.ConditionTrue:
-		case condition.Type == batchv1.JobComplete:
-			fact.Finished = outcome(kueue.WorkloadFinishedReasonSucceeded, condition.Message)
-		case condition.Type == batchv1.JobFailed:
-			fact.Finished = outcome(kueue.WorkloadFinishedReasonFailed, condition.Message)
-		}
+	} else if podPriorityClass != "" {
+		fact.Priority = &logv1.Workload_PodPriorityClass{PodPriorityClass: Shorten(podPriorityClass)}
 	}
 	return fact
 }
 
-// OwnSpec returns a shallow copy of the Job's spec as its owner wrote it.
-func OwnSpec(job *batchv1.Job) *batchv1.JobSpec {
-	spec := job.Spec
-	StampOf(job).Restore(&spec)
-	return &spec
-}
-
-// WorkloadName returns the name that Kueue gives the Job's Workload. A Job's own
-// name is short enough that it never needs cutting.
-func WorkloadName(job *batchv1.Job) string {
-	hash := sha1.Sum([]byte(strings.Join([]string{"Job", batchv1.GroupName, job.Name, string(job.UID)}, "\n")))
-	return "job-" + job.Name + "-" + hex.EncodeToString(hash[:])[:5]
-}
-
-// Suspended reports whether the Job may not create pods.
-func Suspended(job *batchv1.Job) bool { return ptr.Deref(job.Spec.Suspend, false) }
-
-// HasPods reports whether any of the Job's pods are active or terminating.
-func HasPods(job *batchv1.Job) bool {
-	return job.Status.Active > 0 || ptr.Deref(job.Status.Terminating, 0) > 0
-}
-
-// podsReady counts an index that has failed for good as ready, since nothing will replace it.
-func podsReady(job *batchv1.Job) bool {
-	pods := ptr.Deref(job.Status.Ready, 0) + donePods(job)
-	if uncounted := job.Status.UncountedTerminatedPods; uncounted != nil {
-		pods += int32(len(uncounted.Succeeded))
+// readJobMetadata blocks a job whose labels or annotations call for that.
+func readJobMetadata(fact *logv1.Workload, job Job) {
+	annotations := job.GetAnnotations()
+	if job.GetLabels()[PrebuiltWorkloadLabel] != "" || annotations[PrebuiltWorkloadLabel] != "" {
+		block(fact, "Prebuilt Workloads are not supported: remove %s", PrebuiltWorkloadLabel)
 	}
-	return pods >= PodCount(&job.Spec)
+	readAnnotations(fact, annotations)
 }

@@ -19,18 +19,24 @@ const (
 	CompletionsFollowAnnotation = "kueue.x-k8s.io/job-completions-equal-parallelism"
 )
 
-// Usher's own. The webhooks let nobody else write the first two.
+// Usher's own. The webhooks let nobody else write the first three.
 const (
 	// StampAnnotation holds the last start or stop; see Stamp.
 	StampAnnotation = "usher.dev/stamp"
 	// ProjectedAnnotation marks a Workload object that mirrors a job; see Projected.
 	ProjectedAnnotation = "usher.dev/projected"
+	// PartOfAnnotation is the webhook's verdict on a job that has an owner of a managed kind: that
+	// owner's UID if the owner's quota covers the job, and otherwise PartOfNothing.
+	PartOfAnnotation = "usher.dev/part-of"
 	// PodStampAnnotation holds the start that made a pod, so that the pod can be counted
 	// when both its job and the log are gone.
 	PodStampAnnotation = "usher.dev/job-stamp"
 	// PodOwnerLabel ties pods to their job even after the job is deleted.
 	PodOwnerLabel = "usher.dev/job-uid"
 )
+
+// PartOfNothing marks a job that counts by itself, whichever owner it names.
+const PartOfNothing = "nothing"
 
 // DefaultQueue is the LocalQueue that takes its namespace's unlabelled jobs.
 const DefaultQueue = "default"

@@ -30,6 +30,10 @@ type Stamp struct {
 	ClusterQueue string          `json:"clusterQueue,omitempty"`
 	LocalQueue   string          `json:"localQueue,omitempty"`
 	PodSets      []StampedPodSet `json:"podSets,omitempty"`
+
+	// Framework and Job name the job, in the stamp that its pods carry.
+	Framework string `json:"framework,omitempty"`
+	Job       string `json:"job,omitempty"`
 }
 
 // StampedPodSet is what one pod set was given.
@@ -40,6 +44,8 @@ type StampedPodSet struct {
 	Injected Injection               `json:"injected,omitzero"`
 	// Original is set if the start shrank the job to Count.
 	Original *Size `json:"original,omitempty"`
+	// Defaulted says that the job had no template for it, so the start wrote the operator's default.
+	Defaulted bool `json:"defaulted,omitempty"`
 }
 
 // StampedGrant is one resource's flavor and amount.
@@ -117,6 +123,14 @@ func (s Stamp) Admission() *logv1.Admission {
 		admission.PodSets = append(admission.PodSets, assignment)
 	}
 	return admission
+}
+
+// podSet returns what the pod set of that name was given, which may be nothing.
+func (s Stamp) podSet(name string) *StampedPodSet {
+	if i := slices.IndexFunc(s.PodSets, func(p StampedPodSet) bool { return p.Name == name }); i >= 0 {
+		return &s.PodSets[i]
+	}
+	return &StampedPodSet{}
 }
 
 // Restore undoes what the last start did to a Job's spec. A shallow copy will do.

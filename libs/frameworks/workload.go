@@ -5,12 +5,12 @@ import (
 	"maps"
 	"slices"
 
-	batchv1 "k8s.io/api/batch/v1"
 	"k8s.io/apimachinery/pkg/api/meta"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/utils/ptr"
 	kueue "sigs.k8s.io/kueue/apis/kueue/v1beta2"
 
+	"usher.dev/usher/libs/kinds"
 	"usher.dev/usher/libs/quota"
 	logv1 "usher.dev/usher/proto/usher/log/v1"
 )
@@ -36,15 +36,15 @@ func (p Projected) String() string {
 }
 
 // ProjectionOf reports whether the Workload mirrors a job rather than stands alone.
-// One that Kueue made for a Job counts, as having no edits.
+// One that Kueue made for a job of a built-in kind counts, as having no edits.
 func ProjectionOf(w *kueue.Workload) (projected Projected, ok bool) {
 	if text, found := w.Annotations[ProjectedAnnotation]; found && json.Unmarshal([]byte(text), &projected) == nil {
 		return projected, true
 	}
 	// Once stamped it stands alone for good, so that naming an owner sheds no quota.
 	_, stamped := w.Annotations[StampAnnotation]
-	owner := metav1.GetControllerOfNoCopy(w)
-	if stamped || owner == nil || owner.Kind != "Job" || owner.APIVersion != batchv1.SchemeGroupVersion.String() {
+	owner, framework := OwnerOf(w)
+	if stamped || owner == nil || framework != BatchJob && !kinds.IsBuiltin(kindOf(owner).Group, owner.Kind) {
 		return Projected{}, false
 	}
 	return Projected{JobUID: string(owner.UID), Priority: ptr.Deref(w.Spec.Priority, 0)}, true
@@ -134,5 +134,14 @@ func AdmissionInStatus(w *kueue.Workload) *logv1.Admission {
 		}
 		admission.PodSets = append(admission.PodSets, assignment)
 	}
+	return admission
+}
+
+// InOrderOf sorts an admission's pod sets as a demand has them. Kueue lists some kinds' in another order.
+func InOrderOf(demand *logv1.Demand, admission *logv1.Admission) *logv1.Admission {
+	place := func(name string) int {
+		return slices.IndexFunc(demand.GetPodSets(), func(podSet *logv1.PodSet) bool { return podSet.Name == name })
+	}
+	slices.SortStableFunc(admission.GetPodSets(), func(a, b *logv1.PodSetAssignment) int { return place(a.Name) - place(b.Name) })
 	return admission
 }

@@ -4,6 +4,7 @@ import (
 	"context"
 	"errors"
 	"fmt"
+	"slices"
 	"time"
 
 	authorizationv1 "k8s.io/api/authorization/v1"
@@ -14,6 +15,9 @@ import (
 	"k8s.io/client-go/kubernetes"
 	"k8s.io/client-go/rest"
 	kueue "sigs.k8s.io/kueue/apis/kueue/v1beta2"
+
+	"usher.dev/usher/libs/frameworks/trainjob"
+	"usher.dev/usher/libs/kinds"
 )
 
 // ServiceAccount is the identity that Usher has in a cluster. Its methods are not for concurrent use, Username apart.
@@ -27,8 +31,9 @@ type ServiceAccount struct {
 	renewAt   time.Time
 }
 
-// Account creates the namespace and the ServiceAccount "usher" in it, and waits until that has the rights that Usher needs.
-func Account(ctx context.Context, cluster *rest.Config, namespace string) (*ServiceAccount, error) {
+// Account creates the namespace and the ServiceAccount "usher" in it, and waits until that has the rights
+// that Usher needs with those frameworks.
+func Account(ctx context.Context, cluster *rest.Config, namespace string, frameworks []*kinds.Definition) (*ServiceAccount, error) {
 	admin, err := kubernetes.NewForConfig(unthrottled(cluster))
 	if err != nil {
 		return nil, fmt.Errorf("installing the ServiceAccount: %w", err)
@@ -43,7 +48,7 @@ func Account(ctx context.Context, cluster *rest.Config, namespace string) (*Serv
 	if _, err := admin.CoreV1().ServiceAccounts(namespace).Apply(ctx, corev1apply.ServiceAccount(name, namespace).WithLabels(labels), applyOptions); err != nil {
 		return nil, fmt.Errorf("installing ServiceAccount %s/%s: %w", namespace, name, err)
 	}
-	if _, err := admin.RbacV1().ClusterRoles().Apply(ctx, rbacv1apply.ClusterRole(name).WithLabels(labels).WithRules(rights()...), applyOptions); err != nil {
+	if _, err := admin.RbacV1().ClusterRoles().Apply(ctx, rbacv1apply.ClusterRole(name).WithLabels(labels).WithRules(rights(frameworks)...), applyOptions); err != nil {
 		return nil, fmt.Errorf("installing ClusterRole %s: %w", name, err)
 	}
 	binding := rbacv1apply.ClusterRoleBinding(name).WithLabels(labels).
@@ -63,12 +68,12 @@ func (a *ServiceAccount) Username() string {
 	return "system:serviceaccount:" + a.namespace + ":" + name
 }
 
-func rights() []*rbacv1apply.PolicyRuleApplyConfiguration {
+func rights(frameworks []*kinds.Definition) []*rbacv1apply.PolicyRuleApplyConfiguration {
 	allow := func(verbs []string, group string, resources ...string) *rbacv1apply.PolicyRuleApplyConfiguration {
 		return rbacv1apply.PolicyRule().WithVerbs(verbs...).WithAPIGroups(group).WithResources(resources...)
 	}
 	read, queues := []string{"get", "list", "watch"}, kueue.SchemeGroupVersion.Group
-	return []*rbacv1apply.PolicyRuleApplyConfiguration{
+	rules := []*rbacv1apply.PolicyRuleApplyConfiguration{
 		allow(read, "", "limitranges", "namespaces", "pods"),
 		allow(read, "node.k8s.io", "runtimeclasses"),
 		allow(read, "scheduling.k8s.io", "priorityclasses"),
@@ -85,6 +90,18 @@ func rights() []*rbacv1apply.PolicyRuleApplyConfiguration {
 		allow([]string{"create", "patch"}, "", "events"),
 		allow([]string{"create", "patch"}, "events.k8s.io", "events"),
 	}
+	if len(frameworks) > 0 {
+		rules = append(rules, allow(read, "apiextensions.k8s.io", "customresourcedefinitions"))
+	}
+	for _, kind := range frameworks {
+		rules = append(rules,
+			allow(slices.Concat(read, []string{"patch", "delete"}), kind.Group, kind.Plural),
+			allow([]string{"update"}, kind.Group, kind.Plural+"/finalizers"))
+		if !kind.HasPodSets() {
+			rules = append(rules, allow(read, kind.Group, trainjob.ClusterRuntimes, trainjob.Runtimes))
+		}
+	}
+	return rules
 }
 
 // authorized succeeds once the authorizer, which works from a cache, has seen the role and its binding.

@@ -24,7 +24,7 @@
   active: object.?status.?replicatedJobsStatus.orValue([]).exists(s, s.?active.orValue(0) > 0)
   # A JobSet with more entries than this never starts, so it is not worth going through.
   ready: >-
-    size(object.?spec.?replicatedJobs.orValue([])) <= 64 &&
+    size(object.?spec.?replicatedJobs.orValue([])) <= 18 &&
     object.?spec.?replicatedJobs.orValue([]).all(job, job.?replicas.orValue(1) == 0 ||
     object.?status.?replicatedJobsStatus.orValue([]).exists(s,
     s.name == job.name && s.?ready.orValue(0) + s.?succeeded.orValue(0) >= job.?replicas.orValue(1)))
@@ -164,7 +164,8 @@
 - apiVersion: ray.io/v1
   kind: RayService
   controllers: *kubeRay
-  suspend: spec.rayClusterConfig.suspend
+  # The first is Kueue's, which KubeRay passes on only to a cluster that it creates. The second has it delete that cluster.
+  suspend: [spec.rayClusterConfig.suspend, spec.suspend]
   podSets:
     - {name: head, template: spec.rayClusterConfig.headGroupSpec.template}
     - <<: *rayWorkers

@@ -4,15 +4,19 @@
 // and where it cannot be sure how many pods an object asks for, it gives no pod sets rather than too few.
 package kinds
 
-import "strings"
+import (
+	"slices"
+	"strings"
+)
 
 // Definition describes one kind of job. It is safe for concurrent use.
 type Definition struct {
 	Group, Version, Kind, Plural string
 	// Controllers are the users whose objects count as parts of the job that owns them.
 	Controllers []string
-	Suspend     Path
-	PodSets     []PodSetRule
+	// Suspend has the fields that are set together. The CRD must have the first, and may lack the rest.
+	Suspend []Path
+	PodSets []PodSetRule
 
 	// Without Ready, a job is ready while it is active. Any other that is nil reads as false or empty.
 	Active, Ready, Finished, Failed, Ignore *Expression[bool]
@@ -41,6 +45,11 @@ type RefusalRule struct {
 
 // Name is the framework's, as Kueue's configuration spells it.
 func (d *Definition) Name() string { return d.Group + "/" + strings.ToLower(d.Kind) }
+
+// Suspends reports whether any of the object's fields for that is true.
+func (d *Definition) Suspends(object map[string]any) bool {
+	return slices.ContainsFunc(d.Suspend, func(path Path) bool { return path.Lookup(object) == true })
+}
 
 // HasPodSets is false for a kind whose pods only Go code can find.
 func (d *Definition) HasPodSets() bool { return len(d.PodSets) > 0 }

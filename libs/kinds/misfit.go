@@ -15,7 +15,7 @@ func (d *Definition) Misfit(schema *apiextensionsv1.JSONSchemaProps) string {
 	if schema == nil {
 		return ""
 	}
-	if why := misfit(schema, nil, d.Suspend, "boolean"); why != "" {
+	if why := misfit(schema, nil, d.Suspend[0], "boolean"); why != "" {
 		return why
 	}
 	for _, rule := range d.PodSets {

@@ -14,7 +14,7 @@ import (
 	"k8s.io/apimachinery/pkg/util/validation"
 )
 
-const maxPodSets = 64
+const MaxPodSets = 18
 
 // A match is one place that a rule's template leads to.
 type match struct {
@@ -104,8 +104,8 @@ func (r *reader) readPodSet(rule PodSetRule, m match) error {
 }
 
 func (r *reader) checkRoomFor(set PodSet) error {
-	if len(r.PodSets) == maxPodSets {
-		return fmt.Errorf("it has more than %d pod sets", maxPodSets)
+	if len(r.PodSets) == MaxPodSets {
+		return fmt.Errorf("it has more than %d pod sets", MaxPodSets)
 	}
 	if len(validation.IsDNS1123Label(set.Name)) > 0 {
 		return fmt.Errorf("%s: a pod set's name must be up to 63 letters, digits and inner dashes, but is %q", set.At, set.Name)

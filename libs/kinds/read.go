@@ -38,7 +38,7 @@ func (d *Definition) Read(object map[string]any) Reading {
 }
 
 func (r *reader) readStatus(d *Definition, in scope) {
-	r.Suspended, _ = d.Suspend.Lookup(r.object).(bool)
+	r.Suspended = d.Suspends(r.object)
 	// Only cost can have made a defect so far. An object must not hide its pods by being large.
 	r.Active = orZero(r, "active", d.Active, in)
 	r.Active = r.Active || r.Defect != ""

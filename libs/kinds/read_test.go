@@ -94,7 +94,7 @@ func TestCostIsBounded(t *testing.T) {
 }
 
 func TestTheLargestJobSetIsWithinTheLimits(t *testing.T) {
-	for size, defect := range map[int]string{64: "", 65: "more than 64 pod sets"} {
+	for size, defect := range map[int]string{18: "", 19: "more than 18 pod sets"} {
 		var jobs, statuses string
 		for i := range size {
 			jobs += fmt.Sprintf("{name: j%d, template: {spec: {template: %s}}},", i, pod)

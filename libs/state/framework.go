@@ -32,6 +32,12 @@ func (s *State) Frameworks() (names []string) {
 // It can unless ingest has spoken of it, which it never does of standalone Workloads.
 func (s *State) Available(framework string) bool { return available(s.Framework(framework)) }
 
+// Sees reports whether ingest has said that it can see the jobs of that framework.
+func (s *State) Sees(framework string) bool {
+	fact, _ := s.frameworkFacts(framework)
+	return fact != nil && available(fact)
+}
+
 // DescribeFrameworkState returns a state in words, such as "not installed".
 func DescribeFrameworkState(state logv1.FrameworkState) string {
 	return strings.ToLower(strings.ReplaceAll(strings.TrimPrefix(state.String(), "FRAMEWORK_STATE_"), "_", " "))

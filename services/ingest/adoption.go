@@ -4,7 +4,6 @@ import (
 	"maps"
 
 	"google.golang.org/protobuf/proto"
-	batchv1 "k8s.io/api/batch/v1"
 	"k8s.io/apimachinery/pkg/api/meta"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/utils/ptr"
@@ -59,19 +58,19 @@ func (t *Term) workloadOf(object metav1.Object, fact *logv1.Workload) *kueue.Wor
 
 func adoptionIn(object metav1.Object, w *kueue.Workload, fact *logv1.Workload, was logged) (adopted *logv1.Adopted) {
 	uid := string(object.GetUID())
-	job, _ := object.(*batchv1.Job)
+	job, _ := object.(frameworks.Job)
 	switch projected, _ := frameworks.ProjectionOf(w); {
 	case projected.Epoch > max(was.epoch, fact.StampEpoch):
 		// A Job is not stamped while it awaits checks. Even an epoch that holds nothing is
 		// taken over, or it would be used again, and old verdicts count for a new reservation.
-		adopted = &logv1.Adopted{Uid: uid, Epoch: projected.Epoch, Admission: frameworks.AdmissionInStatus(w), AwaitsChecks: awaitsChecks(w, fact)}
+		adopted = &logv1.Adopted{Uid: uid, Epoch: projected.Epoch, Admission: frameworks.InOrderOf(fact.Demand, frameworks.AdmissionInStatus(w)), AwaitsChecks: awaitsChecks(w, fact)}
 	case fact.StampEpoch > was.epoch:
 		adopted = adoptionOf(uid, frameworks.StampOf(object))
 		adopted.AwaitsChecks = job == nil && awaitsChecks(w, fact)
 	case was.firstSync && was.epoch == 0 && fact.Finished == nil && hasHistory(w):
 		// Whoever ran before left its admissions in Workload status. Later on, one
 		// that is found there without a stamp was not made by a scheduler.
-		adopted = &logv1.Adopted{Uid: uid, Epoch: 1, Admission: frameworks.AdmissionInStatus(w), AwaitsChecks: awaitsChecks(w, fact)}
+		adopted = &logv1.Adopted{Uid: uid, Epoch: 1, Admission: frameworks.InOrderOf(fact.Demand, frameworks.AdmissionInStatus(w)), AwaitsChecks: awaitsChecks(w, fact)}
 	default:
 		return nil
 	}
@@ -104,12 +103,14 @@ func awaitsChecks(w *kueue.Workload, fact *logv1.Workload) bool {
 	return !fact.Running || !meta.IsStatusConditionTrue(w.Status.Conditions, kueue.WorkloadAdmitted)
 }
 
-// startOfRun does not trust a Job's Workload, which may still show an earlier run.
-func startOfRun(job *batchv1.Job, w *kueue.Workload) int64 {
+// startOfRun prefers a Job's own word, since its Workload may still show an earlier run.
+func startOfRun(job frameworks.Job, w *kueue.Workload) int64 {
+	batch, isBatch := job.(frameworks.Batch)
 	switch admitted := meta.FindStatusCondition(w.Status.Conditions, kueue.WorkloadAdmitted); {
-	case job != nil && job.Status.StartTime != nil:
-		return job.Status.StartTime.Unix()
-	case job == nil && admitted != nil:
+	case isBatch && batch.Status.StartTime != nil:
+		return batch.Status.StartTime.Unix()
+	case isBatch || admitted == nil:
+	case job == nil || admitted.Status == metav1.ConditionTrue && !meta.IsStatusConditionTrue(w.Status.Conditions, kueue.WorkloadEvicted):
 		return admitted.LastTransitionTime.Unix()
 	}
 	return 0

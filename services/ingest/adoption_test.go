@@ -42,7 +42,7 @@ func TestWhatAnEmptyLogAdopts(t *testing.T) {
 		adopted := adoptionIn(w, w, frameworks.DescribeWorkload(w), logged{firstSync: true})
 		if c.job != "" {
 			job := parse[batchv1.Job](t, "{"+c.job+"}")
-			adopted = adoptionIn(job, w, frameworks.DescribeJob(job), logged{firstSync: true})
+			adopted = adoptionIn(frameworks.Batch{Job: job}, w, frameworks.DescribeJob(job), logged{firstSync: true})
 		}
 		if got := summary(adopted); got != c.want {
 			t.Errorf("%s: got %q, want %q", c.name, got, c.want)

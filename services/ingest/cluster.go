@@ -4,7 +4,6 @@ import (
 	"context"
 	"slices"
 
-	batchv1 "k8s.io/api/batch/v1"
 	apierrors "k8s.io/apimachinery/pkg/api/errors"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	kueue "sigs.k8s.io/kueue/apis/kueue/v1beta2"
@@ -53,9 +52,9 @@ func NewCluster(client *kube.Client, views Views, settings config.Config) *Clust
 	addSource(c, state.KindClusterQueue, c.ClusterQueues, unscoped(client.ClusterQueues()), describeClusterQueue)
 	addSource(c, state.KindLocalQueue, c.LocalQueues, client.LocalQueues, describeLocalQueue)
 	addSource(c, state.KindWorkload, c.Workloads, client.Workloads, c.describeWorkload)
-	addSource(c, state.KindJob, c.Jobs, client.BatchV1().Jobs, c.describeJob)
+	c.kinds, c.sources[state.KindJob] = append(c.kinds, state.KindJob), jobSource{c}
 
-	c.jobRules = jobRules{settings: settings, namespaceLabels: c.namespaceLabels, hasDefaultQueue: func(namespace string) bool {
+	c.jobRules = jobRules{settings: settings, jobs: c.Jobs, tariff: c.tariff, namespaceLabels: c.namespaceLabels, hasDefaultQueue: func(namespace string) bool {
 		return c.LocalQueues.Get(namespace, frameworks.DefaultQueue) != nil
 	}}
 	return c
@@ -72,21 +71,6 @@ func (c *Cluster) namespaceLabels(ctx context.Context, name string) (map[string]
 		return nil, err
 	}
 	return namespace.Labels, nil
-}
-
-func (c *Cluster) describeJob(job *batchv1.Job) *logv1.Object {
-	var labels map[string]string
-	if namespace := c.Namespaces.Get("", job.Namespace); namespace != nil {
-		labels = namespace.Labels
-	} else if !c.jobRules.settings.ManagedJobsNamespaceSelector.Empty() && !frameworks.StampOf(job).HasAdmission() {
-		return nil // the namespace's arrival brings us back
-	}
-	if !c.jobRules.manages(job, labels) {
-		return nil
-	}
-	fact := frameworks.DescribeJob(job)
-	c.tariff(job.Namespace).Charge(fact, &job.Spec.Template.Spec) // a start changes no resources
-	return &logv1.Object{Kind: &logv1.Object_Workload{Workload: fact}}
 }
 
 func (c *Cluster) describeWorkload(w *kueue.Workload) *logv1.Object {
@@ -116,8 +100,9 @@ func addSource[T kube.Object, C getter[T]](c *Cluster, kind state.Kind, cache ku
 	c.kinds, c.sources[kind] = append(c.kinds, kind), typedSource[T]{cache, get, describe}
 }
 
-func (s typedSource[T]) uids() []string {
-	objects := s.cache.List()
+func (s typedSource[T]) uids() []string { return uidsByVersion(s.cache.List()) }
+
+func uidsByVersion[T metav1.Object](objects []T) []string {
 	slices.SortFunc(objects, func(a, b T) int { return state.CompareVersions(a.GetResourceVersion(), b.GetResourceVersion()) })
 	uids := make([]string, len(objects))
 	for i, o := range objects {
@@ -131,11 +116,15 @@ func (s typedSource[T]) look(uid string) (metav1.Object, *logv1.Object) {
 	if object == *new(T) {
 		return nil, nil
 	}
-	fact := s.describe(object)
+	return object, identified(s.describe(object), object)
+}
+
+// identified says which object a fact, which may be nil, is about.
+func identified(fact *logv1.Object, object metav1.Object) *logv1.Object {
 	if fact != nil {
-		fact.Uid, fact.Namespace, fact.Name, fact.Version = uid, object.GetNamespace(), object.GetName(), object.GetResourceVersion()
+		fact.Uid, fact.Namespace, fact.Name, fact.Version = string(object.GetUID()), object.GetNamespace(), object.GetName(), object.GetResourceVersion()
 	}
-	return object, fact
+	return fact
 }
 
 func (s typedSource[T]) exists(ctx context.Context, o *logv1.Object) (bool, error) {

@@ -2,13 +2,14 @@ package ingest
 
 import (
 	"context"
+	"errors"
 	"time"
 
 	"google.golang.org/protobuf/proto"
-	batchv1 "k8s.io/api/batch/v1"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	kueue "sigs.k8s.io/kueue/apis/kueue/v1beta2"
 
+	"usher.dev/usher/libs/catalog"
 	"usher.dev/usher/libs/frameworks"
 	"usher.dev/usher/libs/state"
 	logv1 "usher.dev/usher/proto/usher/log/v1"
@@ -38,6 +39,9 @@ func (t *Term) logged(uid string) (was logged) {
 
 // difference returns the events that bring the log up to date about one object.
 func (t *Term) difference(ctx context.Context, c change) ([]*logv1.Event, error) {
+	if c.kind == state.KindFramework {
+		return t.frameworkDifference(c.uid), nil
+	}
 	object, fact := t.cluster.sources[c.kind].look(c.uid)
 	was := t.logged(c.uid)
 	if w, ok := object.(*kueue.Workload); ok {
@@ -45,7 +49,9 @@ func (t *Term) difference(ctx context.Context, c change) ([]*logv1.Event, error)
 	}
 	switch {
 	case was.fact != nil && state.KindOf(was.fact) != c.kind:
-		return nil, nil // a pod's label names something that is no Job
+		return nil, nil // a pod's label names something that is no job
+	case object == nil && !was.gone && t.cluster.disabled(was.fact):
+		return t.abandonment(was)
 	case object == nil, object.GetDeletionTimestamp() != nil && (c.kind == state.KindJob || fact.GetWorkload() != nil):
 		// A workload that is being deleted starts no more pods, whatever holds it back.
 		return t.deletion(ctx, c, object, was)
@@ -59,8 +65,11 @@ func (t *Term) difference(ctx context.Context, c change) ([]*logv1.Event, error)
 		fact.GetWorkload().Draining = pod != nil
 	}
 
-	if job, ok := object.(*batchv1.Job); ok {
+	switch job := object.(type) {
+	case frameworks.Batch:
 		t.inheritSize(job, fact.GetWorkload())
+	case *frameworks.Custom:
+		keepDemand(job, fact.GetWorkload(), was)
 	}
 
 	var events []*logv1.Event
@@ -78,7 +87,7 @@ func (t *Term) difference(ctx context.Context, c change) ([]*logv1.Event, error)
 	return events, nil
 }
 
-// freesQuota reports whether a fact about a Job would complete its stop.
+// freesQuota reports whether a fact about a job would complete its stop.
 func freesQuota(object metav1.Object, fact *logv1.Workload, was logged) bool {
 	if fact.GetFramework() == "" || fact.Running || fact.Draining || fact.StampEpoch < was.epoch {
 		return false
@@ -115,16 +124,15 @@ func withdrawal(object metav1.Object, was logged) []*logv1.Event {
 		return nil
 	}
 	// A start cannot test the namespace's labels, so one that is on its way will land.
-	if job, ok := object.(*batchv1.Job); ok && was.holdsQuota {
-		if now := frameworks.DescribeJob(job); now.StampEpoch < was.epoch && now.Finished == nil && proto.Equal(now.Demand, was.fact.GetWorkload().GetDemand()) {
+	if job, ok := object.(frameworks.Job); ok && was.holdsQuota {
+		if now := job.Describe(); now.StampEpoch < was.epoch && now.Finished == nil && proto.Equal(now.Demand, was.fact.GetWorkload().GetDemand()) {
 			return nil
 		}
 	}
-	e := &logv1.Gone{Uid: was.fact.Uid, Version: object.GetResourceVersion()}
-	if e.Version == was.fact.Version {
-		e.Turn = was.fact.Turn + 1
+	if object.GetResourceVersion() == was.fact.Version {
+		return withdrawn(was.fact)
 	}
-	return gone(e)
+	return gone(&logv1.Gone{Uid: was.fact.Uid, Version: object.GetResourceVersion()})
 }
 
 // deletion withdraws an object that is being deleted, or is not cached at all.
@@ -134,7 +142,9 @@ func (t *Term) deletion(ctx context.Context, c change, object metav1.Object, was
 	}
 	if object == nil && !c.deleted && !was.gone {
 		// The last leader's cache may have been ahead of ours.
-		if exists, err := t.exists(ctx, was.fact); exists || err != nil {
+		if exists, err := t.exists(ctx, was.fact); errors.Is(err, catalog.ErrUnseen) {
+			return nil, nil // a change to its framework brings us back
+		} else if exists || err != nil {
 			return nil, err
 		}
 	}

@@ -25,7 +25,7 @@ func TestAJobOutOfScopeKeepsItsQuotaWhileItsStartCanLand(t *testing.T) {
 		`metadata: {resourceVersion: "6"}`:                                            true,
 		`metadata: {resourceVersion: "4"}`:                                            false, // the cache is behind the log
 	} {
-		if got := withdrawal(parse[batchv1.Job](t, manifest), admitted); (got != nil) != withdrawn {
+		if got := withdrawal(frameworks.Batch{Job: parse[batchv1.Job](t, manifest)}, admitted); (got != nil) != withdrawn {
 			t.Errorf("%s: got %v", manifest, got)
 		}
 	}

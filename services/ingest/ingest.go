@@ -37,7 +37,7 @@ type Config struct {
 	Log         eventlog.Config
 	PostgresURL string
 	Cluster     *rest.Config
-	// Kueue says which Jobs are managed. Its Namespace must be set.
+	// Kueue says which jobs are managed. Its Namespace must be set.
 	Kueue config.Config
 
 	WebhookAddress string
@@ -59,6 +59,9 @@ func Run(ctx context.Context, c Config) error {
 		return err
 	}
 	cluster := NewCluster(watches.Client, watchViews(watches), c.Kueue)
+	if err := cluster.Jobs.Enable(c.Service.Name, c.Cluster, c.Kueue.Frameworks); err != nil {
+		return err
+	}
 	log, err := eventlog.Open(c.Log, c.Service)
 	if err != nil {
 		return err
@@ -82,6 +85,7 @@ func Run(ctx context.Context, c Config) error {
 	}
 	group.Go(func() error { return log.Follow(ctx) })
 	group.Go(func() error { watches.Run(ctx); return nil })
+	group.Go(func() error { cluster.Jobs.Run(ctx); return nil })
 	group.Go(func() error {
 		election.Run(ctx, func(ctx context.Context, _ []int) error {
 			return log.Lead(ctx, nil, []eventlog.Role{eventlog.Ingest}, func(ctx context.Context, journal *eventlog.Term) error {

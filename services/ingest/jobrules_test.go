@@ -7,6 +7,7 @@ import (
 	"testing"
 
 	batchv1 "k8s.io/api/batch/v1"
+	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/apimachinery/pkg/labels"
 	"sigs.k8s.io/yaml"
 
@@ -74,12 +75,12 @@ func TestTheJobWebhook(t *testing.T) {
 		{with(running, "_B"), with(running, "_B, other: label"), "running in a_B"},
 		{`spec: {suspend: true}`, `spec: {suspend: false}`, "running in "},
 	} {
-		var old *batchv1.Job
+		var old metav1.Object
 		if c.old != "" {
 			old = parse[batchv1.Job](t, c.old)
 		}
 		job := parse[batchv1.Job](t, c.job)
-		warnings, err := rules.review(t.Context(), old, job)
+		warnings, err := rules.review(t.Context(), "tenant", old, job)
 
 		state := map[bool]string{true: "suspended", false: "running"}[frameworks.Suspended(job)]
 		got := state + " in " + job.Labels[frameworks.QueueLabel]

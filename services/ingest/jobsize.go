@@ -61,14 +61,14 @@ func resizeFaults(old, job *batchv1.Job) (faults field.ErrorList) {
 
 // inheritSize gives a Job that Kueue admitted in part the demand that it will have once
 // it is stamped. Otherwise the stamp would look like an edit, and stop it.
-func (t *Term) inheritSize(job *batchv1.Job, fact *logv1.Workload) {
+func (t *Term) inheritSize(job frameworks.Batch, fact *logv1.Workload) {
 	if fact.StampEpoch > 0 || !fact.Running {
 		return
 	}
 	w := t.workloadOf(job, fact)
 	if admission := frameworks.AdmissionInStatus(w); len(admission.GetPodSets()) == 1 {
-		if stamp := frameworks.InheritedStamp(job, 0, admission, w.Spec.PodSets[0].Count); stamp.Shrunk() {
-			stamped := frameworks.DescribeStamped(job, stamp)
+		if stamp := frameworks.InheritedStamp(job.Job, 0, admission, w.Spec.PodSets[0].Count); stamp.Shrunk() {
+			stamped := frameworks.DescribeStamped(job.Job, stamp)
 			fact.Demand, fact.Reclaimable = stamped.Demand, stamped.Reclaimable
 		}
 	}

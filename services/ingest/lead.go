@@ -6,6 +6,7 @@ import (
 	"log/slog"
 	"time"
 
+	"usher.dev/usher/libs/catalog"
 	"usher.dev/usher/libs/eventlog"
 	"usher.dev/usher/libs/state"
 )
@@ -34,10 +35,28 @@ func settle(ctx context.Context, journal *eventlog.Term, cluster *Cluster, logge
 	}
 }
 
+// listTime is how long a term waits for frameworks that are being listed. It saves the log a
+// spell in which they are not available; one that takes longer holds up no other.
+const listTime = 2 * time.Second
+
+func awaitFrameworks(ctx context.Context, jobs *catalog.Catalog) {
+	ctx, cancel := context.WithTimeout(ctx, listTime)
+	defer cancel()
+	jobs.OnStatus(ctx, func(string) {
+		if !jobs.Starting() {
+			cancel()
+		}
+	})
+	if jobs.Starting() {
+		<-ctx.Done()
+	}
+}
+
 func lead(ctx context.Context, journal *eventlog.Term, cluster *Cluster, logger *slog.Logger) error {
 	if err := settle(ctx, journal, cluster, logger); err != nil {
 		return err
 	}
+	awaitFrameworks(ctx, cluster.Jobs)
 	term, err := NewTerm(ctx, journal, cluster, logger)
 	if err != nil {
 		return err

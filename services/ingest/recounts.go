@@ -107,8 +107,8 @@ func (t *Term) recount(now time.Time) {
 		}
 	}
 	for _, job := range t.cluster.Jobs.List() {
-		if frameworks.Suspended(job) {
-			consider(state.KindJob, job, &job.Spec.Template.Spec)
+		if job.Suspended() {
+			consider(state.KindJob, job, frameworks.PodSpecs(job)...)
 		}
 	}
 	for _, w := range t.cluster.Workloads.List() {

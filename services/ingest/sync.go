@@ -34,7 +34,7 @@ func (t *Term) Sync(ctx context.Context) error {
 	return t.vouch(ctx, began, &logv1.Event{Kind: &logv1.Event_Synced{Synced: &logv1.Synced{}}})
 }
 
-// everything lists the cached objects, and then those that only the log has.
+// everything lists the cached objects, then those that only the log has, and then the frameworks.
 func (t *Term) everything() []change {
 	var keys, surplus []change
 	cached := map[string]bool{}
@@ -43,13 +43,18 @@ func (t *Term) everything() []change {
 			keys, cached[uid] = append(keys, change{objectKey: objectKey{kind, uid}}), true
 		}
 	}
+	var frameworks []change
+	for _, name := range t.cluster.frameworkNames() {
+		c := frameworkChange(name)
+		frameworks, cached[c.uid] = append(frameworks, c), true
+	}
 	t.log.Read(func(s *state.State) {
 		for o := range s.Objects() {
-			if !cached[o.Uid] {
+			if !cached[o.Uid] && state.KindOf(o) != state.KindFrameworkAccess { // which is queue-sync's to say
 				surplus = append(surplus, change{objectKey: objectKey{state.KindOf(o), o.Uid}})
 			}
 		}
 	})
 	slices.SortFunc(surplus, func(a, b change) int { return strings.Compare(a.uid, b.uid) })
-	return append(keys, surplus...)
+	return slices.Concat(keys, surplus, frameworks)
 }

@@ -34,6 +34,8 @@ type Term struct {
 	recounts  *recounts
 	// rescope says that a namespace has changed, which can bring its Jobs into scope.
 	rescope atomic.Bool
+	// reframed says that a framework has changed.
+	reframed atomic.Bool
 	// awaited says that a heartbeat is due, as when another role has a new leader.
 	awaited atomic.Bool
 
@@ -69,6 +71,7 @@ func (t *Term) watch(ctx context.Context) error {
 			return err
 		}
 	}
+	t.watchFrameworks(ctx)
 	if err := t.watchTariffs(ctx); err != nil {
 		return err
 	}
@@ -87,6 +90,9 @@ func (t *Term) Drain(ctx context.Context) error {
 		for _, uid := range t.cluster.sources[state.KindJob].uids() {
 			t.backlog.add(change{objectKey: objectKey{state.KindJob, uid}})
 		}
+	}
+	if t.reframed.Swap(false) {
+		t.reframe()
 	}
 	t.recount(time.Now())
 	if err := t.compare(ctx, t.backlog.take(), func(c change, events []*logv1.Event, err error) error {

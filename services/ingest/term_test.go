@@ -17,6 +17,7 @@ import (
 	kueue "sigs.k8s.io/kueue/apis/kueue/v1beta2"
 
 	"usher.dev/usher/libs/eventlog"
+	"usher.dev/usher/libs/frameworks"
 	"usher.dev/usher/libs/kube"
 	"usher.dev/usher/libs/state"
 	logv1 "usher.dev/usher/proto/usher/log/v1"
@@ -50,7 +51,7 @@ type oneJob struct {
 }
 
 func (s oneJob) look(string) (metav1.Object, *logv1.Object) {
-	return &batchv1.Job{}, proto.CloneOf(s.fact)
+	return frameworks.Batch{Job: &batchv1.Job{}}, proto.CloneOf(s.fact)
 }
 
 func (s oneJob) uids() []string { return []string{s.fact.Uid} }

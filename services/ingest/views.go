@@ -10,6 +10,7 @@ import (
 	schedulingv1 "k8s.io/api/scheduling/v1"
 	kueue "sigs.k8s.io/kueue/apis/kueue/v1beta2"
 
+	"usher.dev/usher/libs/catalog"
 	"usher.dev/usher/libs/frameworks"
 	"usher.dev/usher/libs/kube"
 )
@@ -25,7 +26,7 @@ type Views struct {
 	ClusterQueues           kube.View[*kueue.ClusterQueue]
 	LocalQueues             kube.View[*kueue.LocalQueue]
 	Workloads               kube.View[*kueue.Workload]
-	Jobs                    kube.View[*batchv1.Job]
+	Jobs                    *catalog.Catalog
 	RuntimeClasses          kube.View[*nodev1.RuntimeClass]
 	// LimitRanges finds them by LimitRangeKey.
 	LimitRanges kube.View[*corev1.LimitRange]
@@ -47,7 +48,7 @@ func watchViews(w *kube.Watches) Views {
 		ClusterQueues:           kube.Watch[*kueue.ClusterQueue](w, client.ClusterQueues()),
 		LocalQueues:             kube.Watch[*kueue.LocalQueue](w, client.LocalQueues("")),
 		Workloads:               kube.Watch[*kueue.Workload](w, client.Workloads("")),
-		Jobs:                    kube.Watch[*batchv1.Job](w, client.BatchV1().Jobs("")),
+		Jobs:                    catalog.New(client, kube.Watch[*batchv1.Job](w, client.BatchV1().Jobs(""))),
 		RuntimeClasses:          kube.Watch[*nodev1.RuntimeClass](w, client.NodeV1().RuntimeClasses()),
 		LimitRanges:             kube.WatchSome(w, client.CoreV1().LimitRanges(""), kube.CacheOptions[*corev1.LimitRange]{Key: LimitRangeKey}),
 		Pods: kube.WatchSome(w, client.CoreV1().Pods(""), kube.CacheOptions[*corev1.Pod]{

@@ -1,6 +1,8 @@
 package queuesync
 
 import (
+	"cmp"
+	"slices"
 	"time"
 
 	corev1 "k8s.io/api/core/v1"
@@ -124,8 +126,15 @@ func condition(object metav1.Object, kind string, holds bool, cause state.Cause,
 // showsAdmission ignores what an adopted admission may carry beyond ours.
 func showsAdmission(w *kueue.Workload, admission *logv1.Admission) bool {
 	shown := frameworks.AdmissionInStatus(w)
-	return shown != nil && admission != nil && shown.LocalQueue == admission.LocalQueue &&
-		equality.Semantic.DeepEqual(toAdmission(shown), toAdmission(admission))
+	if shown == nil || admission == nil || shown.LocalQueue != admission.LocalQueue {
+		return false
+	}
+	byName := func(admission *logv1.Admission) *kueue.Admission { // Kueue may have had them in another order
+		converted := toAdmission(admission)
+		slices.SortFunc(converted.PodSetAssignments, func(a, b kueue.PodSetAssignment) int { return cmp.Compare(a.Name, b.Name) })
+		return converted
+	}
+	return equality.Semantic.DeepEqual(byName(shown), byName(admission))
 }
 
 func toAdmission(admission *logv1.Admission) *kueue.Admission {

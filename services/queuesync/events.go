@@ -6,7 +6,6 @@ import (
 	"hash/crc32"
 	"time"
 
-	batchv1 "k8s.io/api/batch/v1"
 	corev1 "k8s.io/api/core/v1"
 	"k8s.io/apimachinery/pkg/api/meta"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
@@ -20,7 +19,7 @@ import (
 // maxUnsentEvents bounds memory. As everywhere in Kubernetes, Events may be lost.
 const maxUnsentEvents = 20_000
 
-// emit queues an Event about a Job or a Workload.
+// emit queues an Event about a job or a Workload.
 func (t *Term) emit(object metav1.Object, severity, reason, message string) {
 	t.emitAs(uint64(time.Now().UnixNano()), object, severity, reason, message)
 }
@@ -33,8 +32,8 @@ func (t *Term) warn(object metav1.Object, reason string, err error) {
 
 func (t *Term) emitAs(id uint64, object metav1.Object, severity, reason, message string) {
 	subject := workloadReference(object.GetNamespace(), object.GetName(), object.GetUID())
-	if _, isJob := object.(*batchv1.Job); isJob {
-		subject.APIVersion, subject.Kind = batchv1.SchemeGroupVersion.String(), "Job"
+	if job, isJob := object.(frameworks.Job); isJob {
+		subject.APIVersion, subject.Kind = job.GroupVersionKind().ToAPIVersionAndKind()
 	}
 	t.queueEvent(fmt.Sprintf("%s.%x", subject.UID, id), 0, subject, severity, reason, message)
 }

@@ -12,6 +12,10 @@ import (
 	"usher.dev/usher/libs/state"
 )
 
+type patcher[T kube.Object] interface {
+	Patch(context.Context, string, types.PatchType, []byte, metav1.PatchOptions, ...string) (T, error)
+}
+
 // guard keeps a flavor or an admission check, which may be nil, while a ClusterQueue names it.
 func guard[T kube.Object](ctx context.Context, t *Term, client patcher[T], object T, names func(*state.ClusterQueue, string) bool) error {
 	if object == *new(T) {

@@ -49,7 +49,7 @@ func TestUpdatesComeAndGoAndWhatTheOwnerWroteStays(t *testing.T) {
 	}
 
 	p.updates[0].NodeSelector = map[string]string{"pool": "main"}
-	if err := jobStep(submitted(), p).refusal; err == nil || !strings.Contains(err.Error(), `node selector pool to "main", and it is already "spot"`) {
+	if err := batchStep(submitted(), p).refusal; err == nil || !strings.Contains(err.Error(), `node selector pool to "main", and it is already "spot"`) {
 		t.Errorf("against the flavor's selector: got %v", err)
 	}
 }
@@ -106,7 +106,7 @@ func mirrorOf(w *kueue.Workload, job *batchv1.Job, p *plan) (released bool) {
 		without.admission = nil
 		setStatus(w, &without)
 	}
-	setSpec(w, job, p)
+	setSpec(w, frameworks.Batch{Job: job}, p)
 	setStatus(w, p)
 	return released
 }
@@ -124,7 +124,7 @@ func TestAVerdictDoesNotOutliveItsReservation(t *testing.T) {
 		t.Fatalf("the controller's answer was lost: %v", w.Status)
 	}
 	// The stop between two equal reservations was never shown.
-	if setSpec(w, submitted(), checkedPlan(3)); editOf(w).GetVerdicts().GetEpoch() != 1 {
+	if setSpec(w, frameworks.Batch{Job: submitted()}, checkedPlan(3)); editOf(w).GetVerdicts().GetEpoch() != 1 {
 		t.Fatal("the old answer was given the new epoch")
 	}
 	if !mirrorOf(w, submitted(), checkedPlan(3)) || editOf(w) != nil || projectedEpoch(w) != 3 {
@@ -172,9 +172,9 @@ func TestUsherDeactivatesOnceAndDeletesOnlyWhatItLeftInactive(t *testing.T) {
 	job, w := converge(t, submitted(), &stop, 1), &kueue.Workload{}
 	edit := func(active *bool) (deletedAt time.Time) {
 		w.Spec.Active = active
-		setSpec(w, job, p)
+		setSpec(w, frameworks.Batch{Job: job}, p)
 		w.Generation++
-		deletedAt, _ = expiry(w, job, p, &logv1.Policy{KeepDeactivatedNanos: new(int64(time.Second))})
+		deletedAt, _ = expiry(w, frameworks.Batch{Job: job}, p, &logv1.Policy{KeepDeactivatedNanos: new(int64(time.Second))})
 		return deletedAt
 	}
 	if at := edit(nil); ptr.Deref(w.Spec.Active, true) || editOf(w).DeactivatedEpoch != 2 || at.Unix() != 101 {

@@ -2,29 +2,31 @@ package queuesync
 
 import (
 	"context"
+	"time"
 
-	batchv1 "k8s.io/api/batch/v1"
 	corev1 "k8s.io/api/core/v1"
 	"k8s.io/apimachinery/pkg/api/equality"
 	apierrors "k8s.io/apimachinery/pkg/api/errors"
 	"k8s.io/apimachinery/pkg/api/meta"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
-	"k8s.io/utils/ptr"
 	kueue "sigs.k8s.io/kueue/apis/kueue/v1beta2"
 
 	"usher.dev/usher/libs/frameworks"
+	logv1 "usher.dev/usher/proto/usher/log/v1"
 )
 
 // syncMirror keeps the Workload object of a job. Either of object and p may be nil.
 func (t *Term) syncMirror(ctx context.Context, key WorkloadKey, object *kueue.Workload, p *plan) (err error) {
 	job := t.Jobs.Find(key.UID)
-	if job != nil && job.DeletionTimestamp != nil {
+	if job != nil && job.GetDeletionTimestamp() != nil {
 		job = nil
 	}
 	if object != nil || p == nil {
 		t.started.Delete(key.UID)
 	}
 	switch {
+	case p == nil && object != nil && job == nil && t.mayHideOwner(object):
+		return nil
 	case p == nil && object != nil:
 		return t.retireMirror(ctx, object, job)
 	case object != nil && object.DeletionTimestamp != nil:
@@ -51,20 +53,20 @@ func (t *Term) syncMirror(ctx context.Context, key WorkloadKey, object *kueue.Wo
 	return err
 }
 
-func (t *Term) createMirror(ctx context.Context, job *batchv1.Job, p *plan) error {
+func (t *Term) createMirror(ctx context.Context, job frameworks.Job, p *plan) error {
 	object := &kueue.Workload{ObjectMeta: metav1.ObjectMeta{
-		Namespace:       job.Namespace,
+		Namespace:       job.GetNamespace(),
 		Name:            p.fact.WorkloadName,
 		Finalizers:      []string{kueue.ResourceInUseFinalizerName},
-		OwnerReferences: []metav1.OwnerReference{*metav1.NewControllerRef(job, batchv1.SchemeGroupVersion.WithKind("Job"))},
+		OwnerReferences: []metav1.OwnerReference{*metav1.NewControllerRef(job, job.GroupVersionKind())},
 	}}
 	for _, label := range t.LabelKeysToCopy {
-		if value, found := job.Labels[label]; found {
+		if value, found := job.GetLabels()[label]; found {
 			metav1.SetMetaDataLabel(&object.ObjectMeta, label, value)
 		}
 	}
 	setSpec(object, job, p)
-	object, err := t.Client.Workloads(job.Namespace).Create(ctx, object, metav1.CreateOptions{})
+	object, err := t.Client.Workloads(job.GetNamespace()).Create(ctx, object, metav1.CreateOptions{})
 	if apierrors.HasStatusCause(err, corev1.NamespaceTerminatingCause) {
 		return nil
 	} else if err != nil {
@@ -75,7 +77,7 @@ func (t *Term) createMirror(ctx context.Context, job *batchv1.Job, p *plan) erro
 	return t.updateMirror(ctx, object, job, p)
 }
 
-func (t *Term) updateMirror(ctx context.Context, object *kueue.Workload, job *batchv1.Job, p *plan) (err error) {
+func (t *Term) updateMirror(ctx context.Context, object *kueue.Workload, job frameworks.Job, p *plan) (err error) {
 	client := t.Client.Workloads(object.Namespace)
 	if p.fact.Finished != nil {
 		return t.finishMirror(ctx, object, job, p)
@@ -121,11 +123,14 @@ func showsEarlierAdmission(object *kueue.Workload, p *plan) bool {
 }
 
 // finishMirror leaves the last admission in the status, as Kueue does.
-func (t *Term) finishMirror(ctx context.Context, object *kueue.Workload, job *batchv1.Job, p *plan) (err error) {
+func (t *Term) finishMirror(ctx context.Context, object *kueue.Workload, job frameworks.Job, p *plan) (err error) {
 	if !meta.IsStatusConditionTrue(object.Status.Conditions, kueue.WorkloadFinished) {
 		next := object.DeepCopy()
 		if stamp := frameworks.StampOf(job); stamp.Started() && (object.Status.Admission == nil || showsAdmission(object, stamp.Admission())) {
-			at := ptr.Deref(job.Status.StartTime, metav1.Now()).Time
+			at := time.Now()
+			if batch, ok := job.(frameworks.Batch); ok && batch.Status.StartTime != nil {
+				at = batch.Status.StartTime.Time
+			}
 			setAdmitted(next, stamp.Admission(), at, at)
 			endEviction(next, at)
 		}
@@ -141,11 +146,17 @@ func (t *Term) finishMirror(ctx context.Context, object *kueue.Workload, job *ba
 	return err
 }
 
+// mayHideOwner reports whether a Workload's job may only be missing because its kind is still being listed.
+func (t *Term) mayHideOwner(object *kueue.Workload) bool {
+	_, framework := frameworks.OwnerOf(object)
+	return object.DeletionTimestamp == nil && t.Jobs.Status(framework).GetState() == logv1.FrameworkState_FRAMEWORK_STATE_STARTING
+}
+
 // retireMirror lets go of a Workload whose job the log no longer has.
-func (t *Term) retireMirror(ctx context.Context, object *kueue.Workload, job *batchv1.Job) (err error) {
+func (t *Term) retireMirror(ctx context.Context, object *kueue.Workload, job frameworks.Job) (err error) {
 	_, ours := object.Annotations[frameworks.ProjectedAnnotation]
 	if job != nil && !ours && object.DeletionTimestamp == nil {
-		return nil // Kueue's, for a Job that is outside Usher's scope or not yet logged
+		return nil // Kueue's, for a job that is outside Usher's scope or not yet logged
 	}
 	orphaned := metav1.GetControllerOfNoCopy(object) == nil
 	if orphaned && !meta.IsStatusConditionTrue(object.Status.Conditions, kueue.WorkloadFinished) {
@@ -162,6 +173,6 @@ func (t *Term) retireMirror(ctx context.Context, object *kueue.Workload, job *ba
 	if err := client.Delete(ctx, object.Name, *metav1.NewPreconditionDeleteOptions(string(object.UID))); err != nil {
 		return err
 	}
-	t.emit(job, corev1.EventTypeNormal, "DeletedWorkload", "The Job is no longer managed, so its Workload was deleted")
+	t.emit(job, corev1.EventTypeNormal, "DeletedWorkload", "The job is no longer managed, so its Workload was deleted")
 	return nil
 }

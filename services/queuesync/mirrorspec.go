@@ -2,23 +2,24 @@ package queuesync
 
 import (
 	"google.golang.org/protobuf/proto"
-	batchv1 "k8s.io/api/batch/v1"
+	corev1 "k8s.io/api/core/v1"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/utils/ptr"
 	kueue "sigs.k8s.io/kueue/apis/kueue/v1beta2"
 
 	"usher.dev/usher/libs/frameworks"
 	"usher.dev/usher/libs/state"
+	logv1 "usher.dev/usher/proto/usher/log/v1"
 )
 
 // setSpec writes into a job's Workload all that follows from the job and the log. It
 // leaves alone what someone has edited, a priority or active: those come back as facts.
-func setSpec(w *kueue.Workload, job *batchv1.Job, p *plan) {
+func setSpec(w *kueue.Workload, job frameworks.Job, p *plan) {
 	projected, found := frameworks.ProjectionOf(w)
 	if !found || ptr.Deref(w.Spec.Priority, 0) == projected.Priority {
 		w.Spec.Priority = &p.classPriority
 	}
-	projected.JobUID, projected.Priority = string(job.UID), p.classPriority
+	projected.JobUID, projected.Priority = string(job.GetUID()), p.classPriority
 
 	// Under an admission the epoch moves only if the job has been let start, when no
 	// verdict can start it any more. It then gains a check, or comes from Kueue.
@@ -33,7 +34,7 @@ func setSpec(w *kueue.Workload, job *batchv1.Job, p *plan) {
 		}
 	}
 	metav1.SetMetaDataAnnotation(&w.ObjectMeta, frameworks.ProjectedAnnotation, projected.String())
-	metav1.SetMetaDataLabel(&w.ObjectMeta, frameworks.JobUIDLabel, string(job.UID))
+	metav1.SetMetaDataLabel(&w.ObjectMeta, frameworks.JobUIDLabel, string(job.GetUID()))
 	setPriorityClass(w, p.class)
 	if w.Status.Admission == nil {
 		setDemand(w, job, p)
@@ -61,16 +62,12 @@ func setPriorityClass(w *kueue.Workload, name state.Name) {
 }
 
 // setDemand writes what an admission freezes.
-func setDemand(w *kueue.Workload, job *batchv1.Job, p *plan) {
-	fact := frameworks.DescribeJob(job)
-	podSet := kueue.PodSet{Name: kueue.DefaultPodSetName, Count: fact.Demand.PodSets[0].Count, Template: frameworks.OwnSpec(job).Template}
-	if least := fact.Demand.PodSets[0].MinCount; least > 0 {
-		podSet.MinCount = &least
-	}
+func setDemand(w *kueue.Workload, job frameworks.Job, p *plan) {
+	fact := job.Describe()
 	w.Spec.QueueName = kueue.LocalQueueName(fact.Demand.Queue)
 	// A check may judge any part of the pods, so it must not see what a tenant wrote in their place.
 	if p.reserved() && p.awaitsChecks || !proto.Equal(frameworks.DescribeWorkload(w).Demand, fact.Demand) {
-		w.Spec.PodSets = []kueue.PodSet{*podSet.DeepCopy()}
+		w.Spec.PodSets = podSetsOf(job, fact.Demand)
 	}
 	if p.admission != nil {
 		w.Spec.QueueName = kueue.LocalQueueName(p.admission.LocalQueue)
@@ -79,4 +76,22 @@ func setDemand(w *kueue.Workload, job *batchv1.Job, p *plan) {
 	if fact.MaxExecutionSeconds > 0 {
 		w.Spec.MaximumExecutionTimeSeconds = &fact.MaxExecutionSeconds
 	}
+}
+
+// podSetsOf gives a job whose pods cannot be read one empty pod set, since a Workload
+// must have one, and is where the job's owner looks for the reason.
+func podSetsOf(job frameworks.Job, demand *logv1.Demand) (podSets []kueue.PodSet) {
+	for i, template := range job.Templates() {
+		asked := demand.PodSets[i]
+		podSet := kueue.PodSet{Name: kueue.PodSetReference(asked.Name), Count: asked.Count, Template: *template.DeepCopy()}
+		if asked.MinCount > 0 {
+			podSet.MinCount = &asked.MinCount
+		}
+		podSets = append(podSets, podSet)
+	}
+	if podSets == nil {
+		empty := corev1.PodTemplateSpec{Spec: corev1.PodSpec{Containers: []corev1.Container{}}}
+		return []kueue.PodSet{{Name: kueue.DefaultPodSetName, Template: empty}}
+	}
+	return podSets
 }

@@ -28,6 +28,8 @@ type plan struct {
 	stop    *state.Stop
 	// doomed says that a stop is called for and has yet to be decided.
 	doomed bool
+	// seenByIngest says that it is a job of a kind that ingest is watching.
+	seenByIngest bool
 
 	// The rest only shows in its Workload object, and is set by detail.
 	class         state.Name
@@ -55,6 +57,7 @@ func (t *Term) planFor(uid string, detailed bool) (p *plan) {
 			return
 		}
 		p = &plan{fact: w.Fact, gone: w.Gone, policy: s.Policy, epoch: w.Epoch, doomed: w.StopCause != nil}
+		p.seenByIngest = s.Sees(w.Fact.Framework)
 		if r := w.Reservation; r != nil {
 			p.admission, p.reservedAt, p.admittedAt = r.Admission, r.Since, r.Admitted
 			p.awaitsChecks, p.updates = r.AwaitsChecks(), r.Updates

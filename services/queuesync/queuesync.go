@@ -26,8 +26,10 @@ import (
 	"k8s.io/client-go/rest"
 	kueue "sigs.k8s.io/kueue/apis/kueue/v1beta2"
 
+	"usher.dev/usher/libs/catalog"
 	"usher.dev/usher/libs/eventlog"
 	"usher.dev/usher/libs/host"
+	"usher.dev/usher/libs/kinds"
 	"usher.dev/usher/libs/kube"
 	"usher.dev/usher/libs/leader"
 	"usher.dev/usher/libs/state"
@@ -39,6 +41,8 @@ type Config struct {
 	Log         eventlog.Config
 	PostgresURL string
 	Cluster     *rest.Config
+	// Frameworks are the kinds of job besides batch/v1's.
+	Frameworks []*kinds.Definition
 	// LabelKeysToCopy are the labels that a Workload takes from its job.
 	LabelKeysToCopy []string
 }
@@ -65,9 +69,13 @@ func Run(ctx context.Context, c Config) error {
 		return err
 	}
 	client := watches.Client
+	jobs := catalog.New(client, kube.Watch[*batchv1.Job](watches, client.BatchV1().Jobs("")))
+	if err := jobs.Enable(c.Service.Name, c.Cluster, c.Frameworks, "patch"); err != nil {
+		return err
+	}
 	s := &service{failures: failures, Cluster: &Cluster{
 		Client: client, Logger: c.Service.Logger, LabelKeysToCopy: c.LabelKeysToCopy,
-		Jobs:            kube.Watch[*batchv1.Job](watches, client.BatchV1().Jobs("")),
+		Jobs:            jobs,
 		Workloads:       kube.Watch[*kueue.Workload](watches, client.Workloads("")),
 		ClusterQueues:   kube.Watch[*kueue.ClusterQueue](watches, client.ClusterQueues()),
 		LocalQueues:     kube.Watch[*kueue.LocalQueue](watches, client.LocalQueues("")),
@@ -79,6 +87,7 @@ func Run(ctx context.Context, c Config) error {
 	group, ctx := errgroup.WithContext(ctx)
 	group.Go(func() error { return log.Follow(ctx) })
 	group.Go(func() error { watches.Run(ctx); return nil })
+	group.Go(func() error { jobs.Run(ctx); return nil })
 	group.Go(func() error {
 		election.Run(ctx, func(ctx context.Context, shards []int) error {
 			return log.Lead(ctx, nil, Roles(shards), func(ctx context.Context, journal *eventlog.Term) error { return s.lead(ctx, journal, shards) })

@@ -4,7 +4,6 @@ import (
 	"context"
 	"time"
 
-	batchv1 "k8s.io/api/batch/v1"
 	corev1 "k8s.io/api/core/v1"
 	apierrors "k8s.io/apimachinery/pkg/api/errors"
 	"k8s.io/apimachinery/pkg/api/meta"
@@ -41,7 +40,7 @@ func (t *Term) expire(ctx context.Context, key WorkloadKey, object *kueue.Worklo
 const deactivatedTooLong = "Usher deactivated it, and its retention period is over"
 
 // expiry returns the zero time for a Workload that is kept. Either of job and p may be nil.
-func expiry(object *kueue.Workload, job *batchv1.Job, p *plan, policy *logv1.Policy) (at time.Time, finished bool) {
+func expiry(object *kueue.Workload, job frameworks.Job, p *plan, policy *logv1.Policy) (at time.Time, finished bool) {
 	if policy == nil || object.DeletionTimestamp != nil {
 		return time.Time{}, false
 	}
@@ -53,7 +52,7 @@ func expiry(object *kueue.Workload, job *batchv1.Job, p *plan, policy *logv1.Pol
 		return c.LastTransitionTime.Add(time.Duration(*policy.KeepFinishedNanos)), true
 	}
 	// Another controller's Workload would come back active, and its job is not ours to delete.
-	deletable := job != nil && job.DeletionTimestamp == nil || job == nil && metav1.GetControllerOfNoCopy(object) == nil
+	deletable := job != nil && job.GetDeletionTimestamp() == nil || job == nil && metav1.GetControllerOfNoCopy(object) == nil
 	if policy.KeepDeactivatedNanos == nil || !deletable || !leftInactive(object, p) {
 		return time.Time{}, false
 	}
@@ -88,14 +87,12 @@ func (t *Term) deleteWorkload(ctx context.Context, object *kueue.Workload, why s
 
 // deleteJob leaves the Workload to the garbage collector. No precondition can name
 // another object, so it asks the API server for that one at the last moment.
-func (t *Term) deleteJob(ctx context.Context, job *batchv1.Job, object *kueue.Workload, p *plan) error {
+func (t *Term) deleteJob(ctx context.Context, job frameworks.Job, object *kueue.Workload, p *plan) error {
 	live, err := t.Client.Workloads(object.Namespace).Get(ctx, object.Name, metav1.GetOptions{})
 	if err != nil || !leftInactive(live, p) {
 		return ignoreNotFound(err)
 	}
-	if err = t.Client.BatchV1().Jobs(job.Namespace).Delete(ctx, job.Name, metav1.DeleteOptions{
-		Preconditions: &metav1.Preconditions{UID: &job.UID, ResourceVersion: &job.ResourceVersion}, PropagationPolicy: new(metav1.DeletePropagationBackground),
-	}); err == nil {
+	if err = t.Jobs.Delete(ctx, job); err == nil {
 		t.emit(job, corev1.EventTypeNormal, "Deleted", deactivatedTooLong)
 	}
 	return ignoreNotFound(err)

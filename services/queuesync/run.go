@@ -5,19 +5,23 @@ import (
 	"reflect"
 
 	corev1 "k8s.io/api/core/v1"
+	apierrors "k8s.io/apimachinery/pkg/api/errors"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/apimachinery/pkg/types"
+	kueue "sigs.k8s.io/kueue/apis/kueue/v1beta2"
 
-	"usher.dev/usher/libs/eventlog"
 	"usher.dev/usher/libs/frameworks"
-	"usher.dev/usher/libs/kube"
 	logv1 "usher.dev/usher/proto/usher/log/v1"
 )
 
-// patcher is the part of a typed client that starts and stops need.
-type patcher[T kube.Object] interface {
-	Get(context.Context, string, metav1.GetOptions) (T, error)
-	Patch(context.Context, string, types.PatchType, []byte, metav1.PatchOptions, ...string) (T, error)
+// subject is a job, or a Workload that stands alone, as a step needs it.
+type subject struct {
+	metav1.Object
+	step *step
+	// patch also waits a little for the cache.
+	patch func(body []byte, subresources []string) error
+	// reread returns the step that the API server's copy calls for.
+	reread func() (*step, error)
 }
 
 // SyncRun takes one step toward the start or stop that the log holds for a
@@ -27,65 +31,100 @@ func (t *Term) SyncRun(ctx context.Context, uid string) error {
 	if p == nil || p.gone || p.epoch == 0 {
 		return nil
 	}
+	due := p.fact.StampEpoch < p.epoch
 	if job := t.Jobs.Find(uid); job != nil {
-		if p.starting() && p.fact.StampEpoch < p.epoch {
+		if p.starting() && due {
 			t.started.Store(uid, true)
 		}
-		return takeStep(ctx, t, p, job, jobStep, t.Client.BatchV1().Jobs(job.Namespace), t.Jobs)
+		return t.takeStep(ctx, p, t.jobSubject(ctx, job, p))
 	}
 	if w := t.Workloads.Find(uid); w != nil {
-		return takeStep(ctx, t, p, w, standaloneStep, t.Client.Workloads(w.Namespace), t.Workloads)
+		return t.takeStep(ctx, p, t.workloadSubject(ctx, w, p))
+	}
+	// It was admitted before the log knew that we may not see it, and would sit on its quota.
+	if problem, _ := t.accessProblem(p.fact.Framework); problem != "" && p.seenByIngest && p.reserved() && due && !p.fact.Running {
+		return t.report(ctx, uid, startRefused(uid, p, problem))
 	}
 	return nil
 }
 
-func takeStep[T kube.Object](ctx context.Context, t *Term, p *plan, object T, next func(T, *plan) *step, client patcher[T], cache kube.View[T]) error {
-	step := next(object, p)
-	if step == nil {
+func (t *Term) jobSubject(ctx context.Context, job frameworks.Job, p *plan) subject {
+	return subject{
+		Object: job, step: jobStep(job, p),
+		patch: func(body []byte, subresources []string) error { return t.Jobs.Patch(ctx, job, body, subresources...) },
+		reread: func() (*step, error) {
+			live, err := t.Jobs.Get(ctx, p.fact.Framework, job.GetNamespace(), job.GetName())
+			if err != nil {
+				return nil, err
+			}
+			return jobStep(live, p), nil
+		},
+	}
+}
+
+func (t *Term) workloadSubject(ctx context.Context, w *kueue.Workload, p *plan) subject {
+	client := t.Client.Workloads(w.Namespace)
+	return subject{
+		Object: w, step: standaloneStep(w, p),
+		patch: func(body []byte, subresources []string) error {
+			written, err := client.Patch(ctx, w.Name, types.JSONPatchType, body, metav1.PatchOptions{}, subresources...)
+			if err == nil {
+				t.Workloads.AwaitWrite(ctx, written)
+			}
+			return err
+		},
+		reread: func() (*step, error) {
+			live, err := client.Get(ctx, w.Name, metav1.GetOptions{})
+			if err != nil {
+				return nil, err
+			}
+			return standaloneStep(live, p), nil
+		},
+	}
+}
+
+func (t *Term) takeStep(ctx context.Context, p *plan, s subject) error {
+	if s.step == nil {
 		return nil
 	}
-	if step.refusal != nil {
-		return t.refuseStart(ctx, object, p, step.refusal)
+	if s.step.refusal != nil {
+		return t.refuseStart(ctx, s.Object, p, s.step.refusal)
 	}
-	patch, err := step.patch.JSON()
+	body, err := s.step.patch.JSON()
 	if err != nil {
 		return err
 	}
-	written, err := client.Patch(ctx, object.GetName(), types.JSONPatchType, patch, metav1.PatchOptions{}, step.subresources...)
-	if err == nil {
-		if step.reason != "" {
-			t.emit(written, corev1.EventTypeNormal, step.reason, step.message)
-		}
-		cache.AwaitWrite(ctx, written)
-		return nil
+	if err = s.patch(body, s.step.subresources); err == nil && s.step.reason != "" {
+		t.emit(s.Object, corev1.EventTypeNormal, s.step.reason, s.step.message)
 	}
 	if !isRefusal(err, p) {
 		return err
 	}
 	// A failed test looks just like a refusal. It was one if the same step is still due.
-	live, getErr := client.Get(ctx, object.GetName(), metav1.GetOptions{})
-	switch {
-	case getErr != nil:
+	switch live, getErr := s.reread(); {
+	case getErr != nil && (!apierrors.IsForbidden(getErr) || !apierrors.IsForbidden(err)):
 		return getErr
-	case !reflect.DeepEqual(next(live, p), step):
+	case getErr == nil && !reflect.DeepEqual(live, s.step):
 		return nil // the change that made it fail brings us back
 	case p.reserved() && !p.fact.Running:
-		return t.refuseStart(ctx, object, p, err)
+		return t.refuseStart(ctx, s.Object, p, err)
 	case p.stop != nil:
-		t.warn(object, "FailedToStop", err)
+		t.warn(s.Object, "FailedToStop", err)
 	}
 	return err
 }
 
 // refuseStart tells the log, which gives the quota to the next in line.
 func (t *Term) refuseStart(ctx context.Context, object metav1.Object, p *plan, refusal error) error {
-	refused := &logv1.StartRefused{Uid: string(object.GetUID()), Epoch: p.epoch, Message: frameworks.Shorten(refusal.Error())}
-	err := t.log.Append(ctx, eventlog.QueueSync(shardOf(refused.Uid)), eventlog.Batch{Events: []*logv1.Event{{Kind: &logv1.Event_StartRefused{StartRefused: refused}}}})
-	if err != nil {
-		t.end(err)
+	uid := string(object.GetUID())
+	if err := t.report(ctx, uid, startRefused(uid, p, refusal.Error())); err != nil {
 		return err
 	}
 	t.Logger.Warn("a start was refused", "namespace", object.GetNamespace(), "name", object.GetName(), "error", refusal)
-	t.emit(object, corev1.EventTypeWarning, "FailedToStart", refused.Message)
+	t.emit(object, corev1.EventTypeWarning, "FailedToStart", refusal.Error())
 	return nil
+}
+
+func startRefused(uid string, p *plan, why string) *logv1.Event {
+	return &logv1.Event{Kind: &logv1.Event_StartRefused{StartRefused: &logv1.StartRefused{Uid: uid, Epoch: p.epoch, Message: frameworks.Shorten(why)}}}
 }

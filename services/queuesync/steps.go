@@ -2,13 +2,12 @@ package queuesync
 
 import (
 	"google.golang.org/protobuf/proto"
-	batchv1 "k8s.io/api/batch/v1"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
-	"k8s.io/utils/ptr"
 	kueue "sigs.k8s.io/kueue/apis/kueue/v1beta2"
 
 	"usher.dev/usher/libs/frameworks"
 	"usher.dev/usher/libs/kube"
+	logv1 "usher.dev/usher/proto/usher/log/v1"
 )
 
 // step is one write on the way to a start or a stop.
@@ -21,67 +20,89 @@ type step struct {
 	refusal error
 }
 
-// jobStep returns the next write that a Job needs, or nil.
-//
-// A start is one write. A stop is up to three, because Kubernetes lets a template
-// change only while the Job is suspended and has no start time: suspend, clear the
-// start time once the pods are gone, and restore the template.
-func jobStep(job *batchv1.Job, p *plan) *step {
-	stamp, fact := frameworks.StampOf(job), frameworks.DescribeJob(job)
-	if job.DeletionTimestamp != nil || fact.Finished != nil || stamp.Epoch > p.epoch {
-		return nil
-	}
+// move is what a job needs next, of whichever kind it is.
+type move int
+
+const (
+	stay move = iota
+	stop
+	// adopt is a start for one that already runs, and whose spec is not ours to change.
+	adopt
+	restore
+	start
+)
+
+func nextMove(job frameworks.Job, fact *logv1.Workload, p *plan) move {
+	stamp := frameworks.StampOf(job)
 	due := p.starting() && stamp.Epoch < p.epoch && !fact.Draining
-	start := due && proto.Equal(fact.Demand, p.fact.Demand)
-	restore := p.isPast(stamp) && stamp.HasAdmission() && !fact.Running && !fact.Draining
-
 	switch {
+	case job.GetDeletionTimestamp() != nil || fact.Finished != nil || stamp.Epoch > p.epoch:
 	case p.stopping() && (stamp.Epoch < p.epoch || fact.Running):
-		// No test of the generation: an owner who kept editing could dodge the stop.
-		stamp.Epoch, stamp.Stopped = p.epoch, p.stop.Reason
-		patch := stamping(job, stamp)
-		patch.Set("/spec/suspend", true)
-		return &step{patch: patch, reason: "Stopped", message: p.stop.Message}
-
+		return stop
 	case due && fact.Running:
-		// It was adopted while running, and its spec is not ours to change.
-		next := frameworks.InheritedStamp(job, p.epoch, p.admission, p.fact.Demand.PodSets[0].Count)
-		if start || next.Shrunk() && proto.Equal(frameworks.DescribeStamped(job, next).Demand, p.fact.Demand) {
-			return &step{patch: starting(job, next)}
-		}
-
-	case (start || restore) && job.Status.StartTime != nil:
-		var patch kube.Patch
-		patch.Test("/metadata/uid", job.UID)
-		patch.Test("/metadata/generation", job.Generation)
-		patch.Set("/status/startTime", nil)
-		return &step{patch: patch, subresources: []string{"status"}}
-
-	// Completions can change only together with parallelism, so not from one shrunk size to any other.
-	case restore, start && stamp.Shrunk():
-		patch := stamping(job, frameworks.Stamp{Epoch: stamp.Epoch, Stopped: stamp.Stopped})
-		patch.Test("/metadata/generation", job.Generation)
-		setSpecOf(&patch, job, frameworks.OwnSpec(job))
-		return &step{patch: patch}
-
-	case start:
-		return startStep(job, p)
+		return adopt
+	case p.isPast(stamp) && stamp.HasAdmission() && !fact.Running && !fact.Draining:
+		return restore
+	case due && proto.Equal(fact.Demand, p.fact.Demand):
+		return start
 	}
-	return nil
+	return stay
 }
 
-func startStep(job *batchv1.Job, p *plan) *step {
-	next, spec := frameworks.NewStartStamp(p.epoch, p.admission), frameworks.OwnSpec(job)
-	podSet := &next.PodSets[0]
-	podSet.Original = frameworks.Shrink(job, spec, podSet.Count)
-	podSet.Injected = frameworks.Inject(&spec.Template, job, p.fact.WorkloadName, p.epoch, p.admission, 0)
-	if err := podSet.Injected.Update(&spec.Template, podSet.Name, p.updates); err != nil {
-		return &step{refusal: err}
+// jobStep returns the next write that a job needs, or nil.
+func jobStep(job frameworks.Job, p *plan) *step {
+	if batch, ok := job.(frameworks.Batch); ok {
+		return batchStep(batch.Job, p)
 	}
-	patch := starting(job, next)
-	setSpecOf(&patch, job, spec)
-	patch.Set("/spec/suspend", false)
-	return &step{patch: patch, reason: "Started", message: "Admitted by clusterQueue " + p.admission.ClusterQueue}
+	return customStep(job.(*frameworks.Custom), p)
+}
+
+// customStep starts a job in one write, and stops it in two: operators let the templates
+// change only once it is suspended, and some only once its pods are gone.
+func customStep(job *frameworks.Custom, p *plan) (s *step) {
+	fact := job.Describe()
+	next := nextMove(job, fact, p)
+	if next == stay || next == adopt && !proto.Equal(fact.Demand, p.fact.Demand) {
+		return nil
+	}
+	edited := job.Copy()
+	switch next {
+	case stop:
+		edited.Suspend()
+		s = stopStep(job, p)
+	case adopt:
+		s = &step{patch: starting(job, frameworks.NewStartStamp(p.epoch, p.admission))}
+	case restore:
+		edited.Restore()
+		s = restoreStep(job)
+	default:
+		stamp, err := edited.Start(p.epoch, p.admission, p.updates)
+		if err != nil {
+			return &step{refusal: err}
+		}
+		s = startStep(job, stamp)
+	}
+	s.patch.Diff("/spec", job.Object["spec"], edited.Object["spec"])
+	return s
+}
+
+// startStep, stopStep and restoreStep are the part of each write that is the same for every kind.
+func startStep(job metav1.Object, stamp frameworks.Stamp) *step {
+	return &step{patch: starting(job, stamp), reason: "Started", message: "Admitted by clusterQueue " + stamp.ClusterQueue}
+}
+
+// stopStep has no test of the generation: an owner who kept editing could dodge the stop.
+func stopStep(job metav1.Object, p *plan) *step {
+	stamp := frameworks.StampOf(job)
+	stamp.Epoch, stamp.Stopped = p.epoch, p.stop.Reason
+	return &step{patch: stamping(job, stamp), reason: "Stopped", message: p.stop.Message}
+}
+
+func restoreStep(job metav1.Object) *step {
+	stamp := frameworks.StampOf(job)
+	patch := stamping(job, frameworks.Stamp{Epoch: stamp.Epoch, Stopped: stamp.Stopped})
+	patch.Test("/metadata/generation", job.GetGeneration())
+	return &step{patch: patch}
 }
 
 // standaloneStep returns the stamp that a Workload with no job needs, or nil. Its
@@ -123,19 +144,4 @@ func starting(object metav1.Object, stamp frameworks.Stamp) kube.Patch {
 	patch.Test("/metadata/generation", object.GetGeneration())
 	patch.TestEntry("/metadata/labels", object.GetLabels(), frameworks.QueueLabel) // labels do not count in the generation
 	return patch
-}
-
-// setSpecOf writes those parts of spec that a start may change.
-func setSpecOf(patch *kube.Patch, job *batchv1.Job, spec *batchv1.JobSpec) {
-	if !ptr.Equal(job.Spec.Parallelism, spec.Parallelism) {
-		patch.Set("/spec/parallelism", spec.Parallelism)
-	}
-	if !ptr.Equal(job.Spec.Completions, spec.Completions) {
-		patch.Set("/spec/completions", spec.Completions)
-	}
-	template := &spec.Template
-	patch.Set("/spec/template/metadata/labels", template.Labels)
-	patch.Set("/spec/template/metadata/annotations", template.Annotations)
-	patch.Set("/spec/template/spec/nodeSelector", template.Spec.NodeSelector)
-	patch.Set("/spec/template/spec/tolerations", template.Spec.Tolerations)
 }

@@ -61,7 +61,7 @@ func apply(s *step, job *batchv1.Job) (*batchv1.Job, error) {
 func converge(t *testing.T, job *batchv1.Job, p *plan, writes int) *batchv1.Job {
 	t.Helper()
 	for i := range writes {
-		s := jobStep(job, p)
+		s := batchStep(job, p)
 		if s == nil {
 			t.Fatalf("it took %d writes, want %d", i, writes)
 		}
@@ -70,7 +70,7 @@ func converge(t *testing.T, job *batchv1.Job, p *plan, writes int) *batchv1.Job 
 			t.Fatal(err)
 		}
 	}
-	if s := jobStep(job, p); s != nil {
+	if s := batchStep(job, p); s != nil {
 		t.Fatalf("after %d writes it wants %v", writes, s.patch)
 	}
 	return job
@@ -118,13 +118,13 @@ func TestAJobIsRestoredThoughALaterReservationCameToNothing(t *testing.T) {
 
 func TestAStaleReplicaCannotUndoANewerDecision(t *testing.T) {
 	// A stop is stamped even if the Job never started, or the late start would apply.
-	lateStart, stopped := jobStep(submitted(), startPlan(1)), converge(t, submitted(), stopPlan(), 1)
+	lateStart, stopped := batchStep(submitted(), startPlan(1)), converge(t, submitted(), stopPlan(), 1)
 	if _, err := apply(lateStart, stopped); err == nil {
 		t.Error("with a stale cache, it restarted a stopped Job")
 	}
 	converge(t, stopped, startPlan(1), 0)
 
-	lateStop, restarted := jobStep(submitted(), stopPlan()), converge(t, stopped, startPlan(3), 1)
+	lateStop, restarted := batchStep(submitted(), stopPlan()), converge(t, stopped, startPlan(3), 1)
 	if _, err := apply(lateStop, restarted); err == nil {
 		t.Error("with a stale cache, it stopped a restarted Job")
 	}
@@ -139,7 +139,7 @@ func TestAStartAppliesOnlyToWhatWasAdmitted(t *testing.T) {
 	} {
 		job := submitted()
 		edit(job)
-		if _, err := apply(jobStep(submitted(), startPlan(1)), job); err == nil {
+		if _, err := apply(batchStep(submitted(), startPlan(1)), job); err == nil {
 			t.Errorf("a start that was under way applied to a %s Job", what)
 		}
 		if job.UID == submitted().UID {
@@ -150,7 +150,7 @@ func TestAStartAppliesOnlyToWhatWasAdmitted(t *testing.T) {
 
 func TestEditsDoNotDodgeAStop(t *testing.T) {
 	job := converge(t, submitted(), startPlan(1), 1)
-	stop := jobStep(job, stopPlan())
+	stop := batchStep(job, stopPlan())
 	job.Generation++
 	if job, err := apply(stop, job); err != nil || !frameworks.Suspended(job) {
 		t.Errorf("got %v, %v", job, err)

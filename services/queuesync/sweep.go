@@ -30,6 +30,7 @@ func (t *Term) Sweep() {
 	last := t.swept
 	t.log.Read(func(s *state.State) {
 		t.swept = swept{s.Sequence, s.Policy, s.Blocker() != nil}
+		t.sweepAccess(s)
 		explainer := scheduler.NewExplainer(s)
 		changed := map[*state.Tree]bool{}
 		for tree := range s.Trees() {

@@ -8,10 +8,10 @@ import (
 	"sync"
 	"time"
 
-	batchv1 "k8s.io/api/batch/v1"
 	corev1 "k8s.io/api/core/v1"
 	kueue "sigs.k8s.io/kueue/apis/kueue/v1beta2"
 
+	"usher.dev/usher/libs/catalog"
 	"usher.dev/usher/libs/eventlog"
 	"usher.dev/usher/libs/kube"
 	"usher.dev/usher/libs/state"
@@ -24,6 +24,8 @@ const Shards = 8
 // shardOf places a workload by its UID, and anything else by its name.
 func shardOf(key string) int { return int(crc32.ChecksumIEEE([]byte(key)) % Shards) }
 
+func placeOf(name state.Name) string { return name.Namespace + "/" + name.Name }
+
 // Cluster is this process's view of Kubernetes. It outlives every term.
 type Cluster struct {
 	Client *kube.Client
@@ -31,7 +33,7 @@ type Cluster struct {
 	// LabelKeysToCopy are the labels that a Workload takes from its job.
 	LabelKeysToCopy []string
 
-	Jobs            kube.View[*batchv1.Job]
+	Jobs            *catalog.Catalog
 	Workloads       kube.View[*kueue.Workload]
 	ClusterQueues   kube.View[*kueue.ClusterQueue]
 	LocalQueues     kube.View[*kueue.LocalQueue]
@@ -78,7 +80,7 @@ func NewTerm(ctx context.Context, end context.CancelCauseFunc, log eventlog.Jour
 	t := &Term{Cluster: cluster, log: log, end: end, work: Work{
 		Runs:     share[string]{work.Runs, shards, func(uid string) string { return uid }},
 		Statuses: share[WorkloadKey]{work.Statuses, shards, func(key WorkloadKey) string { return key.UID }},
-		Queues:   share[state.Name]{work.Queues, shards, func(name state.Name) string { return name.Namespace + "/" + name.Name }},
+		Queues:   share[state.Name]{work.Queues, shards, placeOf},
 		Events:   work.Events,
 	}}
 	context.AfterFunc(ctx, log.Observe(t.noteRecord))

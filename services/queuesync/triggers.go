@@ -5,7 +5,6 @@ import (
 	"errors"
 	"time"
 
-	batchv1 "k8s.io/api/batch/v1"
 	kueue "sigs.k8s.io/kueue/apis/kueue/v1beta2"
 
 	"usher.dev/usher/libs/frameworks"
@@ -46,10 +45,11 @@ func (t *Term) noteRecord(_ *state.State, effects state.Effects) {
 // watch reacts to the cluster. Each handler is first told of every cached object,
 // which is how a new term finds whatever the last one left undone.
 func (t *Term) watch(ctx context.Context) error {
+	t.Jobs.OnStatus(ctx, func(framework string) { t.work.Queues.Add(accessName(framework)) })
 	return errors.Join(
-		t.Jobs.OnChange(ctx, func(job *batchv1.Job, _ bool) {
-			t.work.Runs.Add(string(job.UID))
-			t.work.Statuses.AddAfter(WorkloadKey{job.Namespace, frameworks.WorkloadName(job), string(job.UID)}, mirrorDelay)
+		t.Jobs.OnChange(ctx, func(job frameworks.Job, _ bool) {
+			t.work.Runs.Add(string(job.GetUID()))
+			t.work.Statuses.AddAfter(WorkloadKey{job.GetNamespace(), frameworks.WorkloadName(job), string(job.GetUID())}, mirrorDelay)
 		}),
 		t.Workloads.OnChange(ctx, func(w *kueue.Workload, _ bool) {
 			key := keyOfObject(w)

@@ -166,20 +166,20 @@ func TestAnEmptyLogAdoptsWhatIsInStatus(t *testing.T) {
 	// Kueue shrank this one from 5 pods to 2, and only its Workload says so.
 	partial := c.newTeam(t, 2)
 	shrunk := partial.submit("shrunk", inPart(2))
-	partial.createWorkload(frameworks.WorkloadName(shrunk), func(w *kueue.Workload) {
+	partial.createWorkload(frameworks.WorkloadName(frameworks.Batch{Job: shrunk}), func(w *kueue.Workload) {
 		w.OwnerReferences = []metav1.OwnerReference{*metav1.NewControllerRef(shrunk, batchv1.SchemeGroupVersion.WithKind("Job"))}
 		w.Spec.PodSets[0].Count, w.Spec.PodSets[0].MinCount = 5, new(int32(2))
 	})
-	partial.patchWorkload(frameworks.WorkloadName(shrunk),
+	partial.patchWorkload(frameworks.WorkloadName(frameworks.Batch{Job: shrunk}),
 		strings.NewReplacer(`"count": 1`, `"count": 2`, `"cpu": "1"`, `"cpu": "2"`).Replace(partial.forgedAdmission()), "status")
 
 	heavy := c.newTeam(t, 2)
 	light := heavy.neighbour()
 	running := light.submit("running", func(job *batchv1.Job) { job.Spec.Template.Labels["kueue.x-k8s.io/podset"] = "main" })
-	light.createWorkload(frameworks.WorkloadName(running), func(w *kueue.Workload) {
+	light.createWorkload(frameworks.WorkloadName(frameworks.Batch{Job: running}), func(w *kueue.Workload) {
 		w.OwnerReferences = []metav1.OwnerReference{*metav1.NewControllerRef(running, batchv1.SchemeGroupVersion.WithKind("Job"))}
 	})
-	light.patchWorkload(frameworks.WorkloadName(running), light.forgedAdmission(), "status")
+	light.patchWorkload(frameworks.WorkloadName(frameworks.Batch{Job: running}), light.forgedAdmission(), "status")
 	_, err := c.client.LocalQueues(heavy.name).Patch(t.Context(), "main", types.MergePatchType, []byte(`{"status": {"fairSharing": {"weightedShare": 0,
 		"admissionFairSharingStatus": {"consumedResources": {"cpu": "100"}, "lastUpdate": "2020-01-01T00:00:00Z"}}}}`), metav1.PatchOptions{}, "status")
 	check(t, err)
@@ -197,7 +197,7 @@ func TestAnEmptyLogAdoptsWhatIsInStatus(t *testing.T) {
 	heavy.awaitRunning("older")
 
 	mustBeUndisturbed(t, shrunk, partial.awaitPods("shrunk", 2))
-	partial.patchWorkload(frameworks.WorkloadName(shrunk), `{"spec": {"active": false}}`)
+	partial.patchWorkload(frameworks.WorkloadName(frameworks.Batch{Job: shrunk}), `{"spec": {"active": false}}`)
 	partial.eventually("its size to come back", func() error {
 		spec := partial.job("shrunk").Spec
 		return is([2]int32{*spec.Parallelism, *spec.Completions}, [2]int32{5, 5})

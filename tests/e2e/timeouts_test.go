@@ -41,7 +41,7 @@ func TestTimeoutsAndRetentionOutlastRestarts(t *testing.T) {
 	sync, _ := dev.Serve("queue-sync")
 	jobs, workloads := c.client.BatchV1().Jobs(m.name), c.client.Workloads(m.name)
 	done := m.submit("done", runFor("1s"))
-	m.awaitEvents(frameworks.WorkloadName(done), "Deleted")
+	m.awaitEvents(frameworks.WorkloadName(frameworks.Batch{Job: done}), "Deleted")
 	m.eventually("all that has expired to go", func() error {
 		return errors.Join(isGone(jobs.Get(t.Context(), "stuck", metav1.GetOptions{})), isGone(workloads.Get(t.Context(), "alone", metav1.GetOptions{})))
 	})
@@ -71,5 +71,5 @@ func TestTimeoutsAndRetentionOutlastRestarts(t *testing.T) {
 
 	m.job("revived")
 	m.job("done")
-	check(t, isGone(workloads.Get(t.Context(), frameworks.WorkloadName(done), metav1.GetOptions{})))
+	check(t, isGone(workloads.Get(t.Context(), frameworks.WorkloadName(frameworks.Batch{Job: done}), metav1.GetOptions{})))
 }

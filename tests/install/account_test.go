@@ -20,7 +20,7 @@ import (
 // signIn installs Usher's account and returns a client configuration made from its kubeconfig.
 func signIn(t *testing.T, cluster *rest.Config, namespace string) (*install.ServiceAccount, *rest.Config) {
 	t.Helper()
-	account, err := install.Account(t.Context(), cluster, namespace)
+	account, err := install.Account(t.Context(), cluster, namespace, nil)
 	must(t, err)
 	path := filepath.Join(t.TempDir(), "kubeconfig")
 	must(t, account.WriteKubeconfig(t.Context(), path))

@@ -12,6 +12,7 @@ import (
 	"testing"
 
 	batchv1 "k8s.io/api/batch/v1"
+	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/apimachinery/pkg/apis/meta/v1/unstructured"
 	"k8s.io/apimachinery/pkg/util/validation/field"
 
@@ -43,7 +44,9 @@ func serveConversion(t *testing.T) install.Converter {
 }
 
 // reviewJob suspends every Job, refuses to resize one, and strips its stamp.
-func reviewJob(_ context.Context, old, job *batchv1.Job) ([]string, error) {
+func reviewJob(_ context.Context, _ string, oldObject, object metav1.Object) ([]string, error) {
+	old, _ := oldObject.(*batchv1.Job)
+	job := object.(*batchv1.Job)
 	if old != nil && *old.Spec.Parallelism != *job.Spec.Parallelism {
 		return nil, field.ErrorList{field.Forbidden(field.NewPath("spec", "parallelism"), "is fixed")}.ToAggregate()
 	}

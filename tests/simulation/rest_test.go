@@ -105,6 +105,6 @@ func (w *world) queueOf(o object) *kueue.ClusterQueue {
 }
 
 func (w *world) mirrorOf(job *batchv1.Job) *kueue.Workload {
-	mirror, _ := w.api.storeOf(workloads).objects[job.Namespace+"/"+frameworks.WorkloadName(job)].(*kueue.Workload)
+	mirror, _ := w.api.storeOf(workloads).objects[job.Namespace+"/"+frameworks.WorkloadName(frameworks.Batch{Job: job})].(*kueue.Workload)
 	return mirror
 }

@@ -13,6 +13,7 @@ import (
 	"k8s.io/apimachinery/pkg/labels"
 	kueue "sigs.k8s.io/kueue/apis/kueue/v1beta2"
 
+	"usher.dev/usher/libs/catalog"
 	"usher.dev/usher/libs/config"
 	"usher.dev/usher/libs/state"
 	"usher.dev/usher/services/admission"
@@ -35,7 +36,7 @@ func (p *process) newIngest() func(context.Context, *term) error {
 		ClusterQueues:           newCache[*kueue.ClusterQueue](p, clusterQueues, nil),
 		LocalQueues:             newCache[*kueue.LocalQueue](p, localQueues, nil),
 		Workloads:               newCache[*kueue.Workload](p, workloads, nil),
-		Jobs:                    newCache[*batchv1.Job](p, jobs, nil),
+		Jobs:                    catalog.New(p.client, newCache[*batchv1.Job](p, jobs, nil)),
 		LimitRanges:             newCache(p, "limitranges", ingest.LimitRangeKey),
 		RuntimeClasses:          newCache[*nodev1.RuntimeClass](p, "runtimeclasses", nil),
 		Pods:                    newCache(p, pods, ingest.PodKey),
@@ -83,7 +84,7 @@ func leadAdmission(ctx context.Context, m *term) error {
 func (p *process) newQueueSync() func(context.Context, *term) error {
 	cluster := &queuesync.Cluster{
 		Client: p.client, Logger: quiet,
-		Jobs:            newCache[*batchv1.Job](p, jobs, nil),
+		Jobs:            catalog.New(p.client, newCache[*batchv1.Job](p, jobs, nil)),
 		Workloads:       newCache[*kueue.Workload](p, workloads, nil),
 		ClusterQueues:   newCache[*kueue.ClusterQueue](p, clusterQueues, nil),
 		LocalQueues:     newCache[*kueue.LocalQueue](p, localQueues, nil),

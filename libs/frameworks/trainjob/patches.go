@@ -9,6 +9,8 @@ import (
 	"strings"
 
 	corev1 "k8s.io/api/core/v1"
+
+	"usher.dev/usher/libs/kinds"
 )
 
 // maxPatches is the CRD's limit on spec.runtimePatches, and a placement takes one of them.
@@ -38,7 +40,7 @@ func applyPatches(drafts []*draft, patches []runtimePatch) error {
 // merge does what a strategic merge would to the fields that bear on admission. The library's
 // takes quadratic time on lists, whose length a tenant chooses.
 func (d *draft) merge(job replicatedJob) error {
-	patch, err := podTemplate(job.Template.Spec.Template)
+	patch, err := kinds.Template(job.Template.Spec.Template)
 	if err != nil {
 		return err
 	}

@@ -12,7 +12,6 @@ import (
 )
 
 const (
-	maxPodSets = 64
 
 	// stepLabel, on a Job template, says which part of the TrainJob configures it.
 	stepLabel   = "trainer.kubeflow.org/trainjob-ancestor-step"
@@ -69,8 +68,8 @@ func PodSets(job, runtime map[string]any) ([]kinds.PodSet, error) {
 }
 
 func newDrafts(jobs []replicatedJob) ([]*draft, error) {
-	if len(jobs) == 0 || len(jobs) > maxPodSets {
-		return nil, fmt.Errorf("the runtime has %d replicated jobs; it must have 1 to %d", len(jobs), maxPodSets)
+	if len(jobs) == 0 || len(jobs) > kinds.MaxPodSets {
+		return nil, fmt.Errorf("the runtime has %d replicated jobs; it must have 1 to %d", len(jobs), kinds.MaxPodSets)
 	}
 	var drafts []*draft
 	for _, job := range jobs {
@@ -83,7 +82,7 @@ func newDrafts(jobs []replicatedJob) ([]*draft, error) {
 		case job.Replicas < 0:
 			return nil, fmt.Errorf("the runtime's replicated job %s has %d replicas", job.Name, job.Replicas)
 		}
-		template, err := podTemplate(job.Template.Spec.Template)
+		template, err := kinds.Template(job.Template.Spec.Template)
 		if err != nil {
 			return nil, fmt.Errorf("the runtime's replicated job %s: %w", job.Name, err)
 		}
@@ -132,7 +131,7 @@ func setResources(drafts []*draft, policy *mlPolicy, perNode map[string]any) err
 	if perNode == nil || policy == nil {
 		return nil
 	}
-	holder, err := podTemplate(map[string]any{"spec": map[string]any{"containers": []any{map[string]any{"resources": perNode}}}})
+	holder, err := kinds.Template(map[string]any{"spec": map[string]any{"containers": []any{map[string]any{"resources": perNode}}}})
 	if err != nil {
 		return fmt.Errorf("spec.trainer.resourcesPerNode: %w", err)
 	}

@@ -160,7 +160,7 @@ func TestPodSetsRefuses(t *testing.T) {
 		job, want string
 	}{
 		{"no replicated jobs", []string{"replicatedJobs", "other"}, "{}", "has 0 replicated jobs"},
-		{"too many", []string{"replicatedJobs:", "replicatedJobs:" + strings.Repeat("\n        - {}", 62)}, "{}", "has 65 replicated jobs"},
+		{"too many", []string{"replicatedJobs:", "replicatedJobs:" + strings.Repeat("\n        - {}", 16)}, "{}", "has 19 replicated jobs"},
 		{"a name twice", []string{"name: evaluate", "name: node"}, "{}", "two replicated jobs named node"},
 		{"capitals", []string{"name: evaluate", "name: Evaluate"}, "{}", "DNS label"},
 		{"negative replicas", []string{"replicas: 3", "replicas: -3"}, "{}", "-3 replicas"},
@@ -169,9 +169,9 @@ func TestPodSetsRefuses(t *testing.T) {
 		{"a count that would wrap", nil, "spec: {trainer: {numNodes: 4294967297}}", "numNodes"},
 		{"negative nodes", nil, "spec: {trainer: {numNodes: -1}}", "numNodes is -1"},
 		{"a wrong type", nil, "spec: {runtimePatches: [7]}", "reading the TrainJob"},
-		{"a costly quantity in the runtime", []string{"500m", `"1e-999999999"`}, "{}", "exponent"},
-		{"one in the job", nil, `spec: {trainer: {resourcesPerNode: {limits: {cpu: "1e999999999"}}}}`, "exponent"},
-		{"one in a patch", nil, patched(nodePatch("a.example/b", `{spec: {volumes: [{name: v, emptyDir: {sizeLimit: "1e-999999999"}}]}}`)), "exponent"},
+		{"a costly quantity in the runtime", []string{"500m", `"1e-999999999"`}, "{}", "out of range"},
+		{"one in the job", nil, `spec: {trainer: {resourcesPerNode: {limits: {cpu: "1e999999999"}}}}`, "out of range"},
+		{"one in a patch", nil, patched(nodePatch("a.example/b", `{spec: {volumes: [{name: v, emptyDir: {sizeLimit: "1e-999999999"}}]}}`)), "out of range"},
 		{"a patch that adds a job", nil, patched(jobPatch("a.example/b", "extra", "{}")), "which the runtime lacks"},
 		{"or a container", nil, patched(nodePatch("a.example/b", "{spec: {initContainers: [{name: extra}]}}")), `no container "extra"`},
 		{"a merge directive", nil, patched(jobPatch("a.example/b", node, "{metadata: {labels: {$patch: replace}}}")), "directives"},

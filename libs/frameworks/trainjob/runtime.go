@@ -33,3 +33,9 @@ func RuntimeOf(job map[string]any) (clusterScoped bool, name string, err error) 
 	}
 	return kind == clusterRuntimeKind, ref.Name, nil
 }
+
+// The resources that hold runtimes, in the group of TrainJobs.
+const (
+	Runtimes        = "trainingruntimes"
+	ClusterRuntimes = "clustertrainingruntimes"
+)

@@ -1,6 +1,6 @@
 // Package webhook answers the API server's admission reviews, and says how to register for them.
 //
-// It holds the rules for Kueue's own kinds, beyond what their CRDs enforce, and leaves Jobs to a JobReviewer.
+// It holds the rules for Kueue's own kinds, beyond what their CRDs enforce, and leaves jobs to a JobReviewer.
 // The rules see only the request, so they keep working while Usher's stores are down.
 package webhook
 

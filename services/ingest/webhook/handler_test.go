@@ -92,8 +92,8 @@ func (w write) wantPatched(t *testing.T, response *admissionv1.AdmissionResponse
 }
 
 func editing(edit func(*batchv1.Job)) JobReviewer {
-	return func(_ context.Context, _, job *batchv1.Job) ([]string, error) {
-		edit(job)
+	return func(_ context.Context, _ string, _, job metav1.Object) ([]string, error) {
+		edit(job.(*batchv1.Job))
 		return nil, nil
 	}
 }
@@ -155,11 +155,11 @@ func TestJobPatchTouchesOnlyWhatChanged(t *testing.T) {
 }
 
 func TestJobReviewerSeesBothStates(t *testing.T) {
-	describe := func(_ context.Context, old, job *batchv1.Job) ([]string, error) {
+	describe := func(_ context.Context, _ string, old, job metav1.Object) ([]string, error) {
 		if old == nil {
-			return []string{"created in " + job.Namespace}, nil
+			return []string{"created in " + job.GetNamespace()}, nil
 		}
-		return []string{fmt.Sprint(*old.Spec.Parallelism, " to ", *job.Spec.Parallelism)}, nil
+		return []string{fmt.Sprint(*old.(*batchv1.Job).Spec.Parallelism, " to ", *job.(*batchv1.Job).Spec.Parallelism)}, nil
 	}
 	for old, want := range map[string]string{"": "created in team", "spec: {parallelism: 1}": "1 to 2"} {
 		got := write{kind: jobKind, old: old, object: "spec: {parallelism: 2}"}.send(t, describe, jobsPath).Warnings
@@ -181,8 +181,8 @@ func TestDenialsAreReadable(t *testing.T) {
 		{field.ErrorList{fault, field.Required(specPath, "")}.ToAggregate(), 422, `Job.batch "x" is invalid: [spec.suspend: Forbidden: no, spec: Required value]`},
 		{apierrors.NewServiceUnavailable("starting"), 503, "starting"},
 	} {
-		got := write{kind: jobKind, object: "{}"}.send(t, func(_ context.Context, _, job *batchv1.Job) ([]string, error) {
-			job.Spec.Suspend = new(true)
+		got := write{kind: jobKind, object: "{}"}.send(t, func(_ context.Context, _ string, _, job metav1.Object) ([]string, error) {
+			job.(*batchv1.Job).Spec.Suspend = new(true)
 			return nil, test.err
 		}, jobsPath)
 		if got.Allowed || got.Patch != nil || got.Result.Code != test.code || got.Result.Message != test.message {
@@ -202,7 +202,7 @@ func TestBadRequests(t *testing.T) {
 			t.Errorf("%.80q: got %d, want %d", body, got, want)
 		}
 	}
-	for _, path := range []string{jobsPath, mutatePath, validatePath} {
+	for _, path := range []string{mutatePath, validatePath} {
 		got := write{kind: corev1.SchemeGroupVersion.WithKind("Pod"), object: "{}"}.send(t, nil, path)
 		if got.Allowed || !strings.Contains(got.Result.Message, "Kind=Pod") {
 			t.Errorf("a Pod sent to %s: got %v", path, got)

@@ -11,13 +11,16 @@ import (
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/apimachinery/pkg/runtime/schema"
 	kueue "sigs.k8s.io/kueue/apis/kueue/v1beta2"
+
+	"usher.dev/usher/libs/kinds"
 )
 
-// A write to a Job's status can also change its labels and annotations, and so its queue and its stamp.
+// A write to a Job's status can also change its labels, annotations and owners, and so its queue and its stamp.
 // Only such writes are reviewed: the Job controller's own must not depend on Usher.
 const notOnlyStatus = `request.?subResource.orValue("") == "" ||
   object.metadata.?labels.orValue({}) != oldObject.metadata.?labels.orValue({}) ||
-  object.metadata.?annotations.orValue({}) != oldObject.metadata.?annotations.orValue({})`
+  object.metadata.?annotations.orValue({}) != oldObject.metadata.?annotations.orValue({}) ||
+  object.metadata.?ownerReferences.orValue([]) != oldObject.metadata.?ownerReferences.orValue([])`
 
 // Registration says where the API server finds Handler, and what it keeps from it.
 type Registration struct {
@@ -29,10 +32,12 @@ type Registration struct {
 	Namespace string
 	// Username is that of Usher's ServiceAccount, system:serviceaccount:NAMESPACE:NAME. Its writes are not reviewed.
 	Username string
+	// Frameworks are the kinds to review besides Jobs.
+	Frameworks []*kinds.Definition
 }
 
 // Configurations returns the objects that register Handler with the API server. Both are named "usher".
-// Their rules name v1beta2 alone: the API server converts a write in v1beta1 before it asks.
+// Their rules for Kueue's kinds name v1beta2 alone: the API server converts a write in v1beta1 before it asks.
 func Configurations(o Registration) (*registrationv1.MutatingWebhookConfiguration, *registrationv1.ValidatingWebhookConfiguration) {
 	const create, update = registrationv1.Create, registrationv1.Update
 
@@ -40,6 +45,11 @@ func Configurations(o Registration) (*registrationv1.MutatingWebhookConfiguratio
 	// There is no objectSelector, because a Job without labels may belong to a default LocalQueue.
 	jobs := o.mutating("jobs.usher.dev", jobsPath, rule(batchv1.SchemeGroupVersion, []string{"jobs", "jobs/status"}, create, update))
 	jobs.MatchConditions = append(jobs.MatchConditions, registrationv1.MatchCondition{Name: "not-only-status", Expression: notOnlyStatus})
+	// A rule needs no CRD, so it is there before the first job, in whichever version that comes.
+	// A write to the status of a custom resource changes nothing else.
+	for _, kind := range o.Frameworks {
+		jobs.Rules = append(jobs.Rules, rule(schema.GroupVersion{Group: kind.Group, Version: "*"}, []string{kind.Plural}, create, update))
+	}
 
 	mutating := &registrationv1.MutatingWebhookConfiguration{
 		TypeMeta:   typeMeta("MutatingWebhookConfiguration"),

@@ -150,7 +150,7 @@ func workloadWarnings(workload *kueue.Workload) []string {
 	warnings := misplacedAnnotations(workloadKind.Kind, workload.Annotations)
 	_, projected := workload.Annotations[frameworks.ProjectedAnnotation]
 	if _, mirrorsJob := frameworks.ProjectionOf(workload); mirrorsJob && !projected {
-		warnings = append(warnings, "metadata.ownerReferences: a Workload that a Job controls is not scheduled by itself; give the Job the label "+frameworks.QueueLabel)
+		warnings = append(warnings, "metadata.ownerReferences: a Workload that a job controls is not scheduled by itself; give the job the label "+frameworks.QueueLabel)
 	}
 	if len(workload.Spec.PreemptionGates) > 0 {
 		warnings = append(warnings, "spec.preemptionGates: Usher has no such gates; this Workload preempts whenever its ClusterQueue allows it")

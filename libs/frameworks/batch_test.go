@@ -108,7 +108,7 @@ func TestPodsStillNeeded(t *testing.T) {
 
 func TestTheWorkloadIsNamedAsKueueNamesIt(t *testing.T) {
 	// printf 'Job\nbatch\ntrain\n1234' | sha1sum
-	if got := WorkloadName(parse[batchv1.Job](t, `metadata: {name: train, uid: "1234"}`)); got != "job-train-199b9" {
+	if got := WorkloadName(Batch{parse[batchv1.Job](t, `metadata: {name: train, uid: "1234"}`)}); got != "job-train-199b9" {
 		t.Errorf("got %s", got)
 	}
 }
@@ -130,7 +130,7 @@ func TestAStartCanBeUndoneFromItsStamp(t *testing.T) {
 	untouched, started := submitted.DeepCopy(), *submitted // shares its maps, as with a cached Job
 
 	stamp := NewStartStamp(3, admission)
-	stamp.PodSets[0].Injected = Inject(&started.Spec.Template, &started, "job-train-abcde", stamp.Epoch, admission, 0)
+	stamp.PodSets[0].Injected = Inject(&started.Spec.Template, Batch{&started}, stamp.Epoch, admission, 0)
 	started.Annotations = map[string]string{StampAnnotation: storedStamp}
 
 	if spec := started.Spec.Template.Spec; spec.NodeSelector["pool"] != "spot" || len(spec.Tolerations) != 2 {

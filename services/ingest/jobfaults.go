@@ -1,0 +1,82 @@
+package ingest
+
+import (
+	"strconv"
+
+	"k8s.io/apimachinery/pkg/util/validation"
+	"k8s.io/apimachinery/pkg/util/validation/field"
+
+	"usher.dev/usher/libs/frameworks"
+	"usher.dev/usher/libs/state"
+)
+
+var (
+	labelsPath      = field.NewPath("metadata", "labels")
+	annotationsPath = field.NewPath("metadata", "annotations")
+)
+
+// valueFaults checks only values that are new, so that a job from before the
+// webhook can still be updated and deleted.
+func valueFaults(old, job frameworks.Job) (faults field.ErrorList) {
+	if queue := job.GetLabels()[frameworks.QueueLabel]; queue != "" && queue != old.GetLabels()[frameworks.QueueLabel] {
+		for _, problem := range validation.IsDNS1123Subdomain(queue) {
+			faults = append(faults, field.Invalid(labelsPath.Key(frameworks.QueueLabel), queue, problem))
+		}
+	}
+	if limit, found := job.GetLabels()[frameworks.MaxExecTimeLabel]; found && limit != old.GetLabels()[frameworks.MaxExecTimeLabel] {
+		if seconds, err := strconv.ParseInt(limit, 10, 32); err != nil || seconds <= 0 {
+			faults = append(faults, field.Invalid(labelsPath.Key(frameworks.MaxExecTimeLabel), limit, "must be a positive whole number of seconds"))
+		}
+	}
+	switch job := job.(type) {
+	case frameworks.Batch:
+		return append(faults, sizeFaults(old.(frameworks.Batch).Job, job.Job)...)
+	case *frameworks.Custom:
+		was, updated := old.(*frameworks.Custom)
+		if refusal := job.Reading().Refusal; refusal != "" && (!updated || refusal != was.Reading().Refusal) {
+			faults = append(faults, field.Forbidden(field.NewPath("spec"), refusal))
+		}
+	}
+	return faults
+}
+
+func changeFaults(old, job frameworks.Job, hasDefaultQueue bool) (faults field.ErrorList) {
+	forbid := func(label, why string) { faults = append(faults, field.Forbidden(labelsPath.Key(label), why)) }
+	changed := func(label string) bool { return old.GetLabels()[label] != job.GetLabels()[label] }
+	removed := func(label string) bool { return changed(label) && job.GetLabels()[label] == "" }
+	running, kind := !job.Suspended(), job.GroupVersionKind().Kind
+
+	switch queue := frameworks.QueueLabel; {
+	case changed(queue) && running:
+		forbid(queue, "can change only while the "+kind+" is suspended")
+	case removed(queue) && hasDefaultQueue:
+		forbid(queue, "cannot be removed in a namespace that has a LocalQueue named default")
+	case removed(queue) && frameworks.StampOf(old).HasAdmission():
+		forbid(queue, "cannot be removed until the "+kind+" has stopped and given back its quota")
+	}
+	if changed(frameworks.MaxExecTimeLabel) && running {
+		forbid(frameworks.MaxExecTimeLabel, "can change only while the "+kind+" is suspended")
+	}
+	switch class := frameworks.PriorityClassLabel; {
+	case removed(class):
+		forbid(class, "cannot be removed")
+	case changed(class) && old.GetLabels()[class] == "" && running:
+		forbid(class, "cannot be added to a running "+kind)
+	}
+	if batch, ok := job.(frameworks.Batch); ok {
+		faults = append(faults, resizeFaults(old.(frameworks.Batch).Job, batch.Job)...)
+	}
+	return faults
+}
+
+// unsupported warns the submitter of what the job asks for and will not get.
+func unsupported(job frameworks.Job) (warnings []string) {
+	fact, kind := job.Describe(), job.GroupVersionKind().Kind
+	if fact.Blocked.GetReason() == state.ReasonInadmissible {
+		warnings = append(warnings, "This "+kind+" cannot be admitted. "+fact.Blocked.Message)
+	}
+	if fact.WantsTopology {
+		warnings = append(warnings, "Usher does not place pods by topology yet; this "+kind+" waits unless Usher runs with --topology-on-quota-alone")
+	}
+	return warnings
+}
