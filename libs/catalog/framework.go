@@ -86,7 +86,7 @@ func (f *framework) wrap(object *unstructured.Unstructured) *frameworks.Custom {
 	}
 	// The job keeps these caches even if their CRDs change before it is read.
 	namespaced, clusterWide := f.runtimes.view().cache, f.clusterRuntimes.view().cache
-	return frameworks.NewCustom(object, f.definition, func(namespace, name string) *unstructured.Unstructured {
+	return frameworks.NewCustom(object, f.definition, func(_, namespace, name string) *unstructured.Unstructured {
 		cache := namespaced
 		if namespace == "" {
 			cache = clusterWide

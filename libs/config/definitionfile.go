@@ -18,6 +18,9 @@ func LoadDefinitions(arg string) ([]*kinds.Definition, error) {
 	if d := builtin(arg); d != nil {
 		return []*kinds.Definition{d}, nil
 	}
+	if arg == batchJob {
+		return nil, fmt.Errorf("%s has no definition: Go code reads a Job", arg)
+	}
 	data, err := os.ReadFile(arg)
 	if errors.Is(err, fs.ErrNotExist) {
 		return nil, fmt.Errorf("%q is neither a file nor a built-in definition%s; those are %s",

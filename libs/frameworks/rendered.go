@@ -11,8 +11,8 @@ import (
 	"usher.dev/usher/libs/kinds"
 )
 
-// Runtimes returns the TrainingRuntime of that name or, for no namespace, the ClusterTrainingRuntime. It may be nil.
-type Runtimes func(namespace, name string) *unstructured.Unstructured
+// Runtimes returns the runtime that a TrainJob names, or nil. A ClusterTrainingRuntime is asked for in no namespace.
+type Runtimes func(kind, namespace, name string) *unstructured.Unstructured
 
 // rendered is the layout of a TrainJob, whose templates are in the runtime that it names.
 type rendered struct{ runtimes Runtimes }
@@ -38,7 +38,7 @@ func (r rendered) render(job *Custom) ([]kinds.PodSet, error) {
 	if clusterScoped {
 		kind, namespace = "ClusterTrainingRuntime", ""
 	}
-	runtime := r.runtimes(namespace, name)
+	runtime := r.runtimes(kind, namespace, name)
 	if runtime == nil {
 		return nil, fmt.Errorf("there is no %s named %s", kind, name)
 	}
