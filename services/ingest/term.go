@@ -101,7 +101,8 @@ func (t *Term) Drain(ctx context.Context) error {
 			t.logger.Warn("cannot confirm a deletion or a stop; trying again", "kind", c.kind, "uid", c.uid, "error", err)
 			t.postponed.add(c)
 		case len(events) == 0:
-		case !c.deleted && !t.throttle.allow(c.objectKey, time.Now()):
+		// No tenant can change a framework's state, and all of its jobs wait for that fact.
+		case !c.deleted && c.kind != state.KindFramework && !t.throttle.allow(c.objectKey, time.Now()):
 			t.postponed.add(c)
 		default:
 			return t.add(ctx, events...)
