@@ -3,6 +3,7 @@ package frameworks
 import (
 	batchv1 "k8s.io/api/batch/v1"
 	corev1 "k8s.io/api/core/v1"
+	"k8s.io/apimachinery/pkg/api/equality"
 	"k8s.io/apimachinery/pkg/runtime/schema"
 	"k8s.io/utils/ptr"
 	kueue "sigs.k8s.io/kueue/apis/kueue/v1beta2"
@@ -39,6 +40,18 @@ func (b Batch) Suspend() { b.Spec.Suspend = new(true) }
 
 // Restore implements Job.
 func (b Batch) Restore() { StampOf(b).Restore(&b.Spec) }
+
+// KeepPlacement is like a Custom's. The template of a running Job cannot change, so the API
+// server would refuse an update that only lacked what its start had added.
+func (b Batch) KeepPlacement(old Batch) {
+	if old.Suspended() || equality.Semantic.DeepEqual(b.Spec.Template, old.Spec.Template) {
+		return
+	}
+	for _, podSet := range StampOf(b).PodSets {
+		podSet.Injected.undo(&b.Spec.Template)
+		podSet.Injected.redo(&b.Spec.Template, &old.Spec.Template)
+	}
+}
 
 // DescribeJob returns the fact about a Job.
 func DescribeJob(job *batchv1.Job) *logv1.Workload { return DescribeStamped(job, StampOf(job)) }

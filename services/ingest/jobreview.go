@@ -98,8 +98,11 @@ func (r jobRules) reviewUpdate(ctx context.Context, user string, old, job framew
 	if faults := append(valueFaults(old, job), changeFaults(old, job, r.takesDefaultQueue(job, namespaceLabels))...); len(faults) > 0 {
 		return warnings, faults.ToAggregate()
 	}
-	if custom, ok := job.(*frameworks.Custom); ok {
-		custom.KeepPlacement(old.(*frameworks.Custom))
+	switch job := job.(type) {
+	case frameworks.Batch:
+		job.KeepPlacement(old.(frameworks.Batch))
+	case *frameworks.Custom:
+		job.KeepPlacement(old.(*frameworks.Custom))
 	}
 	switch kind := job.GroupVersionKind().Kind; {
 	case !managed:
