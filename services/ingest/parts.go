@@ -39,7 +39,8 @@ func (r jobRules) isPart(job frameworks.Job, namespaceLabels labels.Set) bool {
 		reference := r.unreviewedOwner(job)
 		if reference == nil {
 			owner, _ := frameworks.OwnerOf(job)
-			return owner != nil && job.GetAnnotations()[frameworks.PartOfAnnotation] == string(owner.UID)
+			mark := job.GetAnnotations()[frameworks.PartOfAnnotation]
+			return owner != nil && mark == string(owner.UID) && mark != "" && mark != frameworks.PartOfNothing // a UID is any text
 		}
 		if job = r.jobs.Find(string(reference.UID)); job == nil || r.queues(job, namespaceLabels) {
 			return true

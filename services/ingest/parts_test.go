@@ -97,16 +97,18 @@ func TestOnlyAListedControllerMakesAPart(t *testing.T) {
 		old, job *batchv1.Job
 		want     string
 	}{
-		"a child":                      {jobSetController, nil, job(ownedBy("JobSet", "managed"), ""), "part"},
-		"of an owner not yet cached":   {jobSetController, nil, job(ownedBy("JobSet", "uncached"), ""), "part"},
-		"of a part":                    {jobSetController, nil, job(ownedBy("JobSet", "middle"), ""), "part"},
-		"of an owner with no queue":    {jobSetController, nil, job(ownedBy("JobSet", "unmanaged"), ""), "queued"},
-		"of an owner that is gone":     {jobSetController, nil, job(ownedBy("JobSet", "gone"), ""), "queued"},
-		"of an owner that owns itself": {jobSetController, nil, job(ownedBy("JobSet", "circle"), ""), "queued"},
-		"of an unreadable owner":       {jobSetController, nil, job(ownedBy("JobSet", "unreadable"), ""), "it is forbidden"},
-		"of a CronJob":                 {jobSetController, nil, job(ownedBy("CronJob", "managed")+partOf("managed"), ""), "queued"},
-		"by another's controller":      {trainerController, nil, job(ownedBy("JobSet", "managed"), ""), "queued"},
-		"by a tenant":                  {"tenant", nil, job(part, ""), "queued"},
+		"a child":                             {jobSetController, nil, job(ownedBy("JobSet", "managed"), ""), "part"},
+		"of an owner not yet cached":          {jobSetController, nil, job(ownedBy("JobSet", "uncached"), ""), "part"},
+		"of a part":                           {jobSetController, nil, job(ownedBy("JobSet", "middle"), ""), "part"},
+		"of an owner with no queue":           {jobSetController, nil, job(ownedBy("JobSet", "unmanaged"), ""), "queued"},
+		"of an owner that is gone":            {jobSetController, nil, job(ownedBy("JobSet", "gone"), ""), "queued"},
+		"of an owner that owns itself":        {jobSetController, nil, job(ownedBy("JobSet", "circle"), ""), "queued"},
+		"of an unreadable owner":              {jobSetController, nil, job(ownedBy("JobSet", "unreadable"), ""), "it is forbidden"},
+		"of a CronJob":                        {jobSetController, nil, job(ownedBy("CronJob", "managed")+partOf("managed"), ""), "queued"},
+		"by another's controller":             {trainerController, nil, job(ownedBy("JobSet", "managed"), ""), "queued"},
+		"of an owner named as the verdict is": {"tenant", nil, job(ownedBy("JobSet", "nothing"), "suspend: true"), "queued"},
+		"given such an owner":                 {"tenant", job("", "suspend: true"), job(ownedBy("JobSet", "nothing"), ""), "queued"},
+		"by a tenant":                         {"tenant", nil, job(part, ""), "queued"},
 
 		"resumed by its controller": {jobSetController, job(part, "suspend: true"), job(part, ""), "part"},
 		"resumed by a tenant":       {"tenant", job(part, "suspend: true"), job(part, ""), "only that one's controller"},
