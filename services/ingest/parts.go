@@ -3,7 +3,6 @@ package ingest
 import (
 	"context"
 	"fmt"
-	"maps"
 	"slices"
 
 	"google.golang.org/protobuf/proto"
@@ -12,7 +11,6 @@ import (
 	"k8s.io/apimachinery/pkg/labels"
 
 	"usher.dev/usher/libs/frameworks"
-	"usher.dev/usher/libs/quota"
 	logv1 "usher.dev/usher/proto/usher/log/v1"
 )
 
@@ -55,11 +53,12 @@ func (r jobRules) isController(user string, part frameworks.Job) bool {
 	return definition != nil && slices.Contains(definition.Controllers, user)
 }
 
-// ownerOf returns the job's owner, or nil if that is gone. A controller may be quicker than our cache.
-func (r jobRules) ownerOf(ctx context.Context, job frameworks.Job, cached bool) (frameworks.Job, error) {
+// ownerOf returns the job's owner, or nil if that is gone. A controller may be quicker than our
+// cache, so it asks the API server unless the cached owner is current.
+func (r jobRules) ownerOf(ctx context.Context, job frameworks.Job, current func(owner frameworks.Job) bool) (frameworks.Job, error) {
 	reference, framework := frameworks.OwnerOf(job)
 	owner := r.jobs.Find(string(reference.UID))
-	if owner == nil || !cached {
+	if owner == nil || !current(owner) {
 		var err error
 		if owner, err = r.jobs.Get(ctx, framework, job.GetNamespace(), reference.Name); apierrors.IsNotFound(err) {
 			return nil, nil
@@ -80,7 +79,7 @@ func (r jobRules) markNew(ctx context.Context, user string, job frameworks.Job, 
 		return nil, nil
 	}
 	setAnnotation(job, frameworks.PartOfAnnotation, frameworks.PartOfNothing)
-	owner, err := r.ownerOf(ctx, job, true)
+	owner, err := r.ownerOf(ctx, job, func(frameworks.Job) bool { return true })
 	switch _, framework := frameworks.OwnerOf(job); {
 	case err != nil && r.isController(user, job) && (r.queues(job, namespaceLabels) || r.takesDefaultQueue(job, namespaceLabels)):
 		return nil, err // its controller tries again, and that is better than counting it twice
@@ -108,12 +107,15 @@ func (r jobRules) keepMark(old, job frameworks.Job) {
 func (r jobRules) reviewPart(ctx context.Context, user string, old, part frameworks.Job) error {
 	reference, framework := frameworks.OwnerOf(part)
 	definition, begins := r.jobs.Definition(framework), !part.Suspended() && (old == nil || old.Suspended())
+	_, isBatch := part.(frameworks.Batch)
 	switch {
-	case definition == nil: // no longer enabled
 	case r.isController(user, part):
-		if begins && !definition.HasPodSets() {
+		// These two can be older than their owner's present size.
+		if begins && (!definition.HasPodSets() || isBatch && old != nil) {
 			return r.fitsOwner(ctx, part)
 		}
+	case definition == nil && old.Suspended():
+		// Its owner's kind is no longer enabled, so we do not know its controller.
 	case begins || !proto.Equal(podsOf(old), podsOf(part)):
 		return fmt.Errorf("it runs on the quota of %s %s, so only that one's controller may resume it or change its pods; %s is not listed under integrations.controllers for %s",
 			reference.Kind, reference.Name, user, framework)
@@ -123,43 +125,6 @@ func (r jobRules) reviewPart(ctx context.Context, user string, old, part framewo
 
 func podsOf(job frameworks.Job) *logv1.Demand {
 	return &logv1.Demand{PodSets: job.Describe().Demand.PodSets}
-}
-
-// fitsOwner is for the JobSet of a TrainJob. That is made from a copy of the runtime, and
-// the TrainJob is counted by the runtime itself, which may have been made smaller since.
-func (r jobRules) fitsOwner(ctx context.Context, part frameworks.Job) error {
-	owner, err := r.ownerOf(ctx, part, false)
-	if owner == nil || !frameworks.StampOf(owner).Started() {
-		return err
-	}
-	spare := map[string]int64{}
-	for _, podSet := range frameworks.StampOf(owner).PodSets {
-		for resource, grant := range podSet.Grants {
-			spare[resource] += int64(podSet.Count) * grant.PerPod
-		}
-	}
-	fact := part.Describe()
-	fact.Running = false // or it would have no charges
-	r.tariff(part.GetNamespace()).Charge(fact, frameworks.PodSpecs(part)...)
-	for i, podSet := range fact.Demand.PodSets {
-		requests, pods := podSet.Requests, podSet.Count
-		if fact.Charges != nil {
-			requests = fact.Charges[i].Requests
-		}
-		if fact.Reclaimable != nil {
-			pods -= fact.Reclaimable[i]
-		}
-		for _, request := range requests {
-			spare[request.Resource] -= int64(pods) * request.Amount
-		}
-	}
-	for _, resource := range slices.Sorted(maps.Keys(spare)) {
-		if spare[resource] < 0 {
-			return fmt.Errorf("it asks for %s more %s than %s %s was admitted for; the runtime has changed since that was created, so create it again",
-				quota.Format(resource, -spare[resource]), resource, owner.GroupVersionKind().Kind, owner.GetName())
-		}
-	}
-	return nil
 }
 
 // setAnnotation removes it for an empty value.

@@ -110,14 +110,15 @@ func TestOnlyAListedControllerMakesAPart(t *testing.T) {
 		"given such an owner":                 {"tenant", job("", "suspend: true"), job(ownedBy("JobSet", "nothing"), ""), "queued"},
 		"by a tenant":                         {"tenant", nil, job(part, ""), "queued"},
 
-		"resumed by its controller": {jobSetController, job(part, "suspend: true"), job(part, ""), "part"},
-		"resumed by a tenant":       {"tenant", job(part, "suspend: true"), job(part, ""), "only that one's controller"},
-		"grown by a tenant":         {"tenant", job(part, ""), job(part, "parallelism: 2"), "only that one's controller"},
-		"replaced without the mark": {"tenant", job(part, ""), job(ownedBy("JobSet", "managed"), ""), "part"},
-		"orphaned":                  {"collector", job(part, ""), job(partOf("managed"), ""), "queued"},
-		"given an owner":            {"tenant", job("", "suspend: true"), job(part, ""), "queued"},
-		"given another owner":       {"tenant", job(ownedBy("JobSet", "unmanaged"), "suspend: true"), job(ownedBy("JobSet", "managed"), ""), "queued"},
-		"from before the webhook":   {"tenant", job(ownedBy("JobSet", "managed"), ""), job(ownedBy("JobSet", "managed"), ""), "part"},
+		"resumed by its controller":   {jobSetController, job(part, "suspend: true"), job(part, ""), "part"},
+		"resumed by a tenant":         {"tenant", job(part, "suspend: true"), job(part, ""), "only that one's controller"},
+		"grown by a tenant":           {"tenant", job(part, ""), job(part, "parallelism: 2"), "only that one's controller"},
+		"grown under a disabled kind": {"tenant", job(ownedBy("CronJob", "c")+partOf("c"), ""), job(ownedBy("CronJob", "c")+partOf("c"), "parallelism: 2"), "only that one's controller"},
+		"replaced without the mark":   {"tenant", job(part, ""), job(ownedBy("JobSet", "managed"), ""), "part"},
+		"orphaned":                    {"collector", job(part, ""), job(partOf("managed"), ""), "queued"},
+		"given an owner":              {"tenant", job("", "suspend: true"), job(part, ""), "queued"},
+		"given another owner":         {"tenant", job(ownedBy("JobSet", "unmanaged"), "suspend: true"), job(ownedBy("JobSet", "managed"), ""), "queued"},
+		"from before the webhook":     {"tenant", job(ownedBy("JobSet", "managed"), ""), job(ownedBy("JobSet", "managed"), ""), "part"},
 	} {
 		var old metav1.Object
 		if c.old != nil {
@@ -139,11 +140,21 @@ func TestOnlyAListedControllerMakesAPart(t *testing.T) {
 	}
 }
 
-func TestATrainJobsJobSetMustFitItsAdmission(t *testing.T) {
-	for replicas, want := range map[int]string{2: "<nil>", 5: "3 more cpu than TrainJob train was admitted for"} {
-		_, err := rulesWithOwners(t).review(t.Context(), trainerController, nil, jobSet(t, ownedBy("TrainJob", "train"), replicas))
+func TestAPartMustFitItsOwnersAdmission(t *testing.T) {
+	rules := rulesWithOwners(t)
+	for replicas, want := range map[int]string{2: "<nil>", 5: "3 more cpu than TrainJob train was admitted for", -1: "cannot be held to the quota"} {
+		_, err := rules.review(t.Context(), trainerController, nil, jobSet(t, ownedBy("TrainJob", "train"), replicas))
 		if !strings.Contains(fmt.Sprint(err), want) {
 			t.Errorf("%d replicas: got %v", replicas, err)
+		}
+	}
+	for podSet, want := range map[string]string{"a": "<nil>", "b": "2 more cpu"} {
+		job := func(suspend bool) *batchv1.Job {
+			return parse[batchv1.Job](t, fmt.Sprintf(`{metadata: {%s}, spec: {suspend: %t, template: {metadata: {labels: {~podset: %s}},
+  spec: {containers: [{name: a, resources: {limits: {cpu: 2}}}]}}}}`, ownedBy("TrainJob", "train")+partOf("train"), suspend, podSet))
+		}
+		if _, err := rules.review(t.Context(), trainerController, job(true), job(false)); !strings.Contains(fmt.Sprint(err), want) {
+			t.Errorf("a Job of pod set %s: got %v", podSet, err)
 		}
 	}
 }
