@@ -148,9 +148,14 @@
         "image": object.spec.rayClusterSpec.headGroupSpec.template.spec.containers[0].?image.orValue(""),
         "resources": {"requests": {"cpu": "500m", "memory": "200Mi"}, "limits": {"cpu": "1", "memory": "1Gi"}}}]}}
   # KubeRay does not suspend a job that has ended, so none of those may count as active.
-  active: '!(object.?status.?jobDeploymentStatus.orValue("") in ["", "Suspended", "Complete", "Failed", "ValidationFailed"])'
+  # A running job fails validation after a wrong edit, and then keeps its cluster.
+  active: >-
+    cel.bind(status, object.?status.?jobDeploymentStatus.orValue(""),
+    status == "ValidationFailed" ? object.status.?rayClusterName.orValue("") != "" : !(status in ["", "Suspended", "Complete", "Failed"]))
   ready: object.?status.?rayClusterStatus.?state.orValue("") == "ready"
-  finished: object.?status.?jobDeploymentStatus.orValue("") in ["Complete", "Failed", "ValidationFailed"]
+  finished: >-
+    cel.bind(status, object.?status.?jobDeploymentStatus.orValue(""),
+    status == "ValidationFailed" ? object.status.?rayClusterName.orValue("") == "" : status in ["Complete", "Failed"])
   failed: object.status.jobDeploymentStatus != "Complete" || object.status.?jobStatus.orValue("") != "SUCCEEDED"
   message: object.status.?message.orValue("")
   ignore: size(object.?spec.?clusterSelector.orValue({})) > 0

@@ -84,6 +84,7 @@ func TestBuiltinStatus(t *testing.T) {
 		{"RayJob", "{jobDeploymentStatus: Retrying, jobStatus: FAILED}", "active"},
 		{"RayJob", "{jobDeploymentStatus: Complete, jobStatus: SUCCEEDED, message: why}", "finished why"},
 		{"RayJob", "{jobDeploymentStatus: Complete, jobStatus: STOPPED}", "failed finished"},
+		{"RayJob", "{jobDeploymentStatus: ValidationFailed, rayClusterName: c}", "active"},
 		{"RayJob", "{jobDeploymentStatus: ValidationFailed, message: why}", "failed finished why"},
 		{"RayService", condition("Ready"), "active ready"},
 	} {
