@@ -9,13 +9,18 @@ import (
 	"slices"
 	"strconv"
 	"strings"
+	"sync"
 
 	corev1 "k8s.io/api/core/v1"
 	"k8s.io/apimachinery/pkg/api/resource"
 	"k8s.io/apimachinery/pkg/util/json"
 )
 
-const maxQuantityBytes = 64
+const (
+	maxQuantityBytes = 64
+	// maxValues is several times what the largest real template has. All facts wait while one is converted.
+	maxValues = 5000
+)
 
 var longExponent = regexp.MustCompile(`[eE][-+]?0*[1-9]\d\d`)
 
@@ -32,6 +37,9 @@ func Template(raw map[string]any) (corev1.PodTemplateSpec, error) {
 // It refuses a quantity such as 1e-999999999, which would never finish parsing, and a negative one,
 // which would offset the requests of other pods. A CRD's schema allows both.
 func Convert[T any](raw any, target *T) error {
+	if count := countValues(raw); count > maxValues {
+		return fmt.Errorf("it has %d fields and items, and the limit is %d", count, maxValues)
+	}
 	if err := checkQuantities(raw, reflect.TypeFor[T](), make(Path, 0, 16)); err != nil {
 		return err
 	}
@@ -53,7 +61,6 @@ func checkQuantities(raw any, typ reflect.Type, at Path) error {
 	if typ == reflect.TypeFor[resource.Quantity]() {
 		return checkQuantity(raw, at)
 	}
-	entries, _ := raw.(map[string]any)
 	switch typ.Kind() {
 	case reflect.Pointer:
 		return checkQuantities(raw, typ.Elem(), at)
@@ -64,26 +71,54 @@ func checkQuantities(raw any, typ reflect.Type, at Path) error {
 				return err
 			}
 		}
-	case reflect.Map:
+	case reflect.Map, reflect.Struct:
+		entries, _ := raw.(map[string]any)
 		for _, key := range slices.Sorted(maps.Keys(entries)) {
-			if err := checkQuantities(entries[key], typ.Elem(), append(at, key)); err != nil {
-				return err
-			}
-		}
-	case reflect.Struct:
-		for field := range typ.Fields() {
-			var err error
-			if name, _, _ := strings.Cut(field.Tag.Get("json"), ","); name == "" && field.Anonymous {
-				err = checkQuantities(raw, field.Type, at)
-			} else {
-				err = checkQuantities(entries[name], field.Type, append(at, name))
-			}
-			if err != nil {
-				return err
+			if entry := typeOfEntry(typ, key); entry != nil {
+				if err := checkQuantities(entries[key], entry, append(at, key)); err != nil {
+					return err
+				}
 			}
 		}
 	}
 	return nil
+}
+
+// structFields holds, for each struct type, the types of its fields by their names in JSON.
+var structFields sync.Map
+
+// typeOfEntry returns nil for a field that a struct lacks.
+func typeOfEntry(typ reflect.Type, key string) reflect.Type {
+	if typ.Kind() == reflect.Map {
+		return typ.Elem()
+	}
+	known, found := structFields.Load(typ)
+	if !found {
+		fields := map[string]reflect.Type{}
+		for _, field := range reflect.VisibleFields(typ) {
+			// The fields of an embedded struct are listed too, and must not hide the struct's own.
+			if name, _, _ := strings.Cut(field.Tag.Get("json"), ","); fields[name] == nil || len(field.Index) == 1 {
+				fields[name] = field.Type
+			}
+		}
+		known, _ = structFields.LoadOrStore(typ, fields)
+	}
+	return known.(map[string]reflect.Type)[key]
+}
+
+func countValues(raw any) int {
+	count := 1
+	switch raw := raw.(type) {
+	case map[string]any:
+		for _, value := range raw {
+			count += countValues(value)
+		}
+	case []any:
+		for _, value := range raw {
+			count += countValues(value)
+		}
+	}
+	return count
 }
 
 func checkQuantity(raw any, at Path) error {

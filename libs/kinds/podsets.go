@@ -14,6 +14,7 @@ import (
 	"k8s.io/apimachinery/pkg/util/validation"
 )
 
+// MaxPodSets is the most that a Workload may have.
 const MaxPodSets = 18
 
 // A match is one place that a rule's template leads to.

@@ -5,6 +5,8 @@ import (
 	"slices"
 	"strings"
 	"testing"
+
+	"usher.dev/usher/libs/kinds"
 )
 
 func TestPodSetRules(t *testing.T) {
@@ -140,5 +142,12 @@ func TestNoObjectGivesPodSetsAndADefectOrNeither(t *testing.T) {
 		if d.Read(nil).Defect == "" {
 			t.Errorf("%s: nothing has no defect", kind)
 		}
+	}
+}
+
+func TestAHugeTemplateIsNotConverted(t *testing.T) {
+	raw := map[string]any{"spec": map[string]any{"containers": make([]any, 5000)}}
+	if _, err := kinds.Template(raw); err == nil || !strings.Contains(err.Error(), "the limit is 5000") {
+		t.Errorf("got %v", err)
 	}
 }
