@@ -19,7 +19,7 @@ func (inline) own(job *Custom, reading *kinds.Reading) {
 	stamp := StampOf(job)
 	for i := range reading.PodSets {
 		podSet := &reading.PodSets[i]
-		stamped := stamp.podSet(podSet.Name)
+		stamped := stamp.podSet(podSet.Template.Labels[PodSetLabel], podSet.Name) // it may have been renamed since
 		stamped.Injected.undo(&podSet.Template)
 		podSet.Defaulted = podSet.Defaulted || stamped.Defaulted
 	}

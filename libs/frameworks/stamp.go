@@ -125,10 +125,12 @@ func (s Stamp) Admission() *logv1.Admission {
 	return admission
 }
 
-// podSet returns what the pod set of that name was given, which may be nothing.
-func (s Stamp) podSet(name string) *StampedPodSet {
-	if i := slices.IndexFunc(s.PodSets, func(p StampedPodSet) bool { return p.Name == name }); i >= 0 {
-		return &s.PodSets[i]
+// podSet returns what was given to the first of those pod sets that it has, or else nothing.
+func (s Stamp) podSet(names ...string) *StampedPodSet {
+	for _, name := range names {
+		if i := slices.IndexFunc(s.PodSets, func(p StampedPodSet) bool { return p.Name == name }); i >= 0 {
+			return &s.PodSets[i]
+		}
 	}
 	return &StampedPodSet{}
 }

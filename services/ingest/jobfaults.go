@@ -36,6 +36,10 @@ func valueFaults(old, job frameworks.Job) (faults field.ErrorList) {
 		if refusal := job.Reading().Refusal; refusal != "" && (!updated || refusal != was.Reading().Refusal) {
 			faults = append(faults, field.Forbidden(field.NewPath("spec"), refusal))
 		}
+		// What its start added could not be found, to take it out again.
+		if defect := job.Reading().Defect; defect != "" && updated && was.Reading().Defect == "" && frameworks.StampOf(job).HasAdmission() {
+			faults = append(faults, field.Forbidden(field.NewPath("spec"), "while it holds quota its pods must stay readable: "+defect))
+		}
 	}
 	return faults
 }

@@ -158,3 +158,11 @@ func TestAPartMustFitItsOwnersAdmission(t *testing.T) {
 		}
 	}
 }
+
+func TestAStartedJobMustStayReadable(t *testing.T) {
+	const started = queued + `annotations: {usher.dev/stamp: '{"epoch":1,"clusterQueue":"cq"}'}`
+	_, err := rulesWithOwners(t).review(t.Context(), "tenant", jobSet(t, started, 1), jobSet(t, started, -1))
+	if !strings.Contains(fmt.Sprint(err), "must stay readable") {
+		t.Errorf("got %v", err)
+	}
+}

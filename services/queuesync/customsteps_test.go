@@ -135,3 +135,12 @@ func TestAStopDoesNotReplaceAParentThatCameMeanwhile(t *testing.T) {
 		t.Errorf("got %v", lost.Object)
 	}
 }
+
+func TestARenamedPodSetIsRestored(t *testing.T) {
+	job := submittedAs(t, "kubeflow.org/v1", "TFJob", `{runPolicy: {suspend: true}, tfReplicaSpecs: {Worker: {template: POD}}}`)
+	data, _ := takeOne(t, takeOne(t, job, on("spot", job, startPlan(1))), on("spot", job, stopPlan())).MarshalJSON()
+	renamed := customJob(t, []byte(strings.Replace(string(data), `"Worker"`, `"Chief"`, 1)))
+	if text, _ := takeOne(t, renamed, on("spot", job, donePlan("Preempted"))).MarshalJSON(); strings.Contains(string(text), "spot") {
+		t.Errorf("got %s", text)
+	}
+}
