@@ -4,6 +4,8 @@ import (
 	"context"
 	"errors"
 
+	"k8s.io/apiextensions-apiserver/pkg/apihelpers"
+	apiextensionsv1 "k8s.io/apiextensions-apiserver/pkg/apis/apiextensions/v1"
 	apierrors "k8s.io/apimachinery/pkg/api/errors"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/apimachinery/pkg/fields"
@@ -51,18 +53,19 @@ func (c *Catalog) Exists(ctx context.Context, framework, namespace, name, uid st
 	switch view := f.jobs.view(); {
 	case view.state == notInstalled:
 		// Our cache may be behind whoever saw the job. While there is a CRD, it may be there.
-		_, err := c.connection.crds.Get(ctx, f.jobs.crdName(), metav1.GetOptions{})
-		if apierrors.IsNotFound(err) {
-			return false, nil
-		}
-		return err == nil, err
-	case view.state != available:
+		list, err := c.connection.crds.List(ctx, byName(f.jobs.crdName()))
+		return err == nil && len(list.Items) == 1 && apihelpers.IsCRDConditionTrue(&list.Items[0], apiextensionsv1.Established), err
+	case f.status().State != available:
 		return false, ErrUnseen
 	default:
 		// A get would answer NotFound for a version that is no longer served, too.
-		list, err := f.in(view.version, namespace).List(ctx, metav1.ListOptions{FieldSelector: fields.OneTermEqualSelector("metadata.name", name).String()})
+		list, err := f.in(view.version, namespace).List(ctx, byName(name))
 		return err == nil && len(list.Items) == 1 && string(list.Items[0].GetUID()) == uid, f.noted(err)
 	}
+}
+
+func byName(name string) metav1.ListOptions {
+	return metav1.ListOptions{FieldSelector: fields.OneTermEqualSelector("metadata.name", name).String()}
 }
 
 // Get reads a job from the API server.

@@ -85,7 +85,7 @@ type incarnation struct {
 
 func (s *source) run(ctx context.Context) {
 	crds := startInformer(ctx, s.crds, kube.CacheOptions[*apiextensionsv1.CustomResourceDefinition]{
-		FieldSelector: "metadata.name=" + s.crdName(), Trim: s.digest,
+		FieldSelector: byName(s.crdName()).FieldSelector, Trim: s.digest,
 	}, s.signal, func(*apiextensionsv1.CustomResourceDefinition, bool) { s.signal() })
 	defer crds.stop()
 
@@ -111,7 +111,7 @@ func (s *source) run(ctx context.Context) {
 		}
 		switch err := crds.failure(); {
 		case apierrors.IsForbidden(err):
-			next.state, next.message = forbidden, s.missingRule(crdResource, readVerbs)
+			next.state, next.message = forbidden, s.missingRule(crdResource, []string{"list", "watch"})
 		case err != nil:
 			next.state, next.message = failing, fmt.Sprintf("The CRD %s cannot be watched: %v", s.crdName(), err)
 		case !crds.Filled():

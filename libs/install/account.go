@@ -91,7 +91,7 @@ func rights(frameworks []*kinds.Definition) []*rbacv1apply.PolicyRuleApplyConfig
 		allow([]string{"create", "patch"}, "events.k8s.io", "events"),
 	}
 	if len(frameworks) > 0 {
-		rules = append(rules, allow(read, "apiextensions.k8s.io", "customresourcedefinitions"))
+		rules = append(rules, allow([]string{"list", "watch"}, "apiextensions.k8s.io", "customresourcedefinitions"))
 	}
 	for _, kind := range frameworks {
 		rules = append(rules,

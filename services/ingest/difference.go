@@ -143,7 +143,7 @@ func (t *Term) deletion(ctx context.Context, c change, object metav1.Object, was
 	if object == nil && !c.deleted && !was.gone {
 		// The last leader's cache may have been ahead of ours.
 		if exists, err := t.exists(ctx, was.fact); errors.Is(err, catalog.ErrUnseen) {
-			return nil, nil // a change to its framework brings us back
+			return nil, nil // we come back when that may have changed
 		} else if exists || err != nil {
 			return nil, err
 		}
@@ -178,8 +178,14 @@ func (t *Term) exists(ctx context.Context, o *logv1.Object) (bool, error) {
 	defer cancel()
 	kind := state.KindOf(o)
 	exists, err := t.cluster.sources[kind].exists(ctx, o)
-	if exists {
+	switch {
+	case exists:
 		t.lookAgain(objectKey{kind, o.Uid})
+	case err != nil && isCustom(o) && !errors.Is(err, catalog.ErrUnseen):
+		// An error would fail the sync, and so hold up every other framework.
+		t.logger.Warn("cannot confirm a deletion; trying again", "framework", o.GetWorkload().Framework, "uid", o.Uid, "error", err)
+		t.lookAgain(objectKey{kind, o.Uid})
+		return false, catalog.ErrUnseen
 	}
 	return exists, err
 }

@@ -1,6 +1,7 @@
 package ingest
 
 import (
+	"context"
 	"errors"
 	"testing"
 
@@ -49,5 +50,23 @@ func TestADeletedJobKeepsQuotaThatIngestHasNotSeenItGet(t *testing.T) {
 	term.listed = map[string]*corev1.Pod{"j": {}}
 	if events, err := deletion(); len(events) != 1 || !events[0].GetGone().GetPodsRemain() {
 		t.Errorf("with a pod, got %v, %v", events, err)
+	}
+}
+
+// failingJobs is a source that caches nothing, and whose requests fail.
+type failingJobs struct{ source }
+
+func (failingJobs) exists(context.Context, *logv1.Object) (bool, error) {
+	return false, errors.New("it is forbidden")
+}
+
+func TestAFrameworkThatCannotBeAskedFailsNoSync(t *testing.T) {
+	job := runningJob()
+	job.GetWorkload().Framework = "example.com/simulation"
+	term := termWith(&memoryLog{state: state.New()}, job)
+	term.cluster.sources[state.KindJob] = failingJobs{}
+	events, err := term.deletion(t.Context(), change{objectKey: objectKey{state.KindJob, "j"}}, nil, logged{fact: job})
+	if events != nil || err != nil || len(term.postponed.take()) != 1 {
+		t.Errorf("got %v, %v, and want it put off", events, err)
 	}
 }

@@ -46,7 +46,7 @@ func (t *Term) reframe() {
 	var uids []string
 	t.log.Read(func(s *state.State) {
 		for o := range s.Objects() {
-			if framework := o.GetWorkload().GetFramework(); framework != "" && framework != frameworks.BatchJob {
+			if isCustom(o) {
 				uids = append(uids, o.Uid)
 			}
 		}
@@ -107,8 +107,13 @@ func (t *Term) holdsQuota(framework string) (holds bool) {
 
 // disabled reports whether the fact is about a job of a kind that is no longer watched.
 func (c *Cluster) disabled(o *logv1.Object) bool {
+	return isCustom(o) && c.Jobs.Status(o.GetWorkload().Framework) == nil
+}
+
+// isCustom reports whether the fact is about a job whose kind comes from a CRD.
+func isCustom(o *logv1.Object) bool {
 	framework := o.GetWorkload().GetFramework()
-	return framework != "" && c.Jobs.Status(framework) == nil
+	return framework != "" && framework != frameworks.BatchJob
 }
 
 // abandonment withdraws a job of a disabled framework, once its pods have ended. It returns if that is enabled again.
