@@ -53,7 +53,7 @@ func (t *Term) difference(ctx context.Context, c change) ([]*logv1.Event, error)
 	case object == nil && !was.gone && t.cluster.disabled(was.fact):
 		return t.abandonment(was)
 	case object == nil, object.GetDeletionTimestamp() != nil && (c.kind == state.KindJob || fact.GetWorkload() != nil):
-		// A workload that is being deleted starts no more pods, whatever holds it back.
+		// A workload that is being deleted is not started any more, whatever holds it back.
 		return t.deletion(ctx, c, object, was)
 	case fact == nil:
 		return withdrawal(object, was), nil
@@ -161,7 +161,7 @@ func (t *Term) deletion(ctx context.Context, c change, object metav1.Object, was
 				return nil, err
 			}
 		}
-		podsRemain, start = pod != nil, t.lostStart(pod)
+		podsRemain, start = pod != nil || mayMakePods(object), t.lostStart(pod)
 	}
 	if adopted := adoptionOf(c.uid, start); podsRemain && !was.gone && start.Epoch > was.epoch {
 		return append([]*logv1.Event{adoptionEvent(adopted)}, gone(&logv1.Gone{Uid: c.uid, PodsRemain: true})...), nil
@@ -193,6 +193,13 @@ func (t *Term) exists(ctx context.Context, o *logv1.Object) (bool, error) {
 // lookAgain is for an answer that came from the API server, and that the cache lacks. No
 // event may tell of its end: a cache that lists afresh never shows what came and went.
 func (t *Term) lookAgain(key objectKey) { t.postponed.add(change{objectKey: key}) }
+
+// mayMakePods reports whether a job that is being deleted can go on running. The Job controller
+// stops at once, but the children of other kinds last as long as a finalizer holds their owner.
+func mayMakePods(object metav1.Object) bool {
+	job, ok := object.(*frameworks.Custom)
+	return ok && !job.Suspended() && !job.Reading().Finished
+}
 
 // ownerRunsPods reports whether a standalone Workload that is being deleted still needs
 // its quota. Its owner's controller gives up the admission once the pods have ended.

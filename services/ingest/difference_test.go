@@ -70,3 +70,16 @@ func TestAFrameworkThatCannotBeAskedFailsNoSync(t *testing.T) {
 		t.Errorf("got %v, %v, and want it put off", events, err)
 	}
 }
+
+func TestAnOwnerThatAFinalizerHoldsKeepsItsQuotaBetweenPods(t *testing.T) {
+	job, _ := shelf{}.Read(jobSet(t, "", 1))
+	term := termWith(&memoryLog{state: state.New()}, runningJob())
+	term.cluster.Pods, term.listed = noCachedPods{}, map[string]*corev1.Pod{"j": nil}
+	for _, remain := range []bool{true, false} {
+		events, err := term.deletion(t.Context(), change{objectKey: objectKey{state.KindJob, "j"}}, job, logged{fact: runningJob(), holdsQuota: true})
+		if len(events) != 1 || events[0].GetGone().GetPodsRemain() != remain {
+			t.Errorf("suspended %t: got %v, %v", job.Suspended(), events, err)
+		}
+		job.Suspend()
+	}
+}
