@@ -19,6 +19,7 @@ import (
 	batchv1 "k8s.io/api/batch/v1"
 	"k8s.io/apimachinery/pkg/apis/meta/v1/unstructured"
 	"k8s.io/client-go/rest"
+	kueue "sigs.k8s.io/kueue/apis/kueue/v1beta2"
 
 	"usher.dev/usher/libs/frameworks"
 	"usher.dev/usher/libs/kinds"
@@ -34,6 +35,7 @@ type Catalog struct {
 
 	connection *connection
 	frameworks []*framework
+	names      []string
 	onJob      handlers[func(job frameworks.Job, deleted bool)]
 	onStatus   handlers[func(framework string)]
 }
@@ -50,7 +52,7 @@ func (c *Catalog) Enable(service string, cluster *rest.Config, definitions []*ki
 		return err
 	}
 	for _, definition := range definitions {
-		c.frameworks = append(c.frameworks, newFramework(c, definition, verbs))
+		c.frameworks, c.names = append(c.frameworks, newFramework(c, definition, verbs)), append(c.names, definition.Name())
 	}
 	return nil
 }
@@ -67,7 +69,7 @@ func (c *Catalog) Run(ctx context.Context) {
 }
 
 func (c *Catalog) framework(name string) *framework {
-	if i := slices.IndexFunc(c.frameworks, func(f *framework) bool { return f.name == name }); i >= 0 {
+	if i := slices.Index(c.names, name); i >= 0 {
 		return c.frameworks[i]
 	}
 	return nil
@@ -134,6 +136,11 @@ func (c *Catalog) Read(object *unstructured.Unstructured) (job *frameworks.Custo
 		return nil, ""
 	}
 	return f.wrap(object), f.jobs.view().misfits[kind.Version]
+}
+
+// ProjectionOf is frameworks.ProjectionOf with the kinds that are enabled.
+func (c *Catalog) ProjectionOf(w *kueue.Workload) (frameworks.Projected, bool) {
+	return frameworks.ProjectionOf(w, c.names...)
 }
 
 // OnChange calls f for every job now cached, and then whenever one may read differently, until ctx ends.

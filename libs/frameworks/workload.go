@@ -35,16 +35,16 @@ func (p Projected) String() string {
 	return string(text)
 }
 
-// ProjectionOf reports whether the Workload mirrors a job rather than stands alone.
-// One that Kueue made for a job of a built-in kind counts, as having no edits.
-func ProjectionOf(w *kueue.Workload) (projected Projected, ok bool) {
+// ProjectionOf reports whether the Workload mirrors a job rather than stands alone. One that
+// Kueue made for a job of a built-in kind, or of one of those frameworks, counts as having no edits.
+func ProjectionOf(w *kueue.Workload, frameworks ...string) (projected Projected, ok bool) {
 	if text, found := w.Annotations[ProjectedAnnotation]; found && json.Unmarshal([]byte(text), &projected) == nil {
 		return projected, true
 	}
 	// Once stamped it stands alone for good, so that naming an owner sheds no quota.
 	_, stamped := w.Annotations[StampAnnotation]
 	owner, framework := OwnerOf(w)
-	if stamped || owner == nil || framework != BatchJob && !kinds.IsBuiltin(kindOf(owner).Group, owner.Kind) {
+	if stamped || owner == nil || framework != BatchJob && !kinds.IsBuiltin(kindOf(owner).Group, owner.Kind) && !slices.Contains(frameworks, framework) {
 		return Projected{}, false
 	}
 	return Projected{JobUID: string(owner.UID), Priority: ptr.Deref(w.Spec.Priority, 0)}, true

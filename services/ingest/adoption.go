@@ -49,7 +49,7 @@ func (t *Term) workloadOf(object metav1.Object, fact *logv1.Workload) *kueue.Wor
 		return w
 	}
 	if w := t.cluster.Workloads.Get(object.GetNamespace(), fact.WorkloadName); w != nil {
-		if projected, _ := frameworks.ProjectionOf(w); projected.JobUID == string(object.GetUID()) {
+		if projected, _ := t.cluster.Jobs.ProjectionOf(w); projected.JobUID == string(object.GetUID()) {
 			return w
 		}
 	}

@@ -74,11 +74,16 @@ func (c *Cluster) namespaceLabels(ctx context.Context, name string) (map[string]
 }
 
 func (c *Cluster) describeWorkload(w *kueue.Workload) *logv1.Object {
-	object := describeWorkload(w)
-	if fact := object.GetWorkload(); fact != nil {
+	projected, mirrorsJob := c.Jobs.ProjectionOf(w)
+	if !mirrorsJob {
+		fact := frameworks.DescribeWorkload(w)
 		c.tariff(w.Namespace).Charge(fact, podSpecs(w)...)
+		return &logv1.Object{Kind: &logv1.Object_Workload{Workload: fact}}
 	}
-	return object
+	if edit := frameworks.DescribeEdit(w, projected); edit != nil {
+		return &logv1.Object{Kind: &logv1.Object_WorkloadEdit{WorkloadEdit: edit}}
+	}
+	return nil
 }
 
 type getter[T kube.Object] interface {

@@ -72,17 +72,6 @@ func describeLocalQueue(lq *kueue.LocalQueue) *logv1.Object {
 	return &logv1.Object{Kind: &logv1.Object_LocalQueue{LocalQueue: fact}}
 }
 
-func describeWorkload(w *kueue.Workload) *logv1.Object {
-	projected, mirrorsJob := frameworks.ProjectionOf(w)
-	if !mirrorsJob {
-		return &logv1.Object{Kind: &logv1.Object_Workload{Workload: frameworks.DescribeWorkload(w)}}
-	}
-	if edit := frameworks.DescribeEdit(w, projected); edit != nil {
-		return &logv1.Object{Kind: &logv1.Object_WorkloadEdit{WorkloadEdit: edit}}
-	}
-	return nil
-}
-
 func describeStopPolicy(policy *kueue.StopPolicy) logv1.StopPolicy {
 	switch ptr.Deref(policy, kueue.None) {
 	case kueue.Hold:

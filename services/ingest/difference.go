@@ -65,6 +65,11 @@ func (t *Term) difference(ctx context.Context, c change) ([]*logv1.Event, error)
 		fact.GetWorkload().Draining = pod != nil
 	}
 
+	var events []*logv1.Event
+	if isCustom(was.fact) && was.fact.Version == standInVersion {
+		// Its demand would seem to have changed, so it is adopted afresh, as the first sync would have.
+		events, was = withdrawn(was.fact), logged{firstSync: true}
+	}
 	switch job := object.(type) {
 	case frameworks.Batch:
 		t.inheritSize(job, fact.GetWorkload())
@@ -72,7 +77,6 @@ func (t *Term) difference(ctx context.Context, c change) ([]*logv1.Event, error)
 		keepDemand(job, fact.GetWorkload(), was)
 	}
 
-	var events []*logv1.Event
 	if t.isNews(fact, was) {
 		events = append(events, observed(fact))
 	}

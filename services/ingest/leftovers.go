@@ -23,6 +23,9 @@ type leftover struct {
 	adopted *logv1.Adopted
 }
 
+// standInVersion marks a fact that stands for a job that is out of sight. Any about the job itself follows it.
+const standInVersion = "1"
+
 // addLeftovers counts such pods by the stamp that they carry or, failing that, by their
 // Workload object. All else that the log lacks must have been appended.
 func (t *Term) addLeftovers(ctx context.Context) error {
@@ -36,7 +39,7 @@ func (t *Term) addLeftovers(ctx context.Context) error {
 	}
 	workloads := t.cluster.Workloads.List()
 	for _, w := range workloads {
-		if projected, mirrorsJob := frameworks.ProjectionOf(w); mirrorsJob && unknown(projected.JobUID) && t.hidesRunningJob(w, projected.JobUID) {
+		if projected, mirrorsJob := t.cluster.Jobs.ProjectionOf(w); mirrorsJob && unknown(projected.JobUID) && t.hidesRunningJob(w, projected.JobUID) {
 			note(leftoverOfMirror(w, projected.JobUID))
 		}
 	}
@@ -46,7 +49,7 @@ func (t *Term) addLeftovers(ctx context.Context) error {
 		}
 	}
 	for _, w := range workloads {
-		projected, mirrorsJob := frameworks.ProjectionOf(w)
+		projected, mirrorsJob := t.cluster.Jobs.ProjectionOf(w)
 		job := &logv1.Object{Namespace: w.Namespace, Uid: projected.JobUID}
 		if mirrorsJob && unknown(job.Uid) && t.cluster.cachedPod(job) != nil {
 			note(leftoverOfMirror(w, job.Uid))
@@ -76,7 +79,7 @@ func (t *Term) addLeftover(ctx context.Context, l leftover) error {
 	events := []*logv1.Event{observed(o), adoptionEvent(l.adopted), gone(&logv1.Gone{Uid: o.Uid, PodsRemain: true})[0]}
 	switch deleted, err := t.isDeleted(ctx, o); {
 	case errors.Is(err, catalog.ErrUnseen):
-		o.Version = "1" // any fact about the job itself follows it
+		o.Version = standInVersion
 		events = events[:2]
 	case !deleted:
 		return err

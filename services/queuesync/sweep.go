@@ -63,7 +63,7 @@ func (t *Term) Sweep() {
 	// Retention and PodsReady follow the policy, and no workload changes with it.
 	if last.sequence > 0 && !proto.Equal(last.policy, t.swept.policy) {
 		for _, w := range t.Workloads.List() {
-			t.work.Statuses.Add(keyOfObject(w))
+			t.work.Statuses.Add(t.keyOfObject(w))
 		}
 	}
 	sweepDeletions(t, state.KindFlavor, t.Flavors)

@@ -22,8 +22,8 @@ func keyOf(w *state.Workload) WorkloadKey {
 	return WorkloadKey{w.Object.Namespace, w.Fact.WorkloadName, w.Object.Uid}
 }
 
-func keyOfObject(w *kueue.Workload) WorkloadKey {
-	if projected, mirrorsJob := frameworks.ProjectionOf(w); mirrorsJob {
+func (t *Term) keyOfObject(w *kueue.Workload) WorkloadKey {
+	if projected, mirrorsJob := t.Jobs.ProjectionOf(w); mirrorsJob {
 		return WorkloadKey{w.Namespace, w.Name, projected.JobUID}
 	}
 	return WorkloadKey{w.Namespace, w.Name, string(w.UID)}
@@ -52,7 +52,7 @@ func (t *Term) watch(ctx context.Context) error {
 			t.work.Statuses.AddAfter(WorkloadKey{job.GetNamespace(), frameworks.WorkloadName(job), string(job.GetUID())}, mirrorDelay)
 		}),
 		t.Workloads.OnChange(ctx, func(w *kueue.Workload, _ bool) {
-			key := keyOfObject(w)
+			key := t.keyOfObject(w)
 			if key.UID == string(w.UID) {
 				t.work.Runs.Add(key.UID)
 			}

@@ -21,11 +21,11 @@ func (t *Term) SyncWorkload(ctx context.Context, key WorkloadKey) (err error) {
 	if object == nil {
 		return t.syncMirror(ctx, key, nil, p)
 	}
-	if keyOfObject(object) != key {
+	if t.keyOfObject(object) != key {
 		t.started.Delete(key.UID)
 		return nil // another object has the name, and a key of its own
 	}
-	if _, mirrorsJob := frameworks.ProjectionOf(object); mirrorsJob {
+	if _, mirrorsJob := t.Jobs.ProjectionOf(object); mirrorsJob {
 		err = t.syncMirror(ctx, key, object, p)
 	} else {
 		err = t.syncStandalone(ctx, object, p)
