@@ -106,7 +106,7 @@ var (
 	}
 	trainJob = kind{
 		GroupVersionKind: gvk("trainer.kubeflow.org/v1alpha1", "TrainJob"), crds: trainerCRDs, sample: "trainjob", suspend: "suspend",
-		podSets: map[string]podSet{"node": {3, "runtimePatches/1/trainingRuntimeSpec/template/spec/replicatedJobs/0/template/spec/template"}},
+		podSets: map[string]podSet{"node": {7, "runtimePatches/1/trainingRuntimeSpec/template/spec/replicatedJobs/0/template/spec/template"}},
 		active:  jobsStatus("jobsStatus", "node", 1), idle: jobsStatus("jobsStatus", "node", 0), finished: endedBy("Complete"),
 	}
 

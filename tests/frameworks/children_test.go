@@ -55,13 +55,13 @@ func (c *cluster) testChildren(t *testing.T) {
 			forged := m.with(m.childOf(owner, job, name), "parallelism", "100")
 			forged.SetAnnotations(map[string]string{partOfAnnotation: string(owner.GetUID())})
 			created := m.as(user).apply(forged)
-			check(m.t, errors.Join(is(created.suspended(), true), is(created.GetAnnotations()[partOfAnnotation], "")))
+			check(m.t, errors.Join(is(created.suspended(), true), is(created.isPartOf(owner), false)))
 			m.awaitWaiting(created, noRoom)
 
 			patched, err := m.as(user).tryPatch(created, types.MergePatchType,
 				parse(m.t, "{metadata: {annotations: {%s: %s}}, spec: {suspend: false}}", partOfAnnotation, owner.GetUID()))
 			check(m.t, err)
-			check(m.t, errors.Join(is(patched.suspended(), true), is(patched.GetAnnotations()[partOfAnnotation], "")))
+			check(m.t, errors.Join(is(patched.suspended(), true), is(patched.isPartOf(owner), false)))
 		}
 	})
 
@@ -72,13 +72,21 @@ func (c *cluster) testChildren(t *testing.T) {
 		for _, k := range []kind{job, rayCluster} {
 			child := operator.apply(m.with(m.childOf(owner, k, "child"), k.suspend, "true"))
 			_, err := tenant.trySet(child, k.suspend, false)
-			m.mustRefuse(err, "")
+			m.mustRefuse(err, "tenant is not listed")
 			check(m.t, is(operator.set(child, k.suspend, false).suspended(), false))
 
 			_, err = tenant.trySet(child, k.size, 4)
-			m.mustRefuse(err, "")
+			m.mustRefuse(err, "tenant is not listed")
 			check(m.t, is(operator.set(child, k.size, 4).suspended(), false))
 		}
+	})
+
+	c.run(t, "a JobSet may not be larger than its TrainJob was admitted for", func(m *team) {
+		m.install(trainJob)
+		m.install(jobSet)
+		owner := m.start(m.with(m.manifest(trainJob, "train"), "trainer/numNodes", "6"))
+		_, err := m.as(trainJob.controller()).tryApply(m.childOf(owner, jobSet, "child"))
+		m.mustRefuse(err, "1 more cpu")
 	})
 }
 
@@ -105,10 +113,12 @@ func (m *team) childOf(owner object, k kind, name string) object {
 func (m *team) mustBePart(manifest, owner object) object {
 	m.t.Helper()
 	child := m.apply(manifest)
-	check(m.t, errors.Join(
-		is(child.GetAnnotations()[partOfAnnotation], string(owner.GetUID())), is(child.stamp(), ""), is(child.suspended(), false),
-	))
+	check(m.t, errors.Join(is(child.isPartOf(owner), true), is(child.stamp(), ""), is(child.suspended(), false)))
 	return child
+}
+
+func (o object) isPartOf(owner object) bool {
+	return o.GetAnnotations()[partOfAnnotation] == string(owner.GetUID())
 }
 
 // addDefaultQueue returns once the namespace's unlabelled jobs go to the team's ClusterQueue.

@@ -48,6 +48,8 @@ type cluster struct {
 	*controlplane.ControlPlane
 	client  *kube.Client
 	objects dynamic.Interface
+	// Polling for Workloads would take much of the API server's time.
+	workloads *kube.Cache[*kueue.Workload]
 
 	owner testing.TB // what Usher ends with, whichever case started it
 	usher *rig.Dev
@@ -72,6 +74,12 @@ func newCluster(t testing.TB) *cluster {
 	c.usher = rig.StartDev(t, c.Kubeconfig, t.TempDir(), c.flags...)
 	_, err = c.client.WorkloadPriorityClasses().Create(t.Context(), &kueue.WorkloadPriorityClass{ObjectMeta: named(urgent), Value: 100}, metav1.CreateOptions{})
 	check(t, err)
+
+	c.workloads = kube.NewCache(c.client.Workloads(""), kube.CacheOptions[*kueue.Workload]{})
+	var running sync.WaitGroup
+	t.Cleanup(running.Wait)
+	running.Go(func() { c.workloads.Run(t.Context()) })
+	check(t, kube.AwaitFilled(t.Context(), c.workloads))
 	return c
 }
 
@@ -144,7 +152,7 @@ func (c *cluster) awaitState(t testing.TB, framework, state string, words ...str
 }
 
 func (c *cluster) testUnsupported(t *testing.T) {
-	c.awaitState(t, unsupported, "unsupported")
+	c.awaitState(t, unsupported, "Unsupported")
 	for line := range strings.Lines(c.usher.Log()) {
 		if says(line, "WARN", unsupported) == nil {
 			return

@@ -20,23 +20,23 @@ import (
 
 func (c *cluster) testCRDs(t *testing.T) {
 	c.run(t, "one that is deleted frees its jobs' quota, and works when it is back", func(m *team) {
-		m.awaitState(m.t, recreated.framework(), "not installed")
+		m.awaitState(m.t, recreated.framework(), "NotInstalled")
 		m.establish(recreated)
 		m.start(m.manifest(recreated, "train"))
-		m.awaitState(m.t, recreated.framework(), "available")
+		m.awaitState(m.t, recreated.framework(), "Available")
 		waiter := m.apply(m.hog("waiter"))
 		m.awaitWaiting(waiter, noRoom)
 
 		m.uninstall(recreated)
 		m.awaitStarted(waiter)
-		m.awaitState(m.t, recreated.framework(), "not installed")
+		m.awaitState(m.t, recreated.framework(), "NotInstalled")
 
 		m.establish(recreated)
 		again := m.apply(m.manifest(recreated, "train"))
 		m.awaitWaiting(again, noRoom)
 		m.delete(waiter)
 		m.awaitStarted(again)
-		m.awaitState(m.t, recreated.framework(), "available")
+		m.awaitState(m.t, recreated.framework(), "Available")
 	})
 
 	c.run(t, "a change of version is followed under a running job", func(m *team) {
@@ -71,8 +71,8 @@ func (c *cluster) testRestart(t *testing.T) {
 	loses, _, behindRemoved := fill(removed)
 	mustHold := func() {
 		t.Helper()
-		c.awaitState(t, unserved.framework(), "not served")
-		c.awaitState(t, unseen.framework(), "not served")
+		c.awaitState(t, unserved.framework(), "NotServed")
+		c.awaitState(t, unseen.framework(), "NotServed")
 		stays.mustWait(behindSurvivor, job)
 		goes.mustWait(behindDeleted, job)
 	}
@@ -93,7 +93,7 @@ func (c *cluster) testRestart(t *testing.T) {
 	goes.awaitStarted(behindDeleted)
 
 	survivor.kind = stays.serve(unserved, "v2")
-	c.awaitState(t, unserved.framework(), "available")
+	c.awaitState(t, unserved.framework(), "Available")
 	stays.mustWait(behindSurvivor, survivor.kind)
 	stays.mustBeUndisturbed(survivor)
 	stays.report(survivor, unserved.finished)
@@ -109,7 +109,9 @@ func (c *cluster) crds() dynamic.ResourceInterface {
 func (k kind) crd(t testing.TB) *unstructured.Unstructured {
 	t.Helper()
 	if k.crds != nil {
-		return readObject(t, k.crds.module.Dir(t), k.crds.path, k.Group+"_"+k.plural()+".yaml")
+		crd := readObject(t, k.crds.module.Dir(t), k.crds.path, k.Group+"_"+k.plural()+".yaml")
+		dropDescriptions(crd.Object)
+		return crd
 	}
 	return &unstructured.Unstructured{Object: parse(t, `
 apiVersion: apiextensions.k8s.io/v1
@@ -123,6 +125,23 @@ spec:
     - {name: v1, served: true, storage: true, subresources: {status: {}}, schema: &any {
         openAPIV3Schema: {type: object, x-kubernetes-preserve-unknown-fields: true}}}
     - {name: v2, served: false, storage: false, subresources: {status: {}}, schema: *any}`, k.crdName(), k.Group, k.Kind, k.plural())}
+}
+
+// dropDescriptions spares the API server most of a CRD's bytes. It validates as before.
+func dropDescriptions(value any) {
+	switch value := value.(type) {
+	case []any:
+		for _, item := range value {
+			dropDescriptions(item)
+		}
+	case map[string]any:
+		if _, isProse := value["description"].(string); isProse { // a field of that name has a schema
+			delete(value, "description")
+		}
+		for _, item := range value {
+			dropDescriptions(item)
+		}
+	}
 }
 
 // install is establish for a kind that several cases share, with whatever its jobs need.

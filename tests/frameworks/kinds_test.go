@@ -24,6 +24,17 @@ func (c *cluster) testKinds(t *testing.T) {
 		c.run(t, k.Kind, func(m *team) { m.takeThroughLife(k, m.apply) })
 	}
 	c.run(t, "CronJob", func(m *team) { m.takeThroughLife(job, m.schedule) })
+
+	c.run(t, "pods that a stopped job's status does not show hold its quota", func(m *team) {
+		m.install(simulation)
+		submitted := m.apply(m.manifest(simulation, "train"))
+		template := labelledTemplates(m.t, m.awaitStarted(submitted).spec(), "")["main"]
+		template.Name = "stray"
+		pods := m.client.CoreV1().Pods(m.name)
+		_, err := pods.Create(m.t.Context(), &corev1.Pod{ObjectMeta: template.ObjectMeta, Spec: template.Spec}, metav1.CreateOptions{})
+		check(m.t, err)
+		m.preempt(submitted, func() { check(m.t, pods.Delete(m.t.Context(), template.Name, metav1.DeleteOptions{})) })
+	})
 }
 
 func (m *team) takeThroughLife(k kind, submit func(object) object) {
@@ -38,15 +49,14 @@ func (m *team) takeThroughLife(k kind, submit func(object) object) {
 	}
 	m.checkWorkload(submitted, m.awaitWaiting(submitted, noRoom))
 	check(m.t, is(m.set(submitted, k.suspend, false).suspended(), true))
-	m.awaitState(m.t, k.framework(), "available")
+	m.awaitState(m.t, k.framework(), "Available")
 
 	m.delete(holder)
 	started := m.awaitPlaced(submitted)
 	m.reapply(started, manifest)
-	for _, linger := range []func(object) func(){m.lingerInStatus, m.lingerInPod} {
-		m.preempt(submitted, linger(started))
-		started = m.awaitPlaced(submitted)
-	}
+	m.report(started, k.active)
+	m.preempt(submitted, func() { m.report(started, k.idle) })
+	started = m.awaitPlaced(submitted)
 	if k.size != "" {
 		m.grow(started)
 	}
@@ -125,24 +135,6 @@ func (m *team) reapply(started, manifest object) {
 	m.apply(manifest)
 	m.settle(started.kind)
 	m.mustBeUndisturbed(started)
-}
-
-// lingerInStatus makes a job count as active until end is called.
-func (m *team) lingerInStatus(o object) (end func()) {
-	m.report(o, o.kind.active)
-	return func() { m.report(o, o.kind.idle) }
-}
-
-// lingerInPod gives a job a pod that its status does not show, until end is called.
-func (m *team) lingerInPod(o object) (end func()) {
-	pods := m.client.CoreV1().Pods(m.name)
-	for name, template := range labelledTemplates(m.t, o.spec(), "") {
-		pod := &corev1.Pod{ObjectMeta: template.ObjectMeta, Spec: corev1.PodSpec{Containers: []corev1.Container{{Name: "main", Image: "worker"}}}}
-		pod.Name = name
-		_, err := pods.Create(m.t.Context(), pod, metav1.CreateOptions{})
-		check(m.t, err)
-	}
-	return func() { check(m.t, pods.DeleteCollection(m.t.Context(), metav1.DeleteOptions{}, metav1.ListOptions{})) }
 }
 
 // preempt has a rival take a running job's quota, but not before end is called, and give it back.
@@ -224,21 +216,21 @@ func (m *team) schedule(manifest object) object {
 
 func (c *cluster) testRefusals(t *testing.T) {
 	const multiKueue = "kueue.x-k8s.io/multikueue"
-	m := c.newTeam(t)
+	shared := c.newTeam(t)
 	for _, try := range []struct {
 		kind             kind
 		path, value, why string
 	}{
-		{rayCluster, "enableInTreeAutoscaling", "true", "autoscal"},
-		{rayJob, "rayClusterSpec/enableInTreeAutoscaling", "true", "autoscal"},
-		{rayService, "rayClusterConfig/enableInTreeAutoscaling", "true", "autoscal"},
+		{rayCluster, "enableInTreeAutoscaling", "true", "enableInTreeAutoscaling"},
+		{rayJob, "rayClusterSpec/enableInTreeAutoscaling", "true", "enableInTreeAutoscaling"},
+		{rayService, "rayClusterConfig/enableInTreeAutoscaling", "true", "enableInTreeAutoscaling"},
 		{rayJob, "shutdownAfterJobFinishes", "false", "shutdownAfterJobFinishes"},
 		{rayJob, "managedBy", multiKueue, "MultiKueue"},
 		{jobSet, "managedBy", multiKueue, "MultiKueue"},
 		{trainJob, "managedBy", multiKueue, "MultiKueue"},
 	} {
 		t.Run(try.kind.Kind+" with "+path.Base(try.path), func(t *testing.T) {
-			m := *m
+			m := *shared
 			m.t = t
 			m.install(try.kind)
 			manifest := m.with(m.manifest(try.kind, "train"), try.path, try.value)

@@ -27,11 +27,12 @@ func (c *cluster) testRights(t *testing.T) {
 			m.allow(try.kind, try.left)
 			m.establish(try.kind)
 			stuck := m.apply(m.manifest(try.kind, "train"))
-			m.awaitState(m.t, try.kind.framework(), "forbidden", append(try.missing, try.kind.Group, try.kind.plural())...)
+			m.awaitState(m.t, try.kind.framework(), "Forbidden", append(try.missing, try.kind.Group, try.kind.plural())...)
 			if try.left != nil {
 				m.awaitWaiting(stuck, "patch")
 			}
 			m.passThenHeal(stuck)
+			m.awaitStarted(stuck)
 		})
 	}
 
@@ -40,8 +41,9 @@ func (c *cluster) testRights(t *testing.T) {
 		m.settle(revoked)
 		m.allow(revoked, readVerbs)
 		stuck := m.apply(m.manifest(revoked, "train"))
-		m.awaitState(m.t, revoked.framework(), "forbidden", "patch", revoked.plural())
+		m.awaitState(m.t, revoked.framework(), "Forbidden", "patch", revoked.plural())
 		m.passThenHeal(stuck)
+		m.settle(revoked) // the job that was refused has a back-off to sit out
 	})
 }
 
@@ -52,8 +54,7 @@ func (m *team) passThenHeal(stuck object) {
 	check(m.t, is(m.get(stuck).suspended(), true))
 
 	m.allow(stuck.kind, allVerbs)
-	m.awaitStarted(stuck)
-	m.awaitState(m.t, stuck.kind.framework(), "available")
+	m.awaitState(m.t, stuck.kind.framework(), "Available")
 }
 
 // allow leaves Usher with just those verbs on a kind, and returns once the API server goes by that.

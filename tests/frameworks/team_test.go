@@ -4,6 +4,7 @@ import (
 	"encoding/json"
 	"errors"
 	"fmt"
+	"slices"
 	"strings"
 	"testing"
 
@@ -219,11 +220,8 @@ func (m *team) awaitWaiting(o object, why string) *kueue.Workload {
 }
 
 // workloadsOf finds them as Kueue's users do, by the job-uid label.
-func (m *team) workloadsOf(o object) []kueue.Workload {
-	m.t.Helper()
-	list, err := m.client.Workloads(m.name).List(m.t.Context(), metav1.ListOptions{LabelSelector: "kueue.x-k8s.io/job-uid=" + string(o.GetUID())})
-	check(m.t, err)
-	return list.Items
+func (m *team) workloadsOf(o object) []*kueue.Workload {
+	return slices.DeleteFunc(m.workloads.List(), func(w *kueue.Workload) bool { return w.Labels["kueue.x-k8s.io/job-uid"] != string(o.GetUID()) })
 }
 
 // awaitCondition waits for a condition of the job's Workload to have text in "REASON: MESSAGE".
@@ -234,7 +232,7 @@ func (m *team) awaitCondition(o object, kind string, status metav1.ConditionStat
 		if len(workloads) != 1 {
 			return fmt.Errorf("it has %d", len(workloads))
 		}
-		w = &workloads[0]
+		w = workloads[0]
 		if c := meta.FindStatusCondition(w.Status.Conditions, kind); c != nil && c.Status == status {
 			return says(c.Reason+": "+c.Message, text)
 		}

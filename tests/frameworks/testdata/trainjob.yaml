@@ -2,7 +2,7 @@ apiVersion: trainer.kubeflow.org/v1alpha1
 kind: TrainJob
 spec:
   runtimeRef: {name: torch}
-  trainer: {numNodes: 3, resourcesPerNode: {requests: {cpu: "1"}}}
+  trainer: {numNodes: 7, resourcesPerNode: {requests: {cpu: "1"}}}
   runtimePatches:
     - manager: example.com/user
       trainingRuntimeSpec:
