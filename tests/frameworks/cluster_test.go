@@ -7,6 +7,7 @@ import (
 	"fmt"
 	"os"
 	"path/filepath"
+	"slices"
 	"strings"
 	"sync"
 	"sync/atomic"
@@ -38,6 +39,8 @@ func TestFrameworks(t *testing.T) {
 		{"kinds", c.testKinds},
 		{"children", c.testChildren},
 		{"refusals", c.testRefusals},
+		{"runtimes", c.testRuntimes},
+		{"takeover", c.testTakeover},
 	} {
 		t.Run(phase.name, phase.run)
 	}
@@ -86,7 +89,7 @@ func newCluster(t testing.TB) *cluster {
 const unsupported = "workload.codeflare.dev/appwrapper"
 
 // configFile enables every kind that the tests use, each with a controller of its own.
-func configFile(t testing.TB) string {
+func configFile(t testing.TB, except ...kind) string {
 	t.Helper()
 	frameworks, controllers := []string{job.framework(), unsupported}, map[string][]string{}
 	for _, k := range operated {
@@ -95,7 +98,9 @@ func configFile(t testing.TB) string {
 	}
 	var definitions []map[string]any
 	for _, k := range custom {
-		definitions = append(definitions, k.definition(t))
+		if !slices.ContainsFunc(except, func(other kind) bool { return other.Kind == k.Kind }) {
+			definitions = append(definitions, k.definition(t))
+		}
 	}
 	text, err := yaml.Marshal(map[string]any{
 		"apiVersion": "config.kueue.x-k8s.io/v1beta2", "kind": "Configuration",

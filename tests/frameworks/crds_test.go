@@ -101,6 +101,23 @@ func (c *cluster) testRestart(t *testing.T) {
 	stays.awaitCondition(survivor, kueue.WorkloadFinished, "True", "Succeeded")
 }
 
+// testRuntimes takes the runtime of a running TrainJob away, with its CRD. Trainer has a copy.
+func (c *cluster) testRuntimes(t *testing.T) {
+	m := c.newTeam(t)
+	m.install(trainJob)
+	running := m.start(m.manifest(trainJob, "train"))
+	waiter := m.apply(m.hog("waiter"))
+
+	m.uninstall(clusterRuntime)
+	c.awaitState(t, trainJob.framework(), "NotInstalled", clusterRuntime.crdName())
+	m.mustWait(waiter, job)
+
+	m.establish(clusterRuntime)
+	m.awaitWaiting(m.apply(m.manifest(trainJob, "late")), "there is no ClusterTrainingRuntime")
+	m.mustWait(waiter, job)
+	m.mustBeUndisturbed(running)
+}
+
 func (c *cluster) crds() dynamic.ResourceInterface {
 	return c.objects.Resource(schema.GroupVersionResource{Group: "apiextensions.k8s.io", Version: "v1", Resource: "customresourcedefinitions"})
 }

@@ -28,13 +28,18 @@ func (c *cluster) testKinds(t *testing.T) {
 	c.run(t, "pods that a stopped job's status does not show hold its quota", func(m *team) {
 		m.install(simulation)
 		submitted := m.apply(m.manifest(simulation, "train"))
-		template := labelledTemplates(m.t, m.awaitStarted(submitted).spec(), "")["main"]
-		template.Name = "stray"
-		pods := m.client.CoreV1().Pods(m.name)
-		_, err := pods.Create(m.t.Context(), &corev1.Pod{ObjectMeta: template.ObjectMeta, Spec: template.Spec}, metav1.CreateOptions{})
-		check(m.t, err)
-		m.preempt(submitted, func() { check(m.t, pods.Delete(m.t.Context(), template.Name, metav1.DeleteOptions{})) })
+		m.preempt(submitted, m.addPod(m.awaitStarted(submitted)))
 	})
+}
+
+// addPod gives a started job of a custom kind a pod that its status does not show, until end is called.
+func (m *team) addPod(started object) (end func()) {
+	m.t.Helper()
+	template, pods := labelledTemplates(m.t, started.spec(), "")["main"], m.client.CoreV1().Pods(m.name)
+	template.Name = "stray"
+	_, err := pods.Create(m.t.Context(), &corev1.Pod{ObjectMeta: template.ObjectMeta, Spec: template.Spec}, metav1.CreateOptions{})
+	check(m.t, err)
+	return func() { check(m.t, pods.Delete(m.t.Context(), template.Name, metav1.DeleteOptions{})) }
 }
 
 func (m *team) takeThroughLife(k kind, submit func(object) object) {
