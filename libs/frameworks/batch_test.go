@@ -130,7 +130,7 @@ func TestAStartCanBeUndoneFromItsStamp(t *testing.T) {
 	untouched, started := submitted.DeepCopy(), *submitted // shares its maps, as with a cached Job
 
 	stamp := NewStartStamp(3, admission)
-	stamp.PodSets[0].Injected = Inject(&started.Spec.Template, Batch{&started}, stamp.Epoch, admission, 0)
+	stamp.PodSets[0].Injected, _ = Inject(&started.Spec.Template, Batch{&started}, stamp.Epoch, admission, 0, nil)
 	started.Annotations = map[string]string{StampAnnotation: storedStamp}
 
 	if spec := started.Spec.Template.Spec; spec.NodeSelector["pool"] != "spot" || len(spec.Tolerations) != 2 {

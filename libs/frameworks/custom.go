@@ -118,11 +118,11 @@ func (c *Custom) Start(epoch uint64, admission *logv1.Admission, updates []*logv
 	stamp, own := NewStartStamp(epoch, admission), c.Reading().PodSets
 	placed := slices.Clone(own)
 	for i := range placed {
-		podSet, template := &stamp.PodSets[i], &placed[i].Template
-		podSet.Defaulted, podSet.Injected = own[i].Defaulted, Inject(template, c, epoch, admission, i)
-		if err := podSet.Injected.Update(template, podSet.Name, updates); err != nil {
+		injected, err := Inject(&placed[i].Template, c, epoch, admission, i, updates)
+		if err != nil {
 			return Stamp{}, err
 		}
+		stamp.PodSets[i].Injected, stamp.PodSets[i].Defaulted = injected, own[i].Defaulted
 	}
 	c.layout.place(c, own, placed)
 	c.setSuspended(false)

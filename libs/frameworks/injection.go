@@ -23,30 +23,36 @@ type Injection struct {
 	Annotations []string `json:"annotations,omitempty"`
 }
 
-// Inject makes the pods of one of a job's pod sets run on their assigned flavors,
-// and labels them as Kueue does. It replaces the template's maps and slices
-// rather than write to them, so a shallow copy of a cached template will do.
-func Inject(template *corev1.PodTemplateSpec, job Job, epoch uint64, admission *logv1.Admission, podSet int) Injection {
+// Inject makes the pods of one of a job's pod sets run on their assigned flavors, with what
+// admission checks asked for, and labels them as Kueue does. It replaces the template's maps and
+// slices rather than write to them, so a shallow copy of a cached template will do.
+func Inject(template *corev1.PodTemplateSpec, job Job, epoch uint64, admission *logv1.Admission, podSet int, updates []*logv1.PodSetUpdate) (Injection, error) {
 	assignment := admission.PodSets[podSet]
 	labels := map[string]string{PodSetLabel: assignment.Name, PodOwnerLabel: string(job.GetUID()), LocalQueueLabel: admission.LocalQueue}
 	if len(validation.IsDNS1123Label(admission.ClusterQueue)) == 0 {
 		labels[ClusterQueueLabel] = admission.ClusterQueue
 	}
-	start := NewStartStamp(epoch, admission)
-	start.Framework, start.Job = NameOf(job.GroupVersionKind().GroupKind()), job.GetName()
-	annotations := map[string]string{WorkloadAnnotation: WorkloadName(job), PodStampAnnotation: start.String()}
+	annotations := map[string]string{WorkloadAnnotation: WorkloadName(job), PodStampAnnotation: ""}
 	injection := Injection{Labels: slices.Sorted(maps.Keys(labels)), Annotations: slices.Sorted(maps.Keys(annotations))}
 	template.Labels, template.Annotations = with(template.Labels, labels), with(template.Annotations, annotations)
 
 	injection.NodeSelector = without(assignment.NodeSelector, slices.Collect(maps.Keys(template.Spec.NodeSelector)))
 	template.Spec.NodeSelector = with(template.Spec.NodeSelector, injection.NodeSelector)
 	injection.tolerate(template, assignment.Tolerations)
-	return injection
+	if err := injection.update(template, assignment.Name, updates); err != nil {
+		return Injection{}, err
+	}
+
+	start := NewStartStamp(epoch, admission)
+	start.Framework, start.Job = NameOf(job.GroupVersionKind().GroupKind()), job.GetName()
+	start.PodSets[podSet].Injected = Injection{NodeSelector: injection.NodeSelector, Tolerations: injection.Tolerations}
+	template.Annotations[PodStampAnnotation] = start.String()
+	return injection, nil
 }
 
-// Update adds to an injected template what admission checks asked for one pod set. It
+// update adds to an injected template what admission checks asked for one pod set. It
 // fails, leaving both half done, if a key already has another value.
-func (i *Injection) Update(template *corev1.PodTemplateSpec, podSet string, updates []*logv1.PodSetUpdate) error {
+func (i *Injection) update(template *corev1.PodTemplateSpec, podSet string, updates []*logv1.PodSetUpdate) error {
 	for _, update := range updates {
 		if update.PodSet != podSet {
 			continue

@@ -66,7 +66,7 @@ func (r jobRules) ownerOf(ctx context.Context, job frameworks.Job, current func(
 			return nil, fmt.Errorf("read its owner, %s %s: %w", reference.Kind, reference.Name, err)
 		}
 	}
-	if owner.GetUID() != reference.UID || owner.GetNamespace() != job.GetNamespace() {
+	if _, isCustom := owner.(*frameworks.Custom); !isCustom || owner.GetUID() != reference.UID || owner.GetNamespace() != job.GetNamespace() {
 		return nil, nil
 	}
 	return owner, nil
@@ -107,12 +107,10 @@ func (r jobRules) keepMark(old, job frameworks.Job) {
 func (r jobRules) reviewPart(ctx context.Context, user string, old, part frameworks.Job) error {
 	reference, framework := frameworks.OwnerOf(part)
 	definition, begins := r.jobs.Definition(framework), !part.Suspended() && (old == nil || old.Suspended())
-	_, isBatch := part.(frameworks.Batch)
 	switch {
 	case r.isController(user, part):
-		// These two can be older than their owner's present size.
-		if begins && (!definition.HasPodSets() || isBatch && old != nil) {
-			return r.fitsOwner(ctx, part)
+		if begins {
+			return r.reviewResumption(ctx, definition, old, part)
 		}
 	case definition == nil && old.Suspended():
 		// Its owner's kind is no longer enabled, so we do not know its controller.

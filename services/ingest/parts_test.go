@@ -9,6 +9,7 @@ import (
 	"testing"
 
 	batchv1 "k8s.io/api/batch/v1"
+	corev1 "k8s.io/api/core/v1"
 	apierrors "k8s.io/apimachinery/pkg/api/errors"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/apimachinery/pkg/apis/meta/v1/unstructured"
@@ -17,6 +18,7 @@ import (
 	"usher.dev/usher/libs/config"
 	"usher.dev/usher/libs/frameworks"
 	"usher.dev/usher/libs/kinds"
+	logv1 "usher.dev/usher/proto/usher/log/v1"
 )
 
 // shelf has the built-in kinds, and jobs whose names are their UIDs.
@@ -164,5 +166,31 @@ func TestAStartedJobMustStayReadable(t *testing.T) {
 	_, err := rulesWithOwners(t).review(t.Context(), "tenant", jobSet(t, started, 1), jobSet(t, started, -1))
 	if !strings.Contains(fmt.Sprint(err), "must stay readable") {
 		t.Errorf("got %v", err)
+	}
+}
+
+func TestAResumedJobShedsTheFlavorOfAnEarlierStart(t *testing.T) {
+	rules := rulesWithOwners(t)
+	startOn := func(epoch uint64, flavor string) corev1.PodTemplateSpec {
+		owner, _ := rules.jobs.Read(jobSet(t, "uid: managed", 1))
+		if _, err := owner.Start(epoch, &logv1.Admission{ClusterQueue: "cq", PodSets: []*logv1.PodSetAssignment{{
+			Name: "a", NodeSelector: map[string]string{flavor: "yes", "both": "yes"}, Tolerations: []*logv1.Toleration{{Key: flavor}},
+		}}}, nil); err != nil {
+			t.Fatal(err)
+		}
+		rules.jobs.(shelf)["managed"] = owner.Unstructured
+		return owner.Templates()[0] // it has no stamp, so nothing is taken out
+	}
+	old := parse[batchv1.Job](t, "{metadata: {"+ownedBy("JobSet", "managed")+partOf("managed")+"}, spec: {suspend: true}}")
+	old.Spec.Template = startOn(1, "spot")
+	job := old.DeepCopy()
+	job.Spec.Suspend, job.Spec.Template = nil, startOn(3, "gold")
+	pod := &job.Spec.Template.Spec
+	pod.NodeSelector = labels.Merge(pod.NodeSelector, labels.Set{"spot": "yes", "controllers": "own"})
+	pod.Tolerations = append(pod.Tolerations, corev1.Toleration{Key: "spot"})
+
+	_, err := rules.review(t.Context(), jobSetController, old, job)
+	if got := labels.Set(pod.NodeSelector).String(); err != nil || got != "both=yes,controllers=own,gold=yes" || len(pod.Tolerations) != 1 {
+		t.Errorf("got %s, %v, %v", got, pod.Tolerations, err)
 	}
 }

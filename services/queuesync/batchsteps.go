@@ -49,8 +49,8 @@ func batchStart(job *batchv1.Job, p *plan) *step {
 	stamp, spec := frameworks.NewStartStamp(p.epoch, p.admission), frameworks.OwnSpec(job)
 	podSet := &stamp.PodSets[0]
 	podSet.Original = frameworks.Shrink(job, spec, podSet.Count)
-	podSet.Injected = frameworks.Inject(&spec.Template, frameworks.Batch{Job: job}, p.epoch, p.admission, 0)
-	if err := podSet.Injected.Update(&spec.Template, podSet.Name, p.updates); err != nil {
+	var err error
+	if podSet.Injected, err = frameworks.Inject(&spec.Template, frameworks.Batch{Job: job}, p.epoch, p.admission, 0, p.updates); err != nil {
 		return &step{refusal: err}
 	}
 	s := startStep(job, stamp)

@@ -6,7 +6,10 @@ import (
 	"maps"
 	"slices"
 
+	corev1 "k8s.io/api/core/v1"
+
 	"usher.dev/usher/libs/frameworks"
+	"usher.dev/usher/libs/kinds"
 	"usher.dev/usher/libs/quota"
 	"usher.dev/usher/libs/state"
 	logv1 "usher.dev/usher/proto/usher/log/v1"
@@ -14,14 +17,37 @@ import (
 
 func isStarted(job frameworks.Job) bool { return frameworks.StampOf(job).Started() }
 
+// reviewResumption brings a part that its controller lets run in line with its owner's start, if
+// the part can be older than that: a Job that was suspended, or the JobSet of a TrainJob.
+func (r jobRules) reviewResumption(ctx context.Context, ownerKind *kinds.Definition, old, part frameworks.Job) error {
+	current := isStarted
+	job, isBatch := part.(frameworks.Batch)
+	sourceIn := func(owner frameworks.Job) *corev1.PodTemplateSpec { return owner.(*frameworks.Custom).SourceOf(job) }
+	switch {
+	case isBatch && old != nil:
+		current = func(owner frameworks.Job) bool { return !owner.Suspended() && sourceIn(owner) != nil }
+	case ownerKind.HasPodSets():
+		return nil
+	}
+	owner, err := r.ownerOf(ctx, part, current)
+	if owner == nil {
+		return err
+	}
+	if isBatch && old != nil {
+		if source := sourceIn(owner); source != nil {
+			job.ShedPlacement(old.(frameworks.Batch), source)
+		}
+	}
+	return r.fitsOwner(part, owner)
+}
+
 // fitsOwner refuses a part that asks for more than its owner was given. An MPIJob's launcher is
 // made while that waits, and a TrainJob's JobSet from a copy of the runtime. Neither shrinks
 // when what Usher counts is made smaller.
-func (r jobRules) fitsOwner(ctx context.Context, part frameworks.Job) error {
-	owner, err := r.ownerOf(ctx, part, isStarted)
+func (r jobRules) fitsOwner(part, owner frameworks.Job) error {
 	fact := part.Describe()
-	if owner == nil || !isStarted(owner) || fact.Finished != nil {
-		return err
+	if !isStarted(owner) || fact.Finished != nil {
+		return nil
 	}
 	fact.Running = false // or it would have no charges
 	r.tariff(part.GetNamespace()).Charge(fact, frameworks.PodSpecs(part)...)
