@@ -48,10 +48,15 @@ func (s *State) frameworkFacts(name string) (*logv1.Framework, *logv1.FrameworkA
 }
 
 func effective(f *logv1.Framework, access *logv1.FrameworkAccess) *logv1.Framework {
-	if f.GetState() == logv1.FrameworkState_FRAMEWORK_STATE_AVAILABLE && access.GetProblem() != "" {
-		f = proto.CloneOf(f)
-		f.State, f.Message = logv1.FrameworkState_FRAMEWORK_STATE_FORBIDDEN, access.Problem
+	const forbidden = logv1.FrameworkState_FRAMEWORK_STATE_FORBIDDEN
+	if f == nil || access.GetProblem() == "" || !available(f) && f.State != forbidden {
+		return f
 	}
+	f = proto.CloneOf(f)
+	if f.State == forbidden {
+		f.Message += ". " // both at once, or granting one right would only reveal the next
+	}
+	f.State, f.Message = forbidden, f.Message+access.Problem
 	return f
 }
 

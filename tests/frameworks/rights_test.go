@@ -20,7 +20,7 @@ func (c *cluster) testRights(t *testing.T) {
 		left    []string
 		missing []string
 	}{
-		"a kind that Usher may not read":  {unreadable, nil, []string{"list", "watch"}},
+		"a kind that Usher may not read":  {unreadable, nil, []string{"list", "watch", "patch"}},
 		"a kind that Usher may not patch": {unwritable, allVerbs[:4], []string{"patch"}},
 	} {
 		c.run(t, name+" holds up no other, and heals", func(m *team) {
