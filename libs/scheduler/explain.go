@@ -1,7 +1,6 @@
 package scheduler
 
 import (
-	"fmt"
 	"slices"
 	"strings"
 
@@ -31,56 +30,68 @@ func NewExplainer(s *state.State) *Explainer {
 
 // Explain is as the function of that name.
 func (e *Explainer) Explain(w *state.Workload) *state.Cause {
-	if !w.Waiting() {
-		return w.Held
+	if d := e.explain(w); d.Obstacle != "" {
+		return &d.Cause
+	}
+	return nil
+}
+
+func (e *Explainer) explain(w *state.Workload) Diagnosis {
+	switch {
+	case w.Held != nil:
+		return Diagnosis{Obstacle: Held, Cause: *w.Held}
+	case !w.Waiting():
+		return Diagnosis{}
 	}
 	lq := w.Queue()
 	cq := lq.ClusterQueue
 	switch {
 	case lq.Name == "":
-		return inadmissible("The workload names no LocalQueue")
+		return inadmissible(LocalQueueMissing, "The workload names no LocalQueue")
 	case lq.Spec == nil:
-		return inadmissible("LocalQueue %s doesn't exist", lq.Name)
+		return inadmissible(LocalQueueMissing, "LocalQueue %s doesn't exist", lq.Name)
 	case lq.Stopped():
-		return inadmissible("LocalQueue %s is stopped", lq.Name)
+		return inadmissible(LocalQueueStopped, "LocalQueue %s is stopped", lq.Name)
 	case cq.Spec == nil:
-		return inadmissible("ClusterQueue %s doesn't exist", cq.Name)
+		return inadmissible(ClusterQueueMissing, "ClusterQueue %s doesn't exist", cq.Name)
 	case cq.Inactive != nil:
-		return inadmissible("ClusterQueue %s is inactive: %s", cq.Name, cq.Inactive.Message)
+		return inadmissible(ClusterQueueInactive, "ClusterQueue %s is inactive: %s", cq.Name, cq.Inactive.Message)
 	case cq.Spec.NamespaceSelector == nil:
-		return pending("ClusterQueue %s has no namespaceSelector and so admits from no namespace; {} selects them all", cq.Name)
+		return pending(NamespaceNotSelected, "ClusterQueue %s has no namespaceSelector and so admits from no namespace; {} selects them all", cq.Name)
 	case !lq.Selected:
-		return pending("The workload's namespace doesn't match the namespaceSelector of ClusterQueue %s", cq.Name)
+		return pending(NamespaceNotSelected, "The workload's namespace doesn't match the namespaceSelector of ClusterQueue %s", cq.Name)
 	}
-	if cause := e.whyNoQuota(w, cq.Tree); cause != nil {
-		return cause
+	if d := e.whyNoQuota(w, cq.Tree); d.Obstacle != "" {
+		return d
 	}
 	switch {
 	case e.state.Blocker() != nil:
-		return &state.Cause{Reason: "Waiting", Message: "The workload fits, and waits for the pods of every workload with quota to be ready (blockAdmission)"}
+		return Diagnosis{Obstacle: AdmissionBlocked, Cause: state.Cause{
+			Reason: "Waiting", Message: "The workload fits, and waits for the pods of every workload with quota to be ready (blockAdmission)",
+		}}
 	case cq.Spec.StrictFifo:
-		return pending("The workload fits, and waits for those ahead of it because ClusterQueue %s is StrictFIFO", cq.Name)
+		return pending(AwaitingTurn, "The workload fits, and waits for those ahead of it because ClusterQueue %s is StrictFIFO", cq.Name)
 	}
-	return nil
+	return Diagnosis{}
 }
 
-func (e *Explainer) whyNoQuota(w *state.Workload, tree *state.Tree) *state.Cause {
+func (e *Explainer) whyNoQuota(w *state.Workload, tree *state.Tree) Diagnosis {
 	if e.fresh[tree] == nil {
 		e.fresh[tree] = newPass(e.state, tree, e.state.Time)
 	}
 	p := e.fresh[tree]
 	if n := p.claimOf(w); n != nil {
 		if p.held.Fits(n.queue.Node, n.amounts) {
-			return nil
+			return Diagnosis{}
 		}
-		return pending("Quota is held for the workload, which waits for those that it preempted to stop")
+		return pending(AwaitingVictims, "Quota is held for the workload, which waits for those that it preempted to stop")
 	}
 	var why obstacles
 	a := p.placer(w, p.held)
 	a.why = &why
 	n := a.assign()
 	if n.grade != fits {
-		return pending("couldn't assign flavors to pod set %s: %s%s", why.podSet, strings.Join(why.found, ", "), p.whyNoVictims(w))
+		return why.diagnosis(InsufficientQuota, p.whyNoVictims(w))
 	}
 	if _, played := e.rested[tree]; !played {
 		e.rested[tree] = playToRest(e.state, tree)
@@ -88,7 +99,7 @@ func (e *Explainer) whyNoQuota(w *state.Workload, tree *state.Tree) *state.Cause
 	if rested := e.rested[tree]; rested != nil {
 		return rested.whoKeeps(n)
 	}
-	return nil
+	return Diagnosis{}
 }
 
 // playToRest returns a pass that had nothing to decide, with all that it set aside booked.
@@ -110,26 +121,27 @@ func (p *pass) whyNoVictims(w *state.Workload) string {
 	switch {
 	case !preempts(w.Queue().ClusterQueue):
 	case p.spent(w) && p.state.CoolingOff(w):
-		return ". It has preempted repeatedly, and must wait for up to an hour before it may again"
+		return "It has preempted repeatedly, and must wait for up to an hour before it may again"
 	case p.spent(w):
-		return ". It has preempted once already, and may again when another workload of its cohort arrives or ends"
+		return "It has preempted once already, and may again when another workload of its cohort arrives or ends"
 	case p.shields && !p.nominate(w, nil).viable() && p.whenUnshielded(w) != nil:
-		return ". It can preempt once its victims have had their minimum runtime"
+		return "It can preempt once its victims have had their minimum runtime"
 	}
 	return ""
 }
 
 // whoKeeps names those for whom the unused quota that n would take is held.
-func (p *pass) whoKeeps(n *nominee) *state.Cause {
+func (p *pass) whoKeeps(n *nominee) Diagnosis {
 	a := p.placer(n.Workload, nil)
 	if a.judge = p.judgeFit; n.queue.Spec.StrictFifo && a.assign().grade == fits {
-		return nil // it only waits its turn
+		return Diagnosis{} // it only waits its turn
 	}
 	var names []string
 	note := func(keeper *nominee, why string) {
 		overlaps := slices.ContainsFunc(n.amounts.Keys(), func(key quota.Key) bool { return keeper.amounts[key] > 0 })
-		if overlaps && keeper.Workload != n.Workload && len(names) < 3 {
-			names = append(names, fmt.Sprintf("%s/%s in ClusterQueue %s, which %s", keeper.Object.Namespace, keeper.Object.Name, keeper.queue.Name, why))
+		name := keeper.NamedTo(n.Workload) + ", which " + why
+		if overlaps && keeper.Workload != n.Workload && len(names) < 3 && !slices.Contains(names, name) {
+			names = append(names, name)
 		}
 	}
 	for _, claim := range p.claims {
@@ -144,22 +156,14 @@ func (p *pass) whoKeeps(n *nominee) *state.Cause {
 	}
 	for _, keeper := range p.keepers {
 		if keeper.queue != n.queue {
-			note(keeper, "heads that StrictFIFO queue and could not take it back")
+			note(keeper, "heads another StrictFIFO queue and could not take it back")
 		}
 	}
 	switch {
 	case len(names) > 0:
-		return pending("The unused quota that the workload needs is held for %s", strings.Join(names, "; and for "))
+		return pending(QuotaKeptForOthers, "The unused quota that the workload needs is held for %s", strings.Join(names, "; and for "))
 	case n.queue.Spec.StrictFifo:
-		return nil
+		return Diagnosis{}
 	}
-	return pending("The workload fits the unused quota, but others in its cohort go first")
-}
-
-func inadmissible(format string, args ...any) *state.Cause {
-	return &state.Cause{Reason: state.ReasonInadmissible, Message: fmt.Sprintf(format, args...)}
-}
-
-func pending(format string, args ...any) *state.Cause {
-	return &state.Cause{Reason: state.ReasonPending, Message: fmt.Sprintf(format, args...)}
+	return pending(AwaitingTurn, "The workload fits the unused quota, but others in its cohort go first")
 }

@@ -2,7 +2,6 @@ package scheduler
 
 import (
 	"cmp"
-	"fmt"
 	"slices"
 	"strings"
 
@@ -20,19 +19,6 @@ type assigner struct {
 	counts []int32          // of each pod set; nil means all that it needs
 	claim  *logv1.Admission // if set, its flavors are the only ones
 	why    *obstacles
-}
-
-// obstacles is what stood in one pod set's way. A nil one records nothing, so the
-// deciding path pays for no text.
-type obstacles struct {
-	podSet string
-	found  []string
-}
-
-func (a *assigner) note(format string, first, second string) {
-	if a.why != nil {
-		a.why.found = append(a.why.found, fmt.Sprintf(format, first, second))
-	}
 }
 
 // assign returns a nominee with the worst grade and highest level of all its resources.
@@ -61,7 +47,7 @@ func (a *assigner) podSet(n *nominee, i int) bool {
 	}
 	for _, request := range n.Requests(i) {
 		if request.Amount > 0 && assignment.Count > 0 && !covers(n.queue, request.Resource) && !a.pass.state.Policy.GetIgnoreUndeclared() {
-			a.note("resource %s unavailable in ClusterQueue %s", request.Resource, n.queue.Name)
+			a.why.exclude("resource %s unavailable in ClusterQueue %s", request.Resource, n.queue.Name)
 			return false
 		}
 	}
@@ -75,7 +61,7 @@ func (a *assigner) podSet(n *nominee, i int) bool {
 			return false
 		}
 		if a.why != nil {
-			a.why.found = nil // flavors passed over on the way to one that fits
+			*a.why = obstacles{} // flavors passed over on the way to one that fits
 		}
 		n.grade, n.level = min(n.grade, best.lowest), max(n.level, best.highest)
 		a.grant(assignment, best.flavor, wanted)
@@ -136,12 +122,8 @@ func (a *assigner) weigh(n *nominee, flavor string, wanted []*logv1.Request, pod
 		case p.grade > noFit:
 		case a.why == nil:
 			return o
-		case need <= n.queue.Node.Potential(key):
-			a.note("insufficient unused quota for %s in flavor %s", request.Resource, flavor)
-		case n.queue.Node.Parent == nil:
-			a.note("request for %s exceeds the whole quota of flavor %s", request.Resource, flavor)
 		default:
-			a.note("request for %s exceeds all that the ClusterQueue has and may borrow of flavor %s", request.Resource, flavor)
+			a.why.lack(n.queue.Node, key, need)
 		}
 	}
 	return o

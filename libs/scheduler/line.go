@@ -18,17 +18,17 @@ import (
 func Line(s *state.State, cq *state.ClusterQueue, now time.Time) iter.Seq[*state.Workload] {
 	return func(yield func(*state.Workload) bool) {
 		p := &pass{state: s}
+		admissions := map[*state.Shape]*logv1.Admission{}
 		for line := newLine(s, cq, now); !line.empty(); {
-			_, _, w := line.head()
+			_, shape, w := line.head()
 			if !yield(w) {
 				return
 			}
-			admission := &logv1.Admission{}
-			if cq.FairSharing && cq.Inactive == nil {
+			if admissions[shape] == nil && cq.FairSharing && cq.Inactive == nil {
 				a := assigner{pass: p, workload: w, judge: func(*state.Workload, quota.Key, int64) prospect { return prospect{grade: fits} }}
-				admission = a.assign().admission
+				admissions[shape] = a.assign().admission
 			}
-			line.take(admission)
+			line.take(admissions[shape])
 		}
 	}
 }

@@ -16,7 +16,7 @@ func (a *assigner) suits(name string, podSet *logv1.PodSet, chosen *logv1.PodSet
 	flavor := a.pass.state.Flavor(name)
 	for _, taint := range flavor.Taints {
 		if !tolerated(taint, podSet.Tolerations) && !tolerated(taint, flavor.Tolerations) {
-			a.note("untolerated taint %s in flavor %s", taint.Key, name)
+			a.why.exclude("untolerated taint %s in flavor %s", taint.Key, name)
 			return false
 		}
 	}
@@ -28,11 +28,11 @@ func (a *assigner) suits(name string, podSet *logv1.PodSet, chosen *logv1.PodSet
 	}
 	switch {
 	case contradict(flavor.NodeLabels, podSet.NodeSelector):
-		a.note("flavor %s doesn't match %s", name, "the node selector")
+		a.why.exclude("flavor %s doesn't match %s", name, "the node selector")
 	case len(podSet.Affinity) > 0 && !slices.ContainsFunc(podSet.Affinity, couldMatch):
-		a.note("flavor %s doesn't match %s", name, "node affinity")
+		a.why.exclude("flavor %s doesn't match %s", name, "node affinity")
 	case contradict(flavor.NodeLabels, chosen.NodeSelector):
-		a.note("flavor %s doesn't match %s", name, "the node labels of the flavors chosen for other resources")
+		a.why.exclude("flavor %s doesn't match %s", name, "the node labels of the flavors chosen for other resources")
 	default:
 		return true
 	}

@@ -80,9 +80,7 @@ func BeginsHistory(sequence uint64, data []byte) bool {
 func (s *State) applyEvent(event *logv1.Event, basis uint64) bool {
 	switch e := event.Kind.(type) {
 	case *logv1.Event_TermStarted:
-		if e.TermStarted.Policy != nil {
-			s.setPolicy(e.TermStarted.Policy)
-		}
+		s.startTerm(e.TermStarted)
 	case *logv1.Event_Observed:
 		s.observe(e.Observed)
 	case *logv1.Event_Gone:

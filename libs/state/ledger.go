@@ -3,6 +3,8 @@ package state
 import (
 	"iter"
 	"maps"
+	"slices"
+	"time"
 
 	"usher.dev/usher/libs/fairshare"
 	"usher.dev/usher/libs/quota"
@@ -13,7 +15,17 @@ import (
 type Ledger struct {
 	Usage   quota.Amounts
 	Account fairshare.Account
-	holders *workloadSet
+	// Runtimes is how long the last of them to finish had run, the oldest first. It is
+	// replaced, never changed.
+	Runtimes []time.Duration
+	holders  *workloadSet
+}
+
+// keptRuntimes is enough for a median, and few enough to follow a change of habit.
+const keptRuntimes = 32
+
+func (l *Ledger) noteRuntime(runtime time.Duration) {
+	l.Runtimes = append(slices.Clip(l.Runtimes[max(0, len(l.Runtimes)+1-keptRuntimes):]), runtime)
 }
 
 func newLedger() Ledger {
@@ -50,7 +62,7 @@ func (s *State) Price(flavor string) float64 {
 
 // ChargeEntry adds an admission's entry penalty to an account.
 func (s *State) ChargeEntry(account *fairshare.Account, admission *logv1.Admission) {
-	for _, podSet := range admission.PodSets {
+	for _, podSet := range admission.GetPodSets() {
 		for _, grant := range podSet.Grants {
 			account.ChargeEntry(grant.Resource, grant.PerPod*int64(podSet.Count), s.Price(grant.Flavor), s.Aging)
 		}

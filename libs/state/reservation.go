@@ -200,6 +200,10 @@ func (s *State) release(w *Workload) {
 	case !r.Started.IsZero():
 		w.Ran += s.Time.Sub(r.Started)
 	}
+	if w.Fact.Finished != nil && !r.Started.IsZero() {
+		r.ClusterQueue.noteRuntime(s.Time.Sub(r.Started))
+		r.LocalQueue.noteRuntime(s.Time.Sub(r.Started))
+	}
 	for i := range r.Pods {
 		s.hold(r, i, 0)
 	}

@@ -24,7 +24,7 @@ func Restore(snapshot *logv1.Snapshot) (*State, error) {
 	}
 	s.Digest, s.Time, s.arrivals = s.recent[s.Sequence%basisWindow], fromNanos(snapshot.TimeUnixNano), snapshot.Arrivals
 	s.Synced, s.Vouched, s.VouchedAt = snapshot.Synced, snapshot.Vouched, fromNanos(snapshot.VouchedUnixNano)
-	s.Policy, s.Aging = snapshot.Policy, agingOf(snapshot.Policy.GetFairSharing())
+	s.Policy, s.Aging, s.leaders = snapshot.Policy, agingOf(snapshot.Policy.GetFairSharing()), snapshot.Leaders
 	for _, saved := range snapshot.Tombstones {
 		s.tombstones.push(tombstone{saved.Uid, edition{saved.Version, saved.Turn}, fromNanos(saved.ExpiresUnixNano)})
 	}
@@ -47,6 +47,7 @@ func Restore(snapshot *logv1.Snapshot) (*State, error) {
 	for _, saved := range snapshot.ClusterQueues {
 		cq := s.ensureClusterQueue(saved.Name)
 		cq.revision, cq.Changed, cq.stirred, cq.freed, cq.parked = saved.Revision, saved.Changed, saved.Stirred, saved.Freed, saved.Parked
+		cq.Runtimes = convert[time.Duration](saved.RuntimeNanos)
 		restoreAccount(&cq.Account, saved.Account)
 	}
 	for _, tree := range s.trees {
@@ -55,6 +56,7 @@ func Restore(snapshot *logv1.Snapshot) (*State, error) {
 	for _, saved := range snapshot.LocalQueues {
 		lq := s.ensureLocalQueue(saved.Namespace, saved.Name)
 		lq.revision, lq.Changed, lq.inherited = saved.Revision, saved.Changed, saved.Inherited
+		lq.Runtimes = convert[time.Duration](saved.RuntimeNanos)
 		restoreAccount(&lq.Account, saved.Account)
 	}
 	s.effects = Effects{}
@@ -68,7 +70,8 @@ func (s *State) restoreWorkload(saved *logv1.WorkloadState) {
 		Claim: saved.Claim, Claimed: saved.Claimed, claims: saved.Claims, cools: fromNanos(saved.CoolsUnixNano),
 		Ran: time.Duration(saved.RanNanos), Timeouts: saved.Timeouts,
 	}
-	s.objects[w.Object.Uid], s.workloads[w.Object.Uid] = w.Object, w
+	s.objects[w.Object.Uid] = w.Object
+	s.addWorkload(w)
 	if stop := saved.Stop; stop != nil {
 		w.Stop = &Stop{
 			Cause: Cause{stop.Reason, stop.Message}, Time: fromNanos(stop.TimeUnixNano), Done: stop.Done,

@@ -20,7 +20,7 @@ const SnapshotFormat = 1
 func (s *State) Snapshot() *logv1.Snapshot {
 	snapshot := &logv1.Snapshot{
 		Format: SnapshotFormat, Sequence: s.Sequence, TimeUnixNano: toNanos(s.Time), Policy: s.Policy, Arrivals: s.arrivals,
-		Synced: s.Synced, Vouched: s.Vouched, VouchedUnixNano: toNanos(s.VouchedAt),
+		Synced: s.Synced, Vouched: s.Vouched, VouchedUnixNano: toNanos(s.VouchedAt), Leaders: s.leaders,
 	}
 	for _, digest := range s.recent {
 		snapshot.Digests = append(snapshot.Digests, bytes.Clone(digest[:]))
@@ -33,12 +33,14 @@ func (s *State) Snapshot() *logv1.Snapshot {
 	}
 	for cq := range values(&s.clusterQueues) {
 		snapshot.ClusterQueues = append(snapshot.ClusterQueues, &logv1.ClusterQueueState{
-			Name: cq.Name, Revision: cq.revision, Changed: cq.Changed, Stirred: cq.stirred, Freed: cq.freed, Parked: cq.parked, Account: saveAccount(&cq.Account),
+			Name: cq.Name, Revision: cq.revision, Changed: cq.Changed, Stirred: cq.stirred, Freed: cq.freed, Parked: cq.parked,
+			Account: saveAccount(&cq.Account), RuntimeNanos: convert[int64](cq.Runtimes),
 		})
 	}
 	for lq := range s.LocalQueues() {
 		snapshot.LocalQueues = append(snapshot.LocalQueues, &logv1.LocalQueueState{
-			Namespace: lq.Namespace, Name: lq.Name, Revision: lq.revision, Changed: lq.Changed, Inherited: lq.inherited, Account: saveAccount(&lq.Account),
+			Namespace: lq.Namespace, Name: lq.Name, Revision: lq.revision, Changed: lq.Changed, Inherited: lq.inherited,
+			Account: saveAccount(&lq.Account), RuntimeNanos: convert[int64](lq.Runtimes),
 		})
 	}
 	for _, w := range s.workloads {
@@ -78,6 +80,13 @@ func (w *Workload) save() *logv1.WorkloadState {
 		saved.Refusal = &logv1.RefusalState{Message: r.Message, Count: int64(r.Count), RetryUnixNano: toNanos(r.RetryAt)}
 	}
 	return saved
+}
+
+func convert[To, From ~int64](from []From) (to []To) {
+	for _, n := range from {
+		to = append(to, To(n))
+	}
+	return to
 }
 
 func toNanos(t time.Time) int64 {

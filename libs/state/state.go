@@ -51,7 +51,8 @@ type State struct {
 	// the defaults, so that turning it on does not start from nothing.
 	Aging fairshare.Policy
 
-	recent [basisWindow]Digest // by sequence, modulo its length
+	recent  [basisWindow]Digest // by sequence, modulo its length
+	leaders []*logv1.Leader
 
 	objects    map[string]*logv1.Object // the last fact of each live object, by UID
 	named      map[Name]*logv1.Object   // the same, but for workloads
@@ -67,6 +68,8 @@ type State struct {
 	cohorts  map[string]cohortPlace
 	uprooted bool // the trees are out of date; never so between records
 
+	directory   *workloadSet // all, by namespace and name
+	held        *workloadSet // those that are Held, by arrival
 	unjustified *workloadSet // those that must be stopped, by arrival
 	checked     *workloadSet // those whose checks let them start, by arrival
 	unready     *workloadSet // the holders whose pods are not ready, by arrival
@@ -91,6 +94,8 @@ func After(sequence uint64) *State {
 		named:       map[Name]*logv1.Object{},
 		tombstones:  tombstones{byUID: map[string]tombstone{}},
 		workloads:   map[string]*Workload{},
+		directory:   newWorkloadSet(namedBefore),
+		held:        newWorkloadSet(arrivedBefore),
 		unjustified: newWorkloadSet(arrivedBefore),
 		checked:     newWorkloadSet(arrivedBefore),
 		unready:     newWorkloadSet(arrivedBefore),

@@ -117,8 +117,7 @@ func (s *State) preempt(d *logv1.Preempted, basis uint64) bool {
 	for _, victim := range d.Victims {
 		v := s.workloads[victim.Uid]
 		s.update(v, func() {
-			s.stop(v, victim.Epoch, Cause{StopPreempted, fmt.Sprintf("Preempted for %s/%s in ClusterQueue %s, %s",
-				w.Object.Namespace, w.Object.Name, d.Claim.ClusterQueue, preemptionGrounds[victim.Reason])})
+			s.stop(v, victim.Epoch, Cause{StopPreempted, fmt.Sprintf("Preempted for %s, %s", w.NamedTo(v), preemptionGrounds[victim.Reason])})
 			v.Stop.PreemptionReason, v.Stop.Preemptor = victim.Reason, d.Uid
 		})
 	}

@@ -121,15 +121,36 @@ func (w *Workload) Requests(i int) []*logv1.Request {
 	return w.Fact.Demand.PodSets[i].Requests
 }
 
-// Precedes is the base order: higher priority, then older. Kubernetes keeps
-// creation times to the second, so arrival in the log breaks the ties.
-func Precedes(a, b *Workload) bool {
-	return cmp.Or(
-		cmp.Compare(b.Priority, a.Priority),
-		cmp.Compare(a.QueuedUnix, b.QueuedUnix),
-		cmp.Compare(a.arrival, b.arrival),
-	) < 0
+// TotalRequests returns how many pods it still needs, and what they count together, by resource.
+func (w *Workload) TotalRequests() (pods int32, totals map[string]int64) {
+	totals = map[string]int64{}
+	for i := range w.Fact.Demand.GetPodSets() {
+		pods += w.Pods(i)
+		for _, request := range w.Requests(i) {
+			totals[request.Resource] += request.Amount * int64(w.Pods(i))
+		}
+	}
+	return pods, totals
 }
+
+// Rank is a place in the base order: higher priority, then older. Kubernetes keeps
+// creation times to the second, so arrival in the log breaks the ties.
+type Rank struct {
+	Priority   int32
+	QueuedUnix int64
+	Arrival    uint64
+}
+
+// Rank returns its place.
+func (w *Workload) Rank() Rank { return Rank{w.Priority, w.QueuedUnix, w.arrival} }
+
+// Before reports whether a goes first.
+func (a Rank) Before(b Rank) bool {
+	return cmp.Or(cmp.Compare(b.Priority, a.Priority), cmp.Compare(a.QueuedUnix, b.QueuedUnix), cmp.Compare(a.Arrival, b.Arrival)) < 0
+}
+
+// Precedes is the base order.
+func Precedes(a, b *Workload) bool { return a.Rank().Before(b.Rank()) }
 
 // WaitingSince is when it came, or was last stopped.
 func (w *Workload) WaitingSince() time.Time {
@@ -209,6 +230,8 @@ func (s *State) index(w *Workload, edit *logv1.WorkloadEdit, unresolved *Cause) 
 	case r == nil:
 		if w.Held = cmp.Or(s.whyHeld(w, edit), unresolved); w.Held == nil {
 			s.enqueue(w)
+		} else {
+			s.held.Set(w)
 		}
 	case w.Leaving(), w.Unreachable:
 	case r.AwaitsChecks():
@@ -222,7 +245,7 @@ func (s *State) index(w *Workload, edit *logv1.WorkloadEdit, unresolved *Cause) 
 
 func (s *State) unindex(w *Workload) {
 	s.dequeue(w)
-	for _, set := range []*workloadSet{s.unjustified, s.checked, s.unready, s.claimants, s.timed} {
+	for _, set := range []*workloadSet{s.held, s.unjustified, s.checked, s.unready, s.claimants, s.timed} {
 		set.Delete(w)
 	}
 	if w.Reservation != nil {
@@ -271,7 +294,7 @@ func (s *State) observeWorkload(o *logv1.Object) {
 	if !known {
 		s.arrivals++
 		w = &Workload{Object: o, Fact: fact, arrival: s.arrivals}
-		s.workloads[o.Uid] = w
+		s.addWorkload(w)
 	}
 	if fact.Finished != nil {
 		s.stir(w)
@@ -299,6 +322,7 @@ func (s *State) removeWorkload(w *Workload) {
 	s.unindex(w)
 	s.release(w)
 	delete(s.workloads, w.Object.Uid)
+	s.directory.Delete(w)
 }
 
 // editOf returns what has been edited on a job's Workload object, or nil.

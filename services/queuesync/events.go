@@ -87,9 +87,13 @@ func (t *Term) tellPreemptor(victim *kueue.Workload, p *plan) {
 	if p == nil || p.preemptor.UID == "" {
 		return
 	}
+	name := "a Workload of another namespace" // whose names its readers may have no right to
+	if victim.Namespace == p.preemptor.Namespace {
+		name = "Workload " + victim.Namespace + "/" + victim.Name
+	}
 	t.queueEvent(fmt.Sprintf("%s.%s.%x", p.preemptor.UID, victim.UID, p.epoch), SweepPeriod,
 		workloadReference(p.preemptor.Namespace, p.preemptor.Name, ""), corev1.EventTypeNormal, "PreemptedWorkload",
-		fmt.Sprintf("It preempted Workload %s/%s (%s)", victim.Namespace, victim.Name, p.stop.PreemptionReason))
+		fmt.Sprintf("It preempted %s (%s)", name, p.stop.PreemptionReason))
 }
 
 func workloadReference(namespace, name string, uid types.UID) corev1.ObjectReference {

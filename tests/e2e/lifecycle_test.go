@@ -76,7 +76,7 @@ func TestLifecycle(t *testing.T) {
 		w := borrower.awaitWaiting("guest", "")
 		borrower.awaitCondition(guest, kueue.WorkloadRequeued, "True", "Preempted")
 		check(lender.t, errors.Join(
-			hasCondition(w.Status.Conditions, kueue.WorkloadEvicted, "True", "Preempted: Preempted for "+lender.name+"/owner"),
+			hasCondition(w.Status.Conditions, kueue.WorkloadEvicted, "True", "Preempted: Preempted for a workload of another namespace"),
 			hasCondition(w.Status.Conditions, kueue.WorkloadPreempted, "True", "InCohortReclamation"),
 		))
 		borrower.awaitRestored(submitted)

@@ -45,7 +45,9 @@ type Snapshot struct {
 	ClusterQueues []*ClusterQueueState `protobuf:"bytes,12,rep,name=cluster_queues,json=clusterQueues,proto3" json:"cluster_queues,omitempty"`
 	LocalQueues   []*LocalQueueState   `protobuf:"bytes,13,rep,name=local_queues,json=localQueues,proto3" json:"local_queues,omitempty"`
 	// By arrival.
-	Workloads     []*WorkloadState `protobuf:"bytes,14,rep,name=workloads,proto3" json:"workloads,omitempty"`
+	Workloads []*WorkloadState `protobuf:"bytes,14,rep,name=workloads,proto3" json:"workloads,omitempty"`
+	// By role.
+	Leaders       []*Leader `protobuf:"bytes,15,rep,name=leaders,proto3" json:"leaders,omitempty"`
 	unknownFields protoimpl.UnknownFields
 	sizeCache     protoimpl.SizeCache
 }
@@ -178,6 +180,73 @@ func (x *Snapshot) GetWorkloads() []*WorkloadState {
 	return nil
 }
 
+func (x *Snapshot) GetLeaders() []*Leader {
+	if x != nil {
+		return x.Leaders
+	}
+	return nil
+}
+
+type Leader struct {
+	state         protoimpl.MessageState `protogen:"open.v1"`
+	Role          string                 `protobuf:"bytes,1,opt,name=role,proto3" json:"role,omitempty"`
+	Holder        string                 `protobuf:"bytes,2,opt,name=holder,proto3" json:"holder,omitempty"`
+	SinceUnixNano int64                  `protobuf:"varint,3,opt,name=since_unix_nano,json=sinceUnixNano,proto3" json:"since_unix_nano,omitempty"`
+	unknownFields protoimpl.UnknownFields
+	sizeCache     protoimpl.SizeCache
+}
+
+func (x *Leader) Reset() {
+	*x = Leader{}
+	mi := &file_usher_log_v1_snapshot_proto_msgTypes[1]
+	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+	ms.StoreMessageInfo(mi)
+}
+
+func (x *Leader) String() string {
+	return protoimpl.X.MessageStringOf(x)
+}
+
+func (*Leader) ProtoMessage() {}
+
+func (x *Leader) ProtoReflect() protoreflect.Message {
+	mi := &file_usher_log_v1_snapshot_proto_msgTypes[1]
+	if x != nil {
+		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+		if ms.LoadMessageInfo() == nil {
+			ms.StoreMessageInfo(mi)
+		}
+		return ms
+	}
+	return mi.MessageOf(x)
+}
+
+// Deprecated: Use Leader.ProtoReflect.Descriptor instead.
+func (*Leader) Descriptor() ([]byte, []int) {
+	return file_usher_log_v1_snapshot_proto_rawDescGZIP(), []int{1}
+}
+
+func (x *Leader) GetRole() string {
+	if x != nil {
+		return x.Role
+	}
+	return ""
+}
+
+func (x *Leader) GetHolder() string {
+	if x != nil {
+		return x.Holder
+	}
+	return ""
+}
+
+func (x *Leader) GetSinceUnixNano() int64 {
+	if x != nil {
+		return x.SinceUnixNano
+	}
+	return 0
+}
+
 type Tombstone struct {
 	state           protoimpl.MessageState `protogen:"open.v1"`
 	Uid             string                 `protobuf:"bytes,1,opt,name=uid,proto3" json:"uid,omitempty"`
@@ -190,7 +259,7 @@ type Tombstone struct {
 
 func (x *Tombstone) Reset() {
 	*x = Tombstone{}
-	mi := &file_usher_log_v1_snapshot_proto_msgTypes[1]
+	mi := &file_usher_log_v1_snapshot_proto_msgTypes[2]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -202,7 +271,7 @@ func (x *Tombstone) String() string {
 func (*Tombstone) ProtoMessage() {}
 
 func (x *Tombstone) ProtoReflect() protoreflect.Message {
-	mi := &file_usher_log_v1_snapshot_proto_msgTypes[1]
+	mi := &file_usher_log_v1_snapshot_proto_msgTypes[2]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -215,7 +284,7 @@ func (x *Tombstone) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use Tombstone.ProtoReflect.Descriptor instead.
 func (*Tombstone) Descriptor() ([]byte, []int) {
-	return file_usher_log_v1_snapshot_proto_rawDescGZIP(), []int{1}
+	return file_usher_log_v1_snapshot_proto_rawDescGZIP(), []int{2}
 }
 
 func (x *Tombstone) GetUid() string {
@@ -255,13 +324,14 @@ type ClusterQueueState struct {
 	Account       *Account               `protobuf:"bytes,5,opt,name=account,proto3" json:"account,omitempty"`
 	Freed         uint64                 `protobuf:"varint,6,opt,name=freed,proto3" json:"freed,omitempty"`
 	Parked        uint64                 `protobuf:"varint,7,opt,name=parked,proto3" json:"parked,omitempty"`
+	RuntimeNanos  []int64                `protobuf:"varint,8,rep,packed,name=runtime_nanos,json=runtimeNanos,proto3" json:"runtime_nanos,omitempty"`
 	unknownFields protoimpl.UnknownFields
 	sizeCache     protoimpl.SizeCache
 }
 
 func (x *ClusterQueueState) Reset() {
 	*x = ClusterQueueState{}
-	mi := &file_usher_log_v1_snapshot_proto_msgTypes[2]
+	mi := &file_usher_log_v1_snapshot_proto_msgTypes[3]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -273,7 +343,7 @@ func (x *ClusterQueueState) String() string {
 func (*ClusterQueueState) ProtoMessage() {}
 
 func (x *ClusterQueueState) ProtoReflect() protoreflect.Message {
-	mi := &file_usher_log_v1_snapshot_proto_msgTypes[2]
+	mi := &file_usher_log_v1_snapshot_proto_msgTypes[3]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -286,7 +356,7 @@ func (x *ClusterQueueState) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use ClusterQueueState.ProtoReflect.Descriptor instead.
 func (*ClusterQueueState) Descriptor() ([]byte, []int) {
-	return file_usher_log_v1_snapshot_proto_rawDescGZIP(), []int{2}
+	return file_usher_log_v1_snapshot_proto_rawDescGZIP(), []int{3}
 }
 
 func (x *ClusterQueueState) GetName() string {
@@ -338,6 +408,13 @@ func (x *ClusterQueueState) GetParked() uint64 {
 	return 0
 }
 
+func (x *ClusterQueueState) GetRuntimeNanos() []int64 {
+	if x != nil {
+		return x.RuntimeNanos
+	}
+	return nil
+}
+
 type LocalQueueState struct {
 	state         protoimpl.MessageState `protogen:"open.v1"`
 	Namespace     string                 `protobuf:"bytes,1,opt,name=namespace,proto3" json:"namespace,omitempty"`
@@ -346,13 +423,14 @@ type LocalQueueState struct {
 	Changed       uint64                 `protobuf:"varint,4,opt,name=changed,proto3" json:"changed,omitempty"`
 	Inherited     bool                   `protobuf:"varint,5,opt,name=inherited,proto3" json:"inherited,omitempty"`
 	Account       *Account               `protobuf:"bytes,6,opt,name=account,proto3" json:"account,omitempty"`
+	RuntimeNanos  []int64                `protobuf:"varint,7,rep,packed,name=runtime_nanos,json=runtimeNanos,proto3" json:"runtime_nanos,omitempty"`
 	unknownFields protoimpl.UnknownFields
 	sizeCache     protoimpl.SizeCache
 }
 
 func (x *LocalQueueState) Reset() {
 	*x = LocalQueueState{}
-	mi := &file_usher_log_v1_snapshot_proto_msgTypes[3]
+	mi := &file_usher_log_v1_snapshot_proto_msgTypes[4]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -364,7 +442,7 @@ func (x *LocalQueueState) String() string {
 func (*LocalQueueState) ProtoMessage() {}
 
 func (x *LocalQueueState) ProtoReflect() protoreflect.Message {
-	mi := &file_usher_log_v1_snapshot_proto_msgTypes[3]
+	mi := &file_usher_log_v1_snapshot_proto_msgTypes[4]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -377,7 +455,7 @@ func (x *LocalQueueState) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use LocalQueueState.ProtoReflect.Descriptor instead.
 func (*LocalQueueState) Descriptor() ([]byte, []int) {
-	return file_usher_log_v1_snapshot_proto_rawDescGZIP(), []int{3}
+	return file_usher_log_v1_snapshot_proto_rawDescGZIP(), []int{4}
 }
 
 func (x *LocalQueueState) GetNamespace() string {
@@ -422,6 +500,13 @@ func (x *LocalQueueState) GetAccount() *Account {
 	return nil
 }
 
+func (x *LocalQueueState) GetRuntimeNanos() []int64 {
+	if x != nil {
+		return x.RuntimeNanos
+	}
+	return nil
+}
+
 type Account struct {
 	state           protoimpl.MessageState `protogen:"open.v1"`
 	SettledUnixNano int64                  `protobuf:"varint,1,opt,name=settled_unix_nano,json=settledUnixNano,proto3" json:"settled_unix_nano,omitempty"`
@@ -433,7 +518,7 @@ type Account struct {
 
 func (x *Account) Reset() {
 	*x = Account{}
-	mi := &file_usher_log_v1_snapshot_proto_msgTypes[4]
+	mi := &file_usher_log_v1_snapshot_proto_msgTypes[5]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -445,7 +530,7 @@ func (x *Account) String() string {
 func (*Account) ProtoMessage() {}
 
 func (x *Account) ProtoReflect() protoreflect.Message {
-	mi := &file_usher_log_v1_snapshot_proto_msgTypes[4]
+	mi := &file_usher_log_v1_snapshot_proto_msgTypes[5]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -458,7 +543,7 @@ func (x *Account) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use Account.ProtoReflect.Descriptor instead.
 func (*Account) Descriptor() ([]byte, []int) {
-	return file_usher_log_v1_snapshot_proto_rawDescGZIP(), []int{4}
+	return file_usher_log_v1_snapshot_proto_rawDescGZIP(), []int{5}
 }
 
 func (x *Account) GetSettledUnixNano() int64 {
@@ -485,7 +570,7 @@ type AccountEntry struct {
 
 func (x *AccountEntry) Reset() {
 	*x = AccountEntry{}
-	mi := &file_usher_log_v1_snapshot_proto_msgTypes[5]
+	mi := &file_usher_log_v1_snapshot_proto_msgTypes[6]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -497,7 +582,7 @@ func (x *AccountEntry) String() string {
 func (*AccountEntry) ProtoMessage() {}
 
 func (x *AccountEntry) ProtoReflect() protoreflect.Message {
-	mi := &file_usher_log_v1_snapshot_proto_msgTypes[5]
+	mi := &file_usher_log_v1_snapshot_proto_msgTypes[6]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -510,7 +595,7 @@ func (x *AccountEntry) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use AccountEntry.ProtoReflect.Descriptor instead.
 func (*AccountEntry) Descriptor() ([]byte, []int) {
-	return file_usher_log_v1_snapshot_proto_rawDescGZIP(), []int{5}
+	return file_usher_log_v1_snapshot_proto_rawDescGZIP(), []int{6}
 }
 
 func (x *AccountEntry) GetResource() string {
@@ -554,7 +639,7 @@ type WorkloadState struct {
 
 func (x *WorkloadState) Reset() {
 	*x = WorkloadState{}
-	mi := &file_usher_log_v1_snapshot_proto_msgTypes[6]
+	mi := &file_usher_log_v1_snapshot_proto_msgTypes[7]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -566,7 +651,7 @@ func (x *WorkloadState) String() string {
 func (*WorkloadState) ProtoMessage() {}
 
 func (x *WorkloadState) ProtoReflect() protoreflect.Message {
-	mi := &file_usher_log_v1_snapshot_proto_msgTypes[6]
+	mi := &file_usher_log_v1_snapshot_proto_msgTypes[7]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -579,7 +664,7 @@ func (x *WorkloadState) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use WorkloadState.ProtoReflect.Descriptor instead.
 func (*WorkloadState) Descriptor() ([]byte, []int) {
-	return file_usher_log_v1_snapshot_proto_rawDescGZIP(), []int{6}
+	return file_usher_log_v1_snapshot_proto_rawDescGZIP(), []int{7}
 }
 
 func (x *WorkloadState) GetObject() *Object {
@@ -725,7 +810,7 @@ type ReservationState struct {
 
 func (x *ReservationState) Reset() {
 	*x = ReservationState{}
-	mi := &file_usher_log_v1_snapshot_proto_msgTypes[7]
+	mi := &file_usher_log_v1_snapshot_proto_msgTypes[8]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -737,7 +822,7 @@ func (x *ReservationState) String() string {
 func (*ReservationState) ProtoMessage() {}
 
 func (x *ReservationState) ProtoReflect() protoreflect.Message {
-	mi := &file_usher_log_v1_snapshot_proto_msgTypes[7]
+	mi := &file_usher_log_v1_snapshot_proto_msgTypes[8]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -750,7 +835,7 @@ func (x *ReservationState) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use ReservationState.ProtoReflect.Descriptor instead.
 func (*ReservationState) Descriptor() ([]byte, []int) {
-	return file_usher_log_v1_snapshot_proto_rawDescGZIP(), []int{7}
+	return file_usher_log_v1_snapshot_proto_rawDescGZIP(), []int{8}
 }
 
 func (x *ReservationState) GetAdmission() *Admission {
@@ -832,7 +917,7 @@ type StopState struct {
 
 func (x *StopState) Reset() {
 	*x = StopState{}
-	mi := &file_usher_log_v1_snapshot_proto_msgTypes[8]
+	mi := &file_usher_log_v1_snapshot_proto_msgTypes[9]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -844,7 +929,7 @@ func (x *StopState) String() string {
 func (*StopState) ProtoMessage() {}
 
 func (x *StopState) ProtoReflect() protoreflect.Message {
-	mi := &file_usher_log_v1_snapshot_proto_msgTypes[8]
+	mi := &file_usher_log_v1_snapshot_proto_msgTypes[9]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -857,7 +942,7 @@ func (x *StopState) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use StopState.ProtoReflect.Descriptor instead.
 func (*StopState) Descriptor() ([]byte, []int) {
-	return file_usher_log_v1_snapshot_proto_rawDescGZIP(), []int{8}
+	return file_usher_log_v1_snapshot_proto_rawDescGZIP(), []int{9}
 }
 
 func (x *StopState) GetReason() string {
@@ -927,7 +1012,7 @@ type RefusalState struct {
 
 func (x *RefusalState) Reset() {
 	*x = RefusalState{}
-	mi := &file_usher_log_v1_snapshot_proto_msgTypes[9]
+	mi := &file_usher_log_v1_snapshot_proto_msgTypes[10]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -939,7 +1024,7 @@ func (x *RefusalState) String() string {
 func (*RefusalState) ProtoMessage() {}
 
 func (x *RefusalState) ProtoReflect() protoreflect.Message {
-	mi := &file_usher_log_v1_snapshot_proto_msgTypes[9]
+	mi := &file_usher_log_v1_snapshot_proto_msgTypes[10]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -952,7 +1037,7 @@ func (x *RefusalState) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use RefusalState.ProtoReflect.Descriptor instead.
 func (*RefusalState) Descriptor() ([]byte, []int) {
-	return file_usher_log_v1_snapshot_proto_rawDescGZIP(), []int{9}
+	return file_usher_log_v1_snapshot_proto_rawDescGZIP(), []int{10}
 }
 
 func (x *RefusalState) GetMessage() string {
@@ -980,7 +1065,7 @@ var File_usher_log_v1_snapshot_proto protoreflect.FileDescriptor
 
 const file_usher_log_v1_snapshot_proto_rawDesc = "" +
 	"\n" +
-	"\x1busher/log/v1/snapshot.proto\x12\fusher.log.v1\x1a\x1busher/log/v1/decision.proto\x1a\x17usher/log/v1/fact.proto\x1a\x19usher/log/v1/record.proto\"\xd4\x04\n" +
+	"\x1busher/log/v1/snapshot.proto\x12\fusher.log.v1\x1a\x1busher/log/v1/decision.proto\x1a\x17usher/log/v1/fact.proto\x1a\x19usher/log/v1/record.proto\"\x84\x05\n" +
 	"\bSnapshot\x12\x16\n" +
 	"\x06format\x18\x01 \x01(\rR\x06format\x12\x1a\n" +
 	"\bsequence\x18\x02 \x01(\x04R\bsequence\x12\x18\n" +
@@ -998,12 +1083,17 @@ const file_usher_log_v1_snapshot_proto_rawDesc = "" +
 	"tombstones\x12F\n" +
 	"\x0ecluster_queues\x18\f \x03(\v2\x1f.usher.log.v1.ClusterQueueStateR\rclusterQueues\x12@\n" +
 	"\flocal_queues\x18\r \x03(\v2\x1d.usher.log.v1.LocalQueueStateR\vlocalQueues\x129\n" +
-	"\tworkloads\x18\x0e \x03(\v2\x1b.usher.log.v1.WorkloadStateR\tworkloads\"w\n" +
+	"\tworkloads\x18\x0e \x03(\v2\x1b.usher.log.v1.WorkloadStateR\tworkloads\x12.\n" +
+	"\aleaders\x18\x0f \x03(\v2\x14.usher.log.v1.LeaderR\aleaders\"\\\n" +
+	"\x06Leader\x12\x12\n" +
+	"\x04role\x18\x01 \x01(\tR\x04role\x12\x16\n" +
+	"\x06holder\x18\x02 \x01(\tR\x06holder\x12&\n" +
+	"\x0fsince_unix_nano\x18\x03 \x01(\x03R\rsinceUnixNano\"w\n" +
 	"\tTombstone\x12\x10\n" +
 	"\x03uid\x18\x01 \x01(\tR\x03uid\x12\x18\n" +
 	"\aversion\x18\x02 \x01(\tR\aversion\x12\x12\n" +
 	"\x04turn\x18\x03 \x01(\rR\x04turn\x12*\n" +
-	"\x11expires_unix_nano\x18\x04 \x01(\x03R\x0fexpiresUnixNano\"\xd6\x01\n" +
+	"\x11expires_unix_nano\x18\x04 \x01(\x03R\x0fexpiresUnixNano\"\xfb\x01\n" +
 	"\x11ClusterQueueState\x12\x12\n" +
 	"\x04name\x18\x01 \x01(\tR\x04name\x12\x1a\n" +
 	"\brevision\x18\x02 \x01(\x04R\brevision\x12\x18\n" +
@@ -1011,14 +1101,16 @@ const file_usher_log_v1_snapshot_proto_rawDesc = "" +
 	"\astirred\x18\x04 \x01(\x04R\astirred\x12/\n" +
 	"\aaccount\x18\x05 \x01(\v2\x15.usher.log.v1.AccountR\aaccount\x12\x14\n" +
 	"\x05freed\x18\x06 \x01(\x04R\x05freed\x12\x16\n" +
-	"\x06parked\x18\a \x01(\x04R\x06parked\"\xc8\x01\n" +
+	"\x06parked\x18\a \x01(\x04R\x06parked\x12#\n" +
+	"\rruntime_nanos\x18\b \x03(\x03R\fruntimeNanos\"\xed\x01\n" +
 	"\x0fLocalQueueState\x12\x1c\n" +
 	"\tnamespace\x18\x01 \x01(\tR\tnamespace\x12\x12\n" +
 	"\x04name\x18\x02 \x01(\tR\x04name\x12\x1a\n" +
 	"\brevision\x18\x03 \x01(\x04R\brevision\x12\x18\n" +
 	"\achanged\x18\x04 \x01(\x04R\achanged\x12\x1c\n" +
 	"\tinherited\x18\x05 \x01(\bR\tinherited\x12/\n" +
-	"\aaccount\x18\x06 \x01(\v2\x15.usher.log.v1.AccountR\aaccount\"k\n" +
+	"\aaccount\x18\x06 \x01(\v2\x15.usher.log.v1.AccountR\aaccount\x12#\n" +
+	"\rruntime_nanos\x18\a \x03(\x03R\fruntimeNanos\"k\n" +
 	"\aAccount\x12*\n" +
 	"\x11settled_unix_nano\x18\x01 \x01(\x03R\x0fsettledUnixNano\x124\n" +
 	"\aentries\x18\x02 \x03(\v2\x1a.usher.log.v1.AccountEntryR\aentries\"F\n" +
@@ -1086,47 +1178,49 @@ func file_usher_log_v1_snapshot_proto_rawDescGZIP() []byte {
 	return file_usher_log_v1_snapshot_proto_rawDescData
 }
 
-var file_usher_log_v1_snapshot_proto_msgTypes = make([]protoimpl.MessageInfo, 11)
+var file_usher_log_v1_snapshot_proto_msgTypes = make([]protoimpl.MessageInfo, 12)
 var file_usher_log_v1_snapshot_proto_goTypes = []any{
 	(*Snapshot)(nil),          // 0: usher.log.v1.Snapshot
-	(*Tombstone)(nil),         // 1: usher.log.v1.Tombstone
-	(*ClusterQueueState)(nil), // 2: usher.log.v1.ClusterQueueState
-	(*LocalQueueState)(nil),   // 3: usher.log.v1.LocalQueueState
-	(*Account)(nil),           // 4: usher.log.v1.Account
-	(*AccountEntry)(nil),      // 5: usher.log.v1.AccountEntry
-	(*WorkloadState)(nil),     // 6: usher.log.v1.WorkloadState
-	(*ReservationState)(nil),  // 7: usher.log.v1.ReservationState
-	(*StopState)(nil),         // 8: usher.log.v1.StopState
-	(*RefusalState)(nil),      // 9: usher.log.v1.RefusalState
-	nil,                       // 10: usher.log.v1.WorkloadState.EvictionsEntry
-	(*Policy)(nil),            // 11: usher.log.v1.Policy
-	(*Object)(nil),            // 12: usher.log.v1.Object
-	(*Admission)(nil),         // 13: usher.log.v1.Admission
-	(*PodSetUpdate)(nil),      // 14: usher.log.v1.PodSetUpdate
+	(*Leader)(nil),            // 1: usher.log.v1.Leader
+	(*Tombstone)(nil),         // 2: usher.log.v1.Tombstone
+	(*ClusterQueueState)(nil), // 3: usher.log.v1.ClusterQueueState
+	(*LocalQueueState)(nil),   // 4: usher.log.v1.LocalQueueState
+	(*Account)(nil),           // 5: usher.log.v1.Account
+	(*AccountEntry)(nil),      // 6: usher.log.v1.AccountEntry
+	(*WorkloadState)(nil),     // 7: usher.log.v1.WorkloadState
+	(*ReservationState)(nil),  // 8: usher.log.v1.ReservationState
+	(*StopState)(nil),         // 9: usher.log.v1.StopState
+	(*RefusalState)(nil),      // 10: usher.log.v1.RefusalState
+	nil,                       // 11: usher.log.v1.WorkloadState.EvictionsEntry
+	(*Policy)(nil),            // 12: usher.log.v1.Policy
+	(*Object)(nil),            // 13: usher.log.v1.Object
+	(*Admission)(nil),         // 14: usher.log.v1.Admission
+	(*PodSetUpdate)(nil),      // 15: usher.log.v1.PodSetUpdate
 }
 var file_usher_log_v1_snapshot_proto_depIdxs = []int32{
-	11, // 0: usher.log.v1.Snapshot.policy:type_name -> usher.log.v1.Policy
-	12, // 1: usher.log.v1.Snapshot.objects:type_name -> usher.log.v1.Object
-	1,  // 2: usher.log.v1.Snapshot.tombstones:type_name -> usher.log.v1.Tombstone
-	2,  // 3: usher.log.v1.Snapshot.cluster_queues:type_name -> usher.log.v1.ClusterQueueState
-	3,  // 4: usher.log.v1.Snapshot.local_queues:type_name -> usher.log.v1.LocalQueueState
-	6,  // 5: usher.log.v1.Snapshot.workloads:type_name -> usher.log.v1.WorkloadState
-	4,  // 6: usher.log.v1.ClusterQueueState.account:type_name -> usher.log.v1.Account
-	4,  // 7: usher.log.v1.LocalQueueState.account:type_name -> usher.log.v1.Account
-	5,  // 8: usher.log.v1.Account.entries:type_name -> usher.log.v1.AccountEntry
-	12, // 9: usher.log.v1.WorkloadState.object:type_name -> usher.log.v1.Object
-	7,  // 10: usher.log.v1.WorkloadState.reservation:type_name -> usher.log.v1.ReservationState
-	8,  // 11: usher.log.v1.WorkloadState.stop:type_name -> usher.log.v1.StopState
-	9,  // 12: usher.log.v1.WorkloadState.refusal:type_name -> usher.log.v1.RefusalState
-	10, // 13: usher.log.v1.WorkloadState.evictions:type_name -> usher.log.v1.WorkloadState.EvictionsEntry
-	13, // 14: usher.log.v1.WorkloadState.claim:type_name -> usher.log.v1.Admission
-	13, // 15: usher.log.v1.ReservationState.admission:type_name -> usher.log.v1.Admission
-	14, // 16: usher.log.v1.ReservationState.updates:type_name -> usher.log.v1.PodSetUpdate
-	17, // [17:17] is the sub-list for method output_type
-	17, // [17:17] is the sub-list for method input_type
-	17, // [17:17] is the sub-list for extension type_name
-	17, // [17:17] is the sub-list for extension extendee
-	0,  // [0:17] is the sub-list for field type_name
+	12, // 0: usher.log.v1.Snapshot.policy:type_name -> usher.log.v1.Policy
+	13, // 1: usher.log.v1.Snapshot.objects:type_name -> usher.log.v1.Object
+	2,  // 2: usher.log.v1.Snapshot.tombstones:type_name -> usher.log.v1.Tombstone
+	3,  // 3: usher.log.v1.Snapshot.cluster_queues:type_name -> usher.log.v1.ClusterQueueState
+	4,  // 4: usher.log.v1.Snapshot.local_queues:type_name -> usher.log.v1.LocalQueueState
+	7,  // 5: usher.log.v1.Snapshot.workloads:type_name -> usher.log.v1.WorkloadState
+	1,  // 6: usher.log.v1.Snapshot.leaders:type_name -> usher.log.v1.Leader
+	5,  // 7: usher.log.v1.ClusterQueueState.account:type_name -> usher.log.v1.Account
+	5,  // 8: usher.log.v1.LocalQueueState.account:type_name -> usher.log.v1.Account
+	6,  // 9: usher.log.v1.Account.entries:type_name -> usher.log.v1.AccountEntry
+	13, // 10: usher.log.v1.WorkloadState.object:type_name -> usher.log.v1.Object
+	8,  // 11: usher.log.v1.WorkloadState.reservation:type_name -> usher.log.v1.ReservationState
+	9,  // 12: usher.log.v1.WorkloadState.stop:type_name -> usher.log.v1.StopState
+	10, // 13: usher.log.v1.WorkloadState.refusal:type_name -> usher.log.v1.RefusalState
+	11, // 14: usher.log.v1.WorkloadState.evictions:type_name -> usher.log.v1.WorkloadState.EvictionsEntry
+	14, // 15: usher.log.v1.WorkloadState.claim:type_name -> usher.log.v1.Admission
+	14, // 16: usher.log.v1.ReservationState.admission:type_name -> usher.log.v1.Admission
+	15, // 17: usher.log.v1.ReservationState.updates:type_name -> usher.log.v1.PodSetUpdate
+	18, // [18:18] is the sub-list for method output_type
+	18, // [18:18] is the sub-list for method input_type
+	18, // [18:18] is the sub-list for extension type_name
+	18, // [18:18] is the sub-list for extension extendee
+	0,  // [0:18] is the sub-list for field type_name
 }
 
 func init() { file_usher_log_v1_snapshot_proto_init() }
@@ -1143,7 +1237,7 @@ func file_usher_log_v1_snapshot_proto_init() {
 			GoPackagePath: reflect.TypeOf(x{}).PkgPath(),
 			RawDescriptor: unsafe.Slice(unsafe.StringData(file_usher_log_v1_snapshot_proto_rawDesc), len(file_usher_log_v1_snapshot_proto_rawDesc)),
 			NumEnums:      0,
-			NumMessages:   11,
+			NumMessages:   12,
 			NumExtensions: 0,
 			NumServices:   0,
 		},
