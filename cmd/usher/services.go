@@ -21,6 +21,7 @@ import (
 	"usher.dev/usher/services/ingest"
 	"usher.dev/usher/services/queuesync"
 	"usher.dev/usher/services/visibility"
+	"usher.dev/usher/services/visibility/access"
 )
 
 const defaultNamespace = "usher-system"
@@ -85,7 +86,7 @@ func runAdmission(ctx context.Context, service *host.Service, s *settings) error
 }
 
 func runVisibility(ctx context.Context, service *host.Service, s *settings) error {
-	return visibility.Run(ctx, visibility.Config{Service: service, Log: s.log})
+	return visibility.Run(ctx, visibility.Config{Service: service, Log: s.log, Gate: access.Open{}})
 }
 
 func runQueueSync(ctx context.Context, service *host.Service, s *settings) error {

@@ -124,7 +124,11 @@ func ServeHTTP(ctx context.Context, listener net.Listener, handler http.Handler,
 		ReadHeaderTimeout: 10 * time.Second,
 		IdleTimeout:       2 * time.Minute,
 		ErrorLog:          slog.NewLogLogger(logger.Handler(), slog.LevelWarn),
+		Protocols:         new(http.Protocols),
 	}
+	server.Protocols.SetHTTP1(true)
+	server.Protocols.SetHTTP2(true)
+	server.Protocols.SetUnencryptedHTTP2(true) // for gRPC
 	failed := make(chan error, 1)
 	go func() { failed <- server.Serve(listener) }()
 	select {

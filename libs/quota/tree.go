@@ -110,6 +110,9 @@ func (t *Tree) complete(n *Node) {
 	}
 }
 
+// Keys returns those that the node or any below it defines, sorted.
+func (n *Node) Keys() []Key { return sortedKeys(n.cells) }
+
 // Quota is the node's own quota, with what its children lend it.
 func (n *Node) Quota(key Key) int64 {
 	if c := n.cells[key]; c != nil {

@@ -54,7 +54,7 @@ func (e *Explainer) Diagnose(w *state.Workload) Diagnosis {
 		return d
 	}
 	cq := w.Queue().ClusterQueue
-	p := e.fresh[cq.Tree]
+	p := e.passOf(cq.Tree)
 	var why obstacles
 	a := p.placer(w, cq.Tree.NewUsage())
 	if a.why = &why; a.assign().grade != fits {

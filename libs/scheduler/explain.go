@@ -28,6 +28,28 @@ func NewExplainer(s *state.State) *Explainer {
 	return &Explainer{state: s, fresh: map[*state.Tree]*pass{}, rested: map[*state.Tree]*pass{}}
 }
 
+func (e *Explainer) passOf(tree *state.Tree) *pass {
+	if e.fresh[tree] == nil {
+		e.fresh[tree] = newPass(e.state, tree, e.state.Time)
+	}
+	return e.fresh[tree]
+}
+
+// Usage returns what a tree's workloads hold. The caller must not change it.
+func (e *Explainer) Usage(tree *state.Tree) *quota.Usage { return e.passOf(tree).held }
+
+// Standing returns what a node is compared with its siblings by, if its tree has fair sharing.
+func (e *Explainer) Standing(tree *state.Tree, node *quota.Node) (value float64, ranked bool) {
+	switch p := e.passOf(tree); {
+	case node.Parent == nil:
+	case tree.UsageBased:
+		return p.score(node), true
+	case p.byShare():
+		return p.held.Share(node).Weighted(), true
+	}
+	return 0, false
+}
+
 // Explain is as the function of that name.
 func (e *Explainer) Explain(w *state.Workload) *state.Cause {
 	if d := e.explain(w); d.Obstacle != "" {
@@ -76,10 +98,7 @@ func (e *Explainer) explain(w *state.Workload) Diagnosis {
 }
 
 func (e *Explainer) whyNoQuota(w *state.Workload, tree *state.Tree) Diagnosis {
-	if e.fresh[tree] == nil {
-		e.fresh[tree] = newPass(e.state, tree, e.state.Time)
-	}
-	p := e.fresh[tree]
+	p := e.passOf(tree)
 	if n := p.claimOf(w); n != nil {
 		if p.held.Fits(n.queue.Node, n.amounts) {
 			return Diagnosis{}

@@ -40,6 +40,9 @@ func (s *State) Cohort(name string) (*Tree, *quota.Node) {
 	return place.tree, place.node
 }
 
+// Cohorts returns the names that have a place, in order.
+func (s *State) Cohorts() []string { return slices.Sorted(maps.Keys(s.cohorts)) }
+
 type cohortPlace struct {
 	tree *Tree
 	node *quota.Node

@@ -44,7 +44,7 @@ func (s *State) schedule(w *Workload) {
 	case w.Reservation == nil:
 		times = [3]time.Time{w.retryAt(), w.requeueAt(), w.cools}
 	case w.Stop == nil && !w.Unreachable:
-		times = [3]time.Time{w.EndsBy(), s.readyBy(w), w.Reservation.ProtectedUntil()}
+		times = [3]time.Time{w.EndsBy(), s.ReadyBy(w), w.Reservation.ProtectedUntil()}
 		if w.StopCause == nil && s.whyTimedOut(w) != nil {
 			w.deadline = s.VouchedAt // it awaits a heartbeat, and any will do
 		}
@@ -91,8 +91,8 @@ func (w *Workload) TimeLimit() time.Duration {
 	return time.Duration(w.Fact.MaxExecutionSeconds) * time.Second
 }
 
-// readyBy is when its pods must be ready, or zero.
-func (s *State) readyBy(w *Workload) time.Time {
+// ReadyBy is when its pods must be ready, or zero.
+func (s *State) ReadyBy(w *Workload) time.Time {
 	switch r, policy := w.Reservation, s.Policy.GetPodsReady(); {
 	case policy == nil, r.Ready, r.Started.IsZero():
 	case r.ReadyChanged.IsZero() && r.Started.Before(r.Since):
@@ -139,7 +139,7 @@ func (s *State) whyTimedOut(w *Workload) *Cause {
 	if s.passed(w.EndsBy()) {
 		return &Cause{StopOutOfTime, fmt.Sprintf("It exceeded its maximum execution time of %s", w.TimeLimit())}
 	}
-	if !s.passed(s.readyBy(w)) {
+	if !s.passed(s.ReadyBy(w)) {
 		return nil
 	}
 	policy := s.Policy.PodsReady

@@ -1,124 +1,37 @@
 package visibility_test
 
 import (
+	"cmp"
 	"context"
 	"fmt"
 	"io"
-	"log/slog"
 	"net"
 	"net/http"
-	"strconv"
 	"testing"
 	"time"
 
 	"google.golang.org/protobuf/encoding/protojson"
 	"google.golang.org/protobuf/proto"
 
-	"usher.dev/usher/libs/eventlog"
-	"usher.dev/usher/libs/host"
-	"usher.dev/usher/libs/localnats"
-	"usher.dev/usher/libs/scheduler"
-	"usher.dev/usher/libs/state"
-	logv1 "usher.dev/usher/proto/usher/log/v1"
+	"usher.dev/usher/libs/eventlog/logtest"
 	visibilityv1 "usher.dev/usher/proto/usher/visibility/v1"
 	"usher.dev/usher/services/visibility"
+	"usher.dev/usher/services/visibility/access"
 )
 
-const gib = 1 << 30
-
-// fixture is a real log, written as ingest and admission would, and a replica that reads it.
+// fixture is a real log, and a replica that has read all of it.
 type fixture struct {
 	*replica
-	config  eventlog.Config
-	log     *eventlog.Log
-	writer  *eventlog.Term
-	now     time.Time // ahead of the clock, so that log time moves only when a test moves it
-	version int
+	*logtest.Log
 }
 
 func newFixture(t *testing.T) *fixture {
 	t.Helper()
-	f := &fixture{config: startNATS(t), now: time.Now().Add(time.Hour).Truncate(time.Second)}
-	var err error
-	f.log, err = eventlog.Open(f.config, newHost(t).Service("writer"))
-	check(t, err)
-	t.Cleanup(f.log.Close)
-	background(t, f.log.Follow)
-	f.writer, err = f.log.Claim(t.Context(), &logv1.Policy{FairSharing: &logv1.FairSharing{
-		HalfLifeNanos:         int64(time.Hour),
-		SamplingIntervalNanos: int64(5 * time.Minute),
-		ResourceWeights:       map[string]float64{"cpu": 1, "memory": 0},
-	}}, eventlog.Admission)
-	check(t, err)
-	f.replica = startReplica(t, f.config)
-	f.append(&logv1.Event{Kind: &logv1.Event_Synced{Synced: &logv1.Synced{}}})
-	f.observe(&logv1.Object{Name: "standard", Kind: &logv1.Object_Flavor{Flavor: &logv1.Flavor{}}})
+	log := logtest.New(t)
+	f := &fixture{startReplica(t, visibility.Config{Log: log.Config}), log}
+	log.Appended = f.awaitSequence
+	f.awaitSequence(log.Sequence())
 	return f
-}
-
-// append returns once the replica has folded the record.
-func (f *fixture) append(events ...*logv1.Event) {
-	f.t.Helper()
-	batch := eventlog.Batch{Time: f.now, Events: events}
-	f.log.Read(func(s *state.State) { batch.Basis = s.Basis() })
-	check(f.t, f.writer.Append(f.t.Context(), eventlog.Admission, batch))
-	f.awaitSequence(batch.Basis.Sequence + 1)
-}
-
-func (f *fixture) observe(objects ...*logv1.Object) {
-	f.t.Helper()
-	var events []*logv1.Event
-	for _, o := range objects {
-		f.version++
-		o.Uid, o.Version = fmt.Sprintf("%s:%s:%s", state.KindOf(o), o.Namespace, o.Name), strconv.Itoa(f.version)
-		events = append(events, &logv1.Event{Kind: &logv1.Event_Observed{Observed: o}})
-	}
-	f.append(events...)
-}
-
-// admit runs one pass of the scheduler, and returns the names that it admitted, in order.
-func (f *fixture) admit() (names []string) {
-	f.t.Helper()
-	var events []*logv1.Event
-	f.log.Read(func(s *state.State) {
-		for event := range scheduler.Decide(s, f.now, 0) {
-			events, names = append(events, event), append(names, s.Object(event.GetAdmitted().Uid).Name)
-		}
-	})
-	f.append(events...)
-	return names
-}
-
-func clusterQueue(name string, cpus int64) *logv1.Object {
-	return &logv1.Object{Name: name, Kind: &logv1.Object_ClusterQueue{ClusterQueue: &logv1.ClusterQueue{
-		NamespaceSelector: &logv1.Selector{},
-		UsageBased:        true,
-		ResourceGroups: []*logv1.ResourceGroup{{
-			Resources: []string{"cpu", "memory"},
-			Flavors:   []*logv1.FlavorQuota{{Flavor: "standard", Nominal: []int64{cpus * 1000, 64 * gib}}},
-		}},
-	}}}
-}
-
-func localQueue(namespace, name, clusterQueue string, weight float64) *logv1.Object {
-	return &logv1.Object{Namespace: namespace, Name: name, Kind: &logv1.Object_LocalQueue{
-		LocalQueue: &logv1.LocalQueue{ClusterQueue: clusterQueue, Weight: weight},
-	}}
-}
-
-// jobs returns n Jobs of two pods each, named prefix1 and so on, for the LocalQueue "default".
-func jobs(namespace, prefix string, n int, cpus int64) []*logv1.Object {
-	var objects []*logv1.Object
-	for i := range n {
-		name := prefix + strconv.Itoa(i+1)
-		objects = append(objects, &logv1.Object{Namespace: namespace, Name: name, Kind: &logv1.Object_Workload{Workload: &logv1.Workload{
-			Framework: "batch/job", WorkloadName: "job-" + name, CreatedUnix: 1_700_000_000,
-			Demand: &logv1.Demand{Queue: "default", PodSets: []*logv1.PodSet{{
-				Name: "main", Count: 2, Requests: []*logv1.Request{{Resource: "cpu", Amount: cpus * 500}, {Resource: "memory", Amount: gib}},
-			}}},
-		}}})
-	}
-	return objects
 }
 
 // replica is a running visibility service.
@@ -127,16 +40,17 @@ type replica struct {
 	address string
 }
 
-func startReplica(t *testing.T, log eventlog.Config) *replica {
+// startReplica lets anyone in, unless the configuration has a gate.
+func startReplica(t *testing.T, config visibility.Config) *replica {
 	t.Helper()
 	listener, err := new(net.ListenConfig).Listen(t.Context(), "tcp", "127.0.0.1:0")
 	check(t, err)
-	h := newHost(t)
-	config := visibility.Config{Service: h.Service("visibility"), Log: log}
-	background(t, func(ctx context.Context) error { return h.Serve(ctx, listener) })
-	background(t, func(ctx context.Context) error { return visibility.Run(ctx, config) })
+	h := logtest.NewHost(t)
+	config.Service, config.Gate = h.Service("visibility"), cmp.Or[access.Gate](config.Gate, access.Open{})
+	logtest.Background(t, func(ctx context.Context) error { return h.Serve(ctx, listener) })
+	logtest.Background(t, func(ctx context.Context) error { return visibility.Run(ctx, config) })
 	r := &replica{t: t, address: listener.Addr().String()}
-	r.await("its routes", func() bool { return r.get("/assets/style.css").code == http.StatusOK })
+	r.await("its routes", func() bool { return r.get("/api/v1/system").code != http.StatusNotFound })
 	return r
 }
 
@@ -183,11 +97,7 @@ func (r *replica) pending(path string) *visibilityv1.ListPendingWorkloadsRespons
 func (r *replica) awaitSequence(sequence uint64) {
 	r.t.Helper()
 	r.await("/readyz", func() bool { return r.get("/readyz").code == http.StatusOK })
-	r.await(fmt.Sprint("record ", sequence), func() bool {
-		var list visibilityv1.ListClusterQueuesResponse
-		r.decode("/api/v1/clusterqueues", &list)
-		return list.Log.Sequence >= sequence
-	})
+	r.await(fmt.Sprint("record ", sequence), func() bool { return r.get(fmt.Sprint("/api/v1/system?minSequence=", sequence)).code == http.StatusOK })
 }
 
 func (r *replica) await(what string, done func() bool) {
@@ -197,28 +107,6 @@ func (r *replica) await(what string, done func() bool) {
 			r.t.Fatalf("gave up waiting for %s", what)
 		}
 	}
-}
-
-func startNATS(t *testing.T) eventlog.Config {
-	t.Helper()
-	nats, err := localnats.Start(t.TempDir(), 0)
-	check(t, err)
-	t.Cleanup(func() { check(t, nats.Stop()) })
-	return eventlog.Config{URL: nats.URL(), Replicas: 1}
-}
-
-func newHost(t *testing.T) *host.Host {
-	t.Helper()
-	h, err := host.New(slog.New(slog.NewTextHandler(t.Output(), nil)))
-	check(t, err)
-	return h
-}
-
-// background runs run until the test ends, when it must return nil.
-func background(t *testing.T, run func(context.Context) error) {
-	done := make(chan error, 1)
-	go func() { done <- run(t.Context()) }()
-	t.Cleanup(func() { check(t, <-done) })
 }
 
 func check(t *testing.T, err error) {

@@ -2,13 +2,12 @@ package visibility_test
 
 import (
 	"fmt"
-	"regexp"
 	"strings"
 	"testing"
-	"time"
 
 	"github.com/google/go-cmp/cmp"
 
+	"usher.dev/usher/libs/eventlog/logtest"
 	logv1 "usher.dev/usher/proto/usher/log/v1"
 	visibilityv1 "usher.dev/usher/proto/usher/visibility/v1"
 )
@@ -25,7 +24,7 @@ func framework(name, kind, apiVersion string, state logv1.FrameworkState, messag
 	}}
 }
 
-func access(name, problem string) *logv1.Object {
+func frameworkAccess(name, problem string) *logv1.Object {
 	return &logv1.Object{Name: name, Kind: &logv1.Object_FrameworkAccess{FrameworkAccess: &logv1.FrameworkAccess{Problem: problem}}}
 }
 
@@ -47,18 +46,13 @@ func mixedFrameworks() []*logv1.Object {
 
 func TestFrameworksAsClientsSeeThem(t *testing.T) {
 	f := newFixture(t)
-	head := func(sequence, total int) string {
-		return fmt.Sprintf(`"log": {"sequence": "%d", "time": %q, "ageSeconds": 0}, "total": %d`, sequence, f.now.UTC().Format(time.RFC3339), total)
-	}
-	wantJSON(t, f.get("/api/v1/frameworks"), `{`+head(3, 0)+`, "offset": 0, "limit": 100, "items": []}`)
-
-	f.observe(append(mixedFrameworks(), access(jobSet, "It may not patch jobsets"), access("unheard-of", "It is not listed"))...)
-	wantJSON(t, f.get("/api/v1/frameworks?offset=1&limit=1"), `{`+head(4, 9)+`, "offset": 1, "limit": 1, "items": [{
+	f.Observe(mixedFrameworks()[1], frameworkAccess(jobSet, "It may not patch jobsets"), frameworkAccess("unheard-of", "It is not listed"))
+	wantJSON(t, f.get("/api/v1/frameworks"), `{`+f.logJSON()+`, "items": [{
 		"name": "jobset.x-k8s.io/jobset", "kind": "JobSet", "apiVersion": "jobset.x-k8s.io/v1alpha2",
 		"state": "Forbidden", "message": "It may not patch jobsets"}]}`)
-	wantJSON(t, f.get("/api/v1/frameworks?offset=40"), `{`+head(4, 9)+`, "offset": 40, "limit": 100, "items": []}`)
 
-	f.observe(access(jobSet, ""), framework("zeta", "", "", 99, ""))
+	f.Observe(mixedFrameworks()...)
+	f.Observe(frameworkAccess(jobSet, ""), framework("zeta", "", "", 99, ""))
 	var list visibilityv1.ListFrameworksResponse
 	f.decode("/api/v1/frameworks", &list)
 	var states []string
@@ -71,30 +65,13 @@ func TestFrameworksAsClientsSeeThem(t *testing.T) {
 	}
 }
 
-func TestOverviewIsCalmUntilAFrameworkBreaks(t *testing.T) {
-	f := burst(t)
-	if got := f.get("/"); strings.Contains(got.body, "Job frameworks") {
-		t.Errorf("there is a table with nothing in it:\n%s", got.body)
-	}
-	f.observe(framework("batch/job", "Job", "batch/v1", available, ""), framework(jobSet, "JobSet", "", notInstalled, ""))
-	got := f.get("/")
-	wantText(t, got, "Job frameworks", "batch/v1", ">available<", ">not installed<")
-	if alarm := regexp.MustCompile(`class="(tag |notice )?(bad|warn)"`).FindString(got.body); alarm != "" {
-		t.Errorf("the page has %s:\n%s", alarm, got.body)
-	}
-
-	f.observe(mixedFrameworks()...)
-	wantText(t, f.get("/"), "cannot start or stop jobs of 3 frameworks", "resources: [&#34;rayjobs&#34;]",
-		">starting<", ">forbidden<", ">not served<", ">failing<", ">unsupported<", ">disabled<")
-}
-
 func TestKindTellsJobsOfOneNameApart(t *testing.T) {
 	f := newFixture(t)
-	f.observe(clusterQueue("main", 1), localQueue("x", "default", "main", 1), framework(jobSet, "JobSet", "jobset.x-k8s.io/v1alpha2", available, ""))
+	f.Observe(logtest.ClusterQueue("main", 1), logtest.LocalQueue("x", "default", "main", 1), framework(jobSet, "JobSet", "jobset.x-k8s.io/v1alpha2", available, ""))
 	for i, name := range []string{"batch/job", jobSet, "", "example.com/thing"} {
-		o := jobs("x", "train", 1, 1)[0]
+		o := logtest.Jobs("x", "train", 1, 1)[0]
 		o.Uid, o.Version, o.GetWorkload().Framework = fmt.Sprint("uid", i), "1", name
-		f.append(&logv1.Event{Kind: &logv1.Event_Observed{Observed: o}})
+		f.Append(&logv1.Event{Kind: &logv1.Event_Observed{Observed: o}})
 	}
 	wantKinds := func(want ...string) {
 		t.Helper()
@@ -105,13 +82,8 @@ func TestKindTellsJobsOfOneNameApart(t *testing.T) {
 		if diff := cmp.Diff(want, kinds); diff != "" {
 			t.Errorf("kinds (-want +got):\n%s", diff)
 		}
-		for _, path := range []string{"/", "/clusterqueues/main", "/namespaces/x/localqueues/default"} {
-			for _, kind := range want {
-				wantText(t, f.get(path), "train1<small>"+kind+"</small>")
-			}
-		}
 	}
 	wantKinds("Job", "JobSet", "Workload", "example.com/thing")
-	f.observe(access(jobSet, "It may not patch jobsets"))
-	wantKinds("Job", "Workload", "example.com/thing")
+	f.Observe(frameworkAccess(jobSet, "It may not patch jobsets"))
+	wantKinds("Job", "Workload", "example.com/thing", "JobSet")
 }

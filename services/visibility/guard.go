@@ -5,13 +5,18 @@ import (
 	"net/http"
 	"net/url"
 	"strings"
+
+	"google.golang.org/grpc/codes"
+	"google.golang.org/grpc/status"
+
+	"usher.dev/usher/services/visibility/rest"
 )
 
 const contentSecurityPolicy = "default-src 'none'; script-src 'self'; style-src 'self'; img-src 'self'; connect-src 'self'; " +
 	"base-uri 'none'; form-action 'none'; frame-ancestors 'none'"
 
 // guard keeps the answers from other sites that are open in the user's browser.
-func (s *server) guard(next http.Handler) http.Handler {
+func guard(next http.Handler) http.Handler {
 	return http.HandlerFunc(func(w http.ResponseWriter, r *http.Request) {
 		header := w.Header()
 		header.Set("Content-Security-Policy", contentSecurityPolicy)
@@ -19,7 +24,7 @@ func (s *server) guard(next http.Handler) http.Handler {
 		header.Set("X-Content-Type-Options", "nosniff")
 		header.Set("Cache-Control", "no-store")
 		if mayBeRebound(r) {
-			s.fail(w, r, nil, failure(http.StatusForbidden, "PERMISSION_DENIED",
+			rest.Fail(w, status.Errorf(codes.PermissionDenied,
 				"host %.300q is not allowed on a loopback address: use localhost or an IP address", r.Host))
 			return
 		}

@@ -1,0 +1,193 @@
+package api
+
+import (
+	"cmp"
+	"context"
+	"hash/fnv"
+	"iter"
+	"maps"
+	"slices"
+	"strings"
+
+	"usher.dev/usher/libs/scheduler"
+	"usher.dev/usher/libs/state"
+	visibilityv1 "usher.dev/usher/proto/usher/visibility/v1"
+)
+
+// ListPendingWorkloads implements the API.
+func (s *Service) ListPendingWorkloads(ctx context.Context, r *visibilityv1.ListPendingWorkloadsRequest) (*visibilityv1.ListPendingWorkloadsResponse, error) {
+	return ask(ctx, s, r, func(v *view) (*visibilityv1.ListPendingWorkloadsResponse, error) {
+		p, err := newPager(r)
+		if err != nil {
+			return nil, err
+		}
+		if r.Offset > 0 && p.after != nil {
+			return nil, invalid(`parameters "offset" and "pageToken" exclude each other`)
+		}
+		wanted, err := v.selectWorkloads(r)
+		if err != nil {
+			return nil, err
+		}
+		waiting := wanted.waiting()
+		list := &visibilityv1.ListPendingWorkloadsResponse{Log: v.position, Total: int32(waiting.total)}
+		if r.Offset >= list.Total {
+			return list, nil
+		}
+		at, skip := newBookmark(p.after), r.Offset
+		for w := range waiting.after(newBookmark(p.after)) {
+			if len(list.Items) == p.limit {
+				list.NextPageToken = p.encode(at.token())
+				break
+			}
+			if at.pass(w); skip > 0 {
+				skip--
+			} else {
+				list.Items = append(list.Items, v.describePlaced(w))
+			}
+		}
+		return list, nil
+	})
+}
+
+// placed is a waiting workload and, if it is in a line, how many are ahead of it.
+type placed struct {
+	*state.Workload
+	inClusterQueue, inLocalQueue int32
+}
+
+func inLine(w *state.Workload) bool { return w.Waiting() && hasLine(w.Queue()) }
+
+func hasLine(lq *state.LocalQueue) bool { return lq.Spec != nil && !lq.Stopped() }
+
+// line walks a ClusterQueue's line. A position depends on the entry penalties of all
+// who are ahead, so there is no way to one but through them.
+func (v *view) line(cq *state.ClusterQueue) iter.Seq[placed] {
+	return func(yield func(placed) bool) {
+		var position int32
+		within := map[*state.LocalQueue]int32{}
+		for w := range scheduler.Line(v.state, cq, v.state.Time) {
+			if !yield(placed{w, position, within[w.Queue()]}) {
+				return
+			}
+			position++
+			within[w.Queue()]++
+		}
+	}
+}
+
+func (v *view) describePlaced(w placed) *visibilityv1.Workload {
+	out := v.describeWorkload(w.Workload)
+	if inLine(w.Workload) {
+		out.PositionInClusterQueue, out.PositionInLocalQueue = &w.inClusterQueue, &w.inLocalQueue
+	}
+	return out
+}
+
+// waiting is the workloads of a selection that wait.
+type waiting struct {
+	selection
+	lines map[*state.ClusterQueue]int // how many of them each line has
+	aside []*state.Workload           // those in no line, by arrival
+	total int
+}
+
+func (s selection) waiting() *waiting {
+	all := &waiting{selection: s, lines: map[*state.ClusterQueue]int{}}
+	for lq := range s.localQueues() {
+		if !hasLine(lq) {
+			all.aside = slices.AppendSeq(all.aside, filter(lq.Waiting(), s.hasWorkload))
+			continue
+		}
+		n := lq.Pending()
+		if s.kind+s.resource != "" {
+			n = len(slices.Collect(filter(lq.Waiting(), s.hasWorkload)))
+		}
+		if all.total += n; n > 0 {
+			all.lines[lq.ClusterQueue] += n
+		}
+	}
+	for w := range s.state.Held() {
+		if s.hasName(w.Object.Namespace, w.Fact.Demand.GetQueue()) && s.hasWorkload(w) && matches(s.clusterQueue, s.clusterQueueOf(w)) {
+			all.aside = append(all.aside, w)
+		}
+	}
+	slices.SortFunc(all.aside, func(a, b *state.Workload) int { return cmp.Compare(a.Rank().Arrival, b.Rank().Arrival) })
+	all.total += len(all.aside)
+	return all
+}
+
+// after yields, in the order of the list, those that a bookmark has not passed.
+func (all *waiting) after(b *bookmark) iter.Seq[placed] {
+	return func(yield func(placed) bool) {
+		for _, cq := range slices.SortedFunc(maps.Keys(all.lines), func(x, y *state.ClusterQueue) int { return strings.Compare(x.Name, y.Name) }) {
+			if b.aside > 0 || cq.Name < b.clusterQueue {
+				continue
+			}
+			left := all.lines[cq]
+			for w := range filter(all.line(cq), func(w placed) bool { return all.hasQueue(w.Queue()) && all.hasWorkload(w.Workload) }) {
+				if !b.passedInLine(w) && !yield(w) {
+					return
+				}
+				if left--; left == 0 {
+					break
+				}
+			}
+		}
+		for _, w := range all.aside {
+			if w.Rank().Arrival > b.aside && !yield(placed{Workload: w}) {
+				return
+			}
+		}
+	}
+}
+
+// bookmark is how far a listing has come. Scores move LocalQueues past one another, but
+// the order within each one holds, so the last rank listed of each says who is done.
+type bookmark struct {
+	clusterQueue string
+	ranks        map[uint64]state.Rank // of that ClusterQueue's LocalQueues, by hash
+	aside        uint64                // once past the lines, the last arrival listed
+}
+
+func newBookmark(token *visibilityv1.PageToken) *bookmark {
+	b := &bookmark{clusterQueue: strings.Join(token.GetNames(), ""), ranks: map[uint64]state.Rank{}, aside: token.GetNumber()}
+	for _, mark := range token.GetMarks() {
+		b.ranks[mark.Queue] = state.Rank{Priority: mark.Priority, QueuedUnix: mark.QueuedUnix, Arrival: mark.Arrival}
+	}
+	return b
+}
+
+func (b *bookmark) token() *visibilityv1.PageToken {
+	if b.aside > 0 {
+		return &visibilityv1.PageToken{Number: b.aside}
+	}
+	token := &visibilityv1.PageToken{Names: []string{b.clusterQueue}}
+	for _, queue := range slices.Sorted(maps.Keys(b.ranks)) {
+		rank := b.ranks[queue]
+		token.Marks = append(token.Marks, &visibilityv1.PageMark{Queue: queue, Priority: rank.Priority, QueuedUnix: rank.QueuedUnix, Arrival: rank.Arrival})
+	}
+	return token
+}
+
+func (b *bookmark) pass(w placed) {
+	if !inLine(w.Workload) {
+		b.aside = w.Rank().Arrival
+		return
+	}
+	if name := w.Queue().ClusterQueue.Name; name != b.clusterQueue {
+		b.clusterQueue = name
+		clear(b.ranks)
+	}
+	b.ranks[hashQueue(w.Queue())] = w.Rank()
+}
+
+func (b *bookmark) passedInLine(w placed) bool {
+	last, found := b.ranks[hashQueue(w.Queue())]
+	return found && !last.Before(w.Rank())
+}
+
+func hashQueue(lq *state.LocalQueue) uint64 {
+	hash := fnv.New64a()
+	_, _ = hash.Write([]byte(pathOf(lq)))
+	return hash.Sum64()
+}

@@ -1,0 +1,139 @@
+// Package api is the one implementation of Usher's API. gRPC, REST and the dashboard
+// all call it, so none of them can get round its checks.
+//
+// # Invariants
+//
+//   - Every method begins with admit, which checks the request and finds what the caller may see.
+//   - Only a view turns state into messages, and it names nothing outside the caller's scope.
+//   - An answer about the present is made in one read of the state, and as of log time.
+//     Replicas at one sequence therefore agree on everything but the answer's age.
+//   - A read holds up the fold, so it only copies out what it needs. Asking Kubernetes or
+//     Postgres, running the scheduler forward and writing to a client all happen outside it.
+package api
+
+import (
+	"context"
+	"slices"
+	"sync/atomic"
+	"time"
+
+	"google.golang.org/grpc/codes"
+	"google.golang.org/grpc/status"
+	"google.golang.org/protobuf/proto"
+	"google.golang.org/protobuf/types/known/timestamppb"
+
+	"usher.dev/usher/libs/eventlog"
+	"usher.dev/usher/libs/state"
+	visibilityv1 "usher.dev/usher/proto/usher/visibility/v1"
+	"usher.dev/usher/services/visibility/access"
+)
+
+// sequenceWait is how long a request waits for its min_sequence.
+const sequenceWait = 5 * time.Second
+
+// Config is what the answers are made from.
+type Config struct {
+	Log  *eventlog.Log
+	Gate access.Gate
+}
+
+// Service answers for one replica.
+type Service struct {
+	visibilityv1.UnimplementedVisibilityServiceServer
+	config   Config
+	caughtUp atomic.Bool
+	streams  *streams
+}
+
+// New returns a service that is unavailable until Open is called.
+func New(config Config) *Service {
+	return &Service{config: config, streams: newStreams()}
+}
+
+// Open says that the fold has caught up with the log.
+func (s *Service) Open() { s.caughtUp.Store(true) }
+
+// Authorize fails unless the caller may see something.
+func (s *Service) Authorize(ctx context.Context) error {
+	_, err := s.admit(ctx, &visibilityv1.GetSystemRequest{})
+	return err
+}
+
+// admit checks a request, and returns what its caller may see.
+func (s *Service) admit(ctx context.Context, request proto.Message) (access.Scope, error) {
+	if !s.caughtUp.Load() {
+		return access.Scope{}, status.Error(codes.Unavailable, "this replica has not caught up with the log yet")
+	}
+	if err := validate(request); err != nil {
+		return access.Scope{}, err
+	}
+	var named string
+	if r, ok := request.(interface{ GetNamespace() string }); ok {
+		named = r.GetNamespace()
+	}
+	return s.config.Gate.Scope(ctx, named, s.namespacesInUse)
+}
+
+func (s *Service) namespacesInUse() (names []string) {
+	s.config.Log.Read(func(current *state.State) {
+		for lq := range current.LocalQueues() {
+			names = append(names, lq.Namespace)
+		}
+		for w := range current.Held() {
+			names = append(names, w.Object.Namespace)
+		}
+	})
+	slices.Sort(names)
+	return slices.Compact(names)
+}
+
+type request interface {
+	proto.Message
+	GetMinSequence() uint64
+}
+
+// ask answers a request about the present. The answer must share nothing with the state.
+func ask[T any](ctx context.Context, s *Service, r request, question func(*view) (T, error)) (answer T, err error) {
+	scope, err := s.admit(ctx, r)
+	if err != nil {
+		return answer, err
+	}
+	return read(ctx, s, scope, r.GetMinSequence(), question)
+}
+
+func read[T any](ctx context.Context, s *Service, scope access.Scope, minSequence uint64, question func(*view) (T, error)) (answer T, err error) {
+	if minSequence > 0 {
+		waiting, cancel := context.WithTimeout(ctx, sequenceWait)
+		defer cancel()
+		_ = s.config.Log.Await(waiting, func(current *state.State) bool { return current.Sequence >= minSequence }) // the read tells
+	}
+	s.config.Log.Read(func(current *state.State) {
+		v := newView(current, scope)
+		if current.Sequence < minSequence {
+			err = status.Errorf(codes.Unavailable, "this replica has read up to record %d, and minSequence is %d", current.Sequence, minSequence)
+		} else {
+			answer, err = question(v)
+		}
+		err = withPosition(err, v.position)
+	})
+	return answer, err
+}
+
+func withPosition(err error, at *visibilityv1.LogPosition) error {
+	if err == nil {
+		return nil
+	}
+	if detailed, failed := status.Convert(err).WithDetails(at); failed == nil {
+		return detailed.Err()
+	}
+	return err
+}
+
+func logPosition(sequence uint64, at time.Time) *visibilityv1.LogPosition {
+	if at.IsZero() {
+		return &visibilityv1.LogPosition{Sequence: sequence}
+	}
+	// A writer's clock may be a little ahead of ours.
+	age := max(0, time.Since(at))
+	return &visibilityv1.LogPosition{Sequence: sequence, Time: timestamppb.New(at), AgeSeconds: float64(age.Milliseconds()) / 1000}
+}

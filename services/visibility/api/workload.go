@@ -1,0 +1,152 @@
+package api
+
+import (
+	"cmp"
+	"fmt"
+	"maps"
+	"strings"
+	"time"
+
+	"google.golang.org/protobuf/types/known/durationpb"
+	"google.golang.org/protobuf/types/known/timestamppb"
+
+	"usher.dev/usher/libs/quota"
+	"usher.dev/usher/libs/scheduler"
+	"usher.dev/usher/libs/state"
+	logv1 "usher.dev/usher/proto/usher/log/v1"
+	visibilityv1 "usher.dev/usher/proto/usher/visibility/v1"
+)
+
+// phase is where a workload stands, since when, and why.
+type phase struct {
+	name            string
+	since           time.Time
+	reason, message string
+}
+
+// describeWorkload leaves the positions unset. The caller must be allowed to see w.
+func (v *view) describeWorkload(w *state.Workload) *visibilityv1.Workload {
+	pods, totals := w.TotalRequests()
+	now := v.phaseOf(w)
+	out := &visibilityv1.Workload{
+		Namespace:     w.Object.Namespace,
+		Name:          w.Object.Name,
+		Kind:          v.state.KindOfJob(w),
+		Uid:           w.Object.Uid,
+		Framework:     w.Fact.Framework,
+		WorkloadName:  w.Fact.WorkloadName,
+		ClusterQueue:  v.clusterQueueOf(w),
+		LocalQueue:    w.Fact.Demand.GetQueue(),
+		Priority:      w.Priority,
+		CreationTime:  &timestamppb.Timestamp{Seconds: w.Fact.CreatedUnix},
+		Pods:          pods,
+		TotalRequests: describeTotals(totals),
+		Phase:         now.name,
+		Since:         timestamp(now.since),
+		Reason:        now.reason,
+		Message:       now.message,
+		Evictions:     maps.Clone(w.Evictions),
+	}
+	if limit := w.TimeLimit(); limit > 0 {
+		out.TimeLimit = durationpb.New(limit)
+	}
+	if w.Reservation != nil {
+		out.Usage = describeUsage(w.Reservation.Amounts())
+	}
+	return out
+}
+
+func timestamp(t time.Time) *timestamppb.Timestamp {
+	if t.IsZero() {
+		return nil
+	}
+	return timestamppb.New(t)
+}
+
+func (v *view) clusterQueueOf(w *state.Workload) string {
+	if w.Reservation != nil {
+		return w.Reservation.ClusterQueue.Name
+	}
+	if lq := v.state.LocalQueue(w.Object.Namespace, w.Fact.Demand.GetQueue()); lq != nil {
+		return lq.Spec.GetClusterQueue()
+	}
+	return ""
+}
+
+func (v *view) phaseOf(w *state.Workload) phase {
+	switch r, finished := w.Reservation, w.Fact.Finished; {
+	case finished != nil:
+		return phase{name: "Finished", reason: finished.Reason, message: finished.Message}
+	case r == nil:
+		reason, message := v.whyWaiting(w)
+		return phase{"Pending", w.WaitingSince(), reason, message}
+	case w.Gone:
+		return phase{name: "Stopping", reason: "Deleted", message: "It was deleted, and keeps its quota until its pods have ended"}
+	case w.Stop != nil:
+		return phase{"Stopping", w.Stop.Time, w.Stop.Reason, w.Stop.Message}
+	case r.AwaitsChecks():
+		return phase{"Reserved", r.Since, "AwaitingChecks", v.whyUnchecked(w)}
+	case r.Ready:
+		return phase{"Running", r.Since, "PodsReady", "It is admitted, and its pods are ready"}
+	case r.Started.IsZero():
+		return phase{"Starting", r.Since, "NotStarted", "It is admitted, and the cluster does not show it started yet"}
+	default:
+		return phase{"Starting", r.Since, "PodsNotReady", v.whyNotReady(w)}
+	}
+}
+
+func (v *view) whyWaiting(w *state.Workload) (reason, message string) {
+	d := v.explainer.Diagnose(w)
+	switch {
+	case d.Obstacle == "" && v.state.Synced == 0:
+		return "AwaitingSync", "The workload fits, and waits for Usher to have read the whole cluster"
+	case d.Obstacle == "":
+		return "AwaitingDecision", "The workload fits, and waits for admission's next decision"
+	case d.PodSet == "" && len(d.Lacks)+len(d.Exclusions) == 0:
+		return string(d.Obstacle), d.Message
+	}
+	var phrases []string
+	for _, lack := range d.Lacks {
+		has := quota.Format(lack.Resource, lack.Available) + " free"
+		if d.Obstacle == scheduler.NeverFits {
+			has = "at most " + quota.Format(lack.Resource, w.Queue().ClusterQueue.Node.Potential(lack.Key))
+		}
+		phrases = append(phrases, fmt.Sprintf("it needs %s %s and flavor %s has %s", quota.Format(lack.Resource, lack.Need), lack.Resource, lack.Flavor, has))
+	}
+	opening := "Not enough quota is free"
+	if d.Obstacle == scheduler.NeverFits {
+		opening = "It can never fit"
+	}
+	if len(w.Fact.Demand.PodSets) > 1 {
+		opening += " (pod set " + d.PodSet + ")"
+	}
+	message = opening + ": " + strings.Join(append(phrases, d.Exclusions...), "; ")
+	if d.Restraint != "" {
+		message += ". " + d.Restraint
+	}
+	return string(d.Obstacle), message
+}
+
+func (v *view) whyUnchecked(w *state.Workload) string {
+	var open []string
+	for _, verdict := range v.state.Verdicts(w) {
+		if verdict.State != logv1.CheckState_CHECK_STATE_READY {
+			open = append(open, verdict.Check)
+		}
+	}
+	return "It has quota, and waits for admission checks: " + cmp.Or(strings.Join(open, ", "), "all have just passed")
+}
+
+func (v *view) whyNotReady(w *state.Workload) string {
+	message := "It is admitted, but its pods are not ready. Usher has done its part: see the pods' own events"
+	switch {
+	case !w.Reservation.ReadyChanged.IsZero():
+		message = "It is admitted, but some of its pods are no longer ready"
+	case w.Standalone():
+		message = "It is admitted, and its owner has not said that its pods are ready"
+	}
+	if deadline := v.state.ReadyBy(w); !deadline.IsZero() {
+		message += ". It will be evicted at " + deadline.Format(time.RFC3339) + " unless they are ready by then"
+	}
+	return message
+}
