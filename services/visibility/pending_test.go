@@ -72,6 +72,7 @@ func TestUsageOutranksPriorityOnlyUnderFairSharing(t *testing.T) {
 	}
 }
 
+// Kueue's issue 10575 mixed up LocalQueues of one name, as x's and y's are.
 func TestPaging(t *testing.T) {
 	f := burst(t)
 	for _, c := range []struct {
@@ -105,6 +106,7 @@ func TestLimitHasADefaultAndACap(t *testing.T) {
 	}
 }
 
+// Kueue's issue 1555.
 func TestDeletedWorkloadLeavesTheLine(t *testing.T) {
 	f := burst(t)
 	f.Delete("x", "x1")
@@ -128,6 +130,7 @@ func TestLocalQueuesThatCannotAdmit(t *testing.T) {
 	}
 }
 
+// Kueue's issues 9096 and 1510: jobs of one second reshuffled, and only the leader could answer.
 func TestReplicasAgree(t *testing.T) {
 	f := burst(t)
 	f.Admit()
