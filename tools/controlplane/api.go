@@ -15,32 +15,19 @@ import (
 	"usher.dev/usher/libs/process"
 )
 
-const etcdData = "etcd"
-
 func (c *ControlPlane) startAPI(ctx context.Context) error {
-	var ports [3]int
-	for i := range ports {
-		var err error
-		if ports[i], err = process.FreePort(); err != nil {
-			return err
-		}
-	}
-	apiPort, etcd, peer := ports[0], loopbackURL(ports[1]), loopbackURL(ports[2])
-	if err := c.connect(loopbackURL(apiPort)); err != nil {
-		return err
-	}
-
-	// etcd asks for a certificate, since other users of the machine can reach loopback too.
-	_, err := c.run("etcd", "--data-dir="+etcdData, "--unsafe-no-fsync",
-		"--listen-client-urls="+etcd, "--advertise-client-urls="+etcd,
-		"--client-cert-auth", "--trusted-ca-file=etcd.crt", "--cert-file=etcd.crt", "--key-file=etcd.key",
-		"--listen-peer-urls="+peer, "--initial-advertise-peer-urls="+peer, "--initial-cluster=default="+peer,
-		"--peer-client-cert-auth", "--peer-trusted-ca-file=etcd.crt", "--peer-cert-file=etcd.crt", "--peer-key-file=etcd.key")
+	apiPort, err := process.FreePort()
 	if err != nil {
 		return err
 	}
+	if err := c.connect(loopbackURL(apiPort)); err != nil {
+		return err
+	}
+	if err := c.startEtcd(); err != nil {
+		return err
+	}
 	args := []string{
-		"--etcd-servers=" + etcd, "--etcd-cafile=etcd.crt", "--etcd-certfile=etcd.crt", "--etcd-keyfile=etcd.key",
+		"--etcd-servers=" + etcdURL,
 		"--bind-address=127.0.0.1", "--advertise-address=127.0.0.1", fmt.Sprint("--secure-port=", apiPort),
 		"--tls-cert-file=serving.crt", "--tls-private-key-file=serving.key",
 		// Endpoints may not be on loopback, but a Service's address may, which keeps its traffic here.

@@ -5,7 +5,6 @@ package controlplane
 import (
 	"cmp"
 	"context"
-	"errors"
 	"fmt"
 	"os"
 	"path/filepath"
@@ -127,7 +126,7 @@ func (c *ControlPlane) start(ctx context.Context, dir string, options Options) (
 	if c.dir, err = filepath.Abs(dir); err != nil {
 		return err
 	}
-	if err := errors.Join(os.MkdirAll(c.dir, 0o700), os.RemoveAll(filepath.Join(c.dir, etcdData))); err != nil {
+	if err := os.MkdirAll(c.dir, 0o700); err != nil {
 		return err
 	}
 
@@ -154,8 +153,11 @@ func (c *ControlPlane) run(program string, args ...string) (*process.Process, er
 	})
 	p, err := process.Start(process.Command{
 		Path: c.programs[program], Args: args, Dir: c.dir, Log: filepath.Join(c.dir, program+".log"),
-		// etcd 3.4 asks for its architecture's name before it will run on ARM.
-		Env: append(env, "KWOK_WORKDIR="+c.dir, "ETCD_UNSUPPORTED_ARCH=arm64"),
+		Env: append(env, "KWOK_WORKDIR="+c.dir,
+			// etcd 3.4 asks for its architecture's name before it will run on ARM.
+			"ETCD_UNSUPPORTED_ARCH=arm64",
+			// At the default, collecting garbage takes a third of the API server's start.
+			"GOGC=400", "GOMEMLIMIT=2GiB"),
 	})
 	if err != nil {
 		return nil, err

@@ -22,7 +22,7 @@ const tokenFile = "tokens.csv"
 func writeCredentials(dir, server string) (clientcmdapi.Config, error) {
 	token := rand.Text()
 	files := map[string][]byte{tokenFile: []byte(token + ",admin,admin,system:masters\n")}
-	for _, role := range []string{"serving", "etcd", "front-proxy", "clients", "accounts"} {
+	for _, role := range []string{"serving", "front-proxy", "clients", "accounts"} {
 		certificate, key, err := selfSigned(role)
 		if err != nil {
 			return clientcmdapi.Config{}, err

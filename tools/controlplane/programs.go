@@ -6,6 +6,7 @@ import (
 	"fmt"
 	"os/exec"
 	"strings"
+	"sync"
 
 	"usher.dev/usher/libs/process"
 )
@@ -32,14 +33,22 @@ func findPrograms(ctx context.Context, withNodes bool) (map[string]string, error
 	return paths, err
 }
 
+// tools holds the path of each tool that has been built, since asking Go again takes over a second.
+var tools sync.Map
+
 // GoTool builds a program that tools/go.mod pins, and returns its path in Go's build cache.
 func GoTool(ctx context.Context, name string) (string, error) {
+	if path, ok := tools.Load(name); ok {
+		return path.(string), nil
+	}
 	var complaints strings.Builder
 	build := exec.CommandContext(ctx, "go", "tool", "-n", name)
 	build.Stderr = &complaints
-	path, err := build.Output()
+	output, err := build.Output()
 	if err != nil {
 		return "", fmt.Errorf("build %s, which needs Go and a working directory in Usher's checkout: %w\n%s", name, err, &complaints)
 	}
-	return strings.TrimSpace(string(path)), nil
+	path := strings.TrimSpace(string(output))
+	tools.Store(name, path)
+	return path, nil
 }
