@@ -1,8 +1,10 @@
 package rig
 
 import (
+	"os"
 	"os/exec"
 	"path/filepath"
+	"slices"
 	"strings"
 	"testing"
 
@@ -26,11 +28,25 @@ func StartDev(t testing.TB, kubeconfig, dataDir string, flags ...string) *Dev {
 // StartDevWithEnv is StartDev from a shell that has those variables.
 func StartDevWithEnv(t testing.TB, env []string, kubeconfig, dataDir string, flags ...string) *Dev {
 	t.Helper()
+	if !slices.Contains(flags, "--postgres-url") {
+		seedDataDir(t, dataDir)
+	}
 	dev := &Dev{Address: Address(t), DataDir: dataDir}
 	args := append([]string{"dev", "--kubeconfig", kubeconfig, "--data-dir", dataDir, "--listen", dev.Address}, flags...)
 	dev.Child = Start(t, process.Command{Path: Usher(t), Args: args, Env: env})
 	dev.AwaitReady(dev.Address)
 	return dev
+}
+
+// seedDataDir spares the first start its initdb. tests/demo starts on directories that are truly empty.
+func seedDataDir(t testing.TB, dir string) {
+	t.Helper()
+	if entries, err := os.ReadDir(dir); err != nil || len(entries) > 0 {
+		return
+	}
+	seedPostgres(t, filepath.Join(dir, "postgres"))
+	// Without this file it would take the database for someone else's.
+	must(t, os.WriteFile(filepath.Join(dir, "dev.json"), []byte("{}"), 0o600))
 }
 
 // Env returns the variables that a shell gets from DIR/env.

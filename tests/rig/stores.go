@@ -27,7 +27,9 @@ func Postgres(t testing.TB) string {
 	if image, ok := postgresImage(); ok {
 		return postgresContainer(t, image)
 	}
-	server, err := localpg.Start(t.Context(), t.TempDir(), 0)
+	dir := t.TempDir()
+	seedPostgres(t, dir)
+	server, err := localpg.Start(t.Context(), dir, 0)
 	must(t, err)
 	t.Cleanup(func() {
 		must(t, server.Err())
