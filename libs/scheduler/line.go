@@ -3,6 +3,7 @@ package scheduler
 import (
 	"container/heap"
 	"iter"
+	"slices"
 	"time"
 
 	"github.com/tidwall/btree"
@@ -14,18 +15,32 @@ import (
 )
 
 // Line yields a ClusterQueue's pending workloads in the order in which they would
-// be admitted if there were room for all, coming entry penalties included.
+// be admitted if there were room for all, coming entry penalties included. Those
+// that have preempted come first, as they do in a pass.
 func Line(s *state.State, cq *state.ClusterQueue, now time.Time) iter.Seq[*state.Workload] {
 	return func(yield func(*state.Workload) bool) {
-		p := &pass{state: s}
+		line := newLine(s, cq, now)
+		for w := range s.Claimants() {
+			if w.Queue().ClusterQueue == cq && admits(w.Queue()) {
+				if !yield(w) {
+					return
+				}
+				line.charge(slices.IndexFunc(line.tenants, func(t *tenant) bool { return t.queue == w.Queue() }), w.Claim)
+				heap.Init(&line.tenants)
+			}
+		}
 		admissions := map[*state.Shape]*logv1.Admission{}
-		for line := newLine(s, cq, now); !line.empty(); {
-			_, shape, w := line.head()
+		for !line.empty() {
+			t, shape, w := line.head()
+			if w.Claim != nil && admits(t.queue) {
+				line.skip()
+				continue
+			}
 			if !yield(w) {
 				return
 			}
 			if admissions[shape] == nil && cq.FairSharing && cq.Inactive == nil {
-				a := assigner{pass: p, workload: w, judge: func(*state.Workload, quota.Key, int64) prospect { return prospect{grade: fits} }}
+				a := assigner{pass: &pass{state: s}, workload: w, judge: func(*state.Workload, quota.Key, int64) prospect { return prospect{grade: fits} }}
 				admissions[shape] = a.assign().admission
 			}
 			line.take(admissions[shape])
@@ -100,11 +115,16 @@ func (l *line) head() (*tenant, *state.Shape, *state.Workload) {
 
 // take moves past the head as admitted.
 func (l *line) take(admission *logv1.Admission) {
-	if t := l.tenants[0]; l.cq.FairSharing {
+	l.charge(0, admission)
+	l.skip()
+}
+
+// charge leaves it to the caller to move the tenant to its new place.
+func (l *line) charge(tenant int, admission *logv1.Admission) {
+	if t := l.tenants[tenant]; l.cq.FairSharing {
 		l.state.ChargeEntry(&t.account, admission)
 		t.score = l.cq.Scale.Score(&t.account, t.queue.Spec.Weight)
 	}
-	l.skip()
 }
 
 // skip moves past the head alone.

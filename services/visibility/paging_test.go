@@ -67,6 +67,29 @@ func TestPagesOfAMovingLineListEachWorkloadOnce(t *testing.T) {
 	}
 }
 
+func TestPreemptorHeadsTheLineAndIsListedOnce(t *testing.T) {
+	f := newFixture(t)
+	cq := logtest.ClusterQueue("main", 10)
+	cq.GetClusterQueue().Preemption = &logv1.Preemption{WithinClusterQueue: logv1.PreemptionPolicy_PREEMPTION_POLICY_LOWER_PRIORITY}
+	f.Observe(cq, logtest.LocalQueue("x", "default", "main", 1), logtest.Job("x", "victim", 10))
+	f.Admit()
+	f.Observe(prioritized(logtest.Job("x", "preemptor", 10), 1))
+	f.Admit()
+	f.Observe(prioritized(logtest.Job("x", "urgent", 10), 2), logtest.Job("x", "last", 10))
+
+	first := f.pending("/pending?limit=1")
+	if got := positions(first) + " " + positions(f.pending("/pending?pageToken="+first.NextPageToken)); got != "preemptor@0/0 urgent@1/1 last@2/2" {
+		t.Errorf("the line is %s", got)
+	}
+	if ahead := f.workload("x", "urgent").Explanation.Ahead; ahead[0].Reason != "Preempting" {
+		t.Errorf("ahead of a higher priority: %v", ahead)
+	}
+	f.Change("x", "victim", func(*logv1.Workload) {})
+	if got := f.Admit(); len(got) != 1 || got[0] != "preemptor" {
+		t.Errorf("admitted %v", got)
+	}
+}
+
 func TestPagesByKeySurviveDeletions(t *testing.T) {
 	f := burst(t)
 	f.Admit()

@@ -63,6 +63,8 @@ func (v *view) whoIsAhead(w *state.Workload) (at placed, groups []*visibilityv1.
 
 func whyAhead(other, w *state.Workload) string {
 	switch theirs, ours := other.Queue(), w.Queue(); {
+	case other.Claim != nil:
+		return preempting
 	case theirs.Selected && !ours.Selected:
 		return selectedNamespace
 	case theirs != ours && ours.ClusterQueue.FairSharing:

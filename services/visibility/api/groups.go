@@ -18,6 +18,7 @@ const (
 	higherPriority    = "HigherPriority"
 	older             = "Older"
 	fairShare         = "FairShare"
+	preempting        = "Preempting"
 	selectedNamespace = "SelectedNamespace"
 	sameClusterQueue  = "SameClusterQueue"
 	inCohort          = "Cohort"
@@ -27,6 +28,7 @@ var groupMessages = map[string]string{
 	higherPriority:    "They have a higher priority",
 	older:             "They have the same priority, and came earlier",
 	fairShare:         "At their turn, their LocalQueue will have used less for its weight",
+	preempting:        "They have preempted others, and are served as soon as those have stopped",
 	selectedNamespace: "The ClusterQueue admits from their namespace, and not from this one",
 	sameClusterQueue:  "They run in the same ClusterQueue",
 	inCohort:          "They run in other ClusterQueues of the cohort",

@@ -3,7 +3,6 @@ package api
 import (
 	"cmp"
 	"context"
-	"hash/fnv"
 	"iter"
 	"maps"
 	"slices"
@@ -139,55 +138,4 @@ func (all *waiting) after(b *bookmark) iter.Seq[placed] {
 			}
 		}
 	}
-}
-
-// bookmark is how far a listing has come. Scores move LocalQueues past one another, but
-// the order within each one holds, so the last rank listed of each says who is done.
-type bookmark struct {
-	clusterQueue string
-	ranks        map[uint64]state.Rank // of that ClusterQueue's LocalQueues, by hash
-	aside        uint64                // once past the lines, the last arrival listed
-}
-
-func newBookmark(token *visibilityv1.PageToken) *bookmark {
-	b := &bookmark{clusterQueue: strings.Join(token.GetNames(), ""), ranks: map[uint64]state.Rank{}, aside: token.GetNumber()}
-	for _, mark := range token.GetMarks() {
-		b.ranks[mark.Queue] = state.Rank{Priority: mark.Priority, QueuedUnix: mark.QueuedUnix, Arrival: mark.Arrival}
-	}
-	return b
-}
-
-func (b *bookmark) token() *visibilityv1.PageToken {
-	if b.aside > 0 {
-		return &visibilityv1.PageToken{Number: b.aside}
-	}
-	token := &visibilityv1.PageToken{Names: []string{b.clusterQueue}}
-	for _, queue := range slices.Sorted(maps.Keys(b.ranks)) {
-		rank := b.ranks[queue]
-		token.Marks = append(token.Marks, &visibilityv1.PageMark{Queue: queue, Priority: rank.Priority, QueuedUnix: rank.QueuedUnix, Arrival: rank.Arrival})
-	}
-	return token
-}
-
-func (b *bookmark) pass(w placed) {
-	if !inLine(w.Workload) {
-		b.aside = w.Rank().Arrival
-		return
-	}
-	if name := w.Queue().ClusterQueue.Name; name != b.clusterQueue {
-		b.clusterQueue = name
-		clear(b.ranks)
-	}
-	b.ranks[hashQueue(w.Queue())] = w.Rank()
-}
-
-func (b *bookmark) passedInLine(w placed) bool {
-	last, found := b.ranks[hashQueue(w.Queue())]
-	return found && !last.Before(w.Rank())
-}
-
-func hashQueue(lq *state.LocalQueue) uint64 {
-	hash := fnv.New64a()
-	_, _ = hash.Write([]byte(pathOf(lq)))
-	return hash.Sum64()
 }

@@ -95,7 +95,7 @@ func (x *PageToken) GetMarks() []*PageMark {
 
 type PageMark struct {
 	state protoimpl.MessageState `protogen:"open.v1"`
-	// A hash of the LocalQueue's namespace and name.
+	// A hash of the LocalQueue's namespace and name, or of a preemptor's UID.
 	Queue         uint64 `protobuf:"fixed64,1,opt,name=queue,proto3" json:"queue,omitempty"`
 	Priority      int32  `protobuf:"zigzag32,2,opt,name=priority,proto3" json:"priority,omitempty"`
 	QueuedUnix    int64  `protobuf:"varint,3,opt,name=queued_unix,json=queuedUnix,proto3" json:"queued_unix,omitempty"`

@@ -1202,7 +1202,7 @@ type Group struct {
 	// Both empty for other tenants, and for LocalQueues beyond the 20 largest.
 	Namespace  string `protobuf:"bytes,1,opt,name=namespace,proto3" json:"namespace,omitempty"`
 	LocalQueue string `protobuf:"bytes,2,opt,name=local_queue,json=localQueue,proto3" json:"local_queue,omitempty"`
-	// For those ahead: HigherPriority, Older, FairShare or SelectedNamespace.
+	// For those ahead: HigherPriority, Older, FairShare, Preempting or SelectedNamespace.
 	// For holders: SameClusterQueue or Cohort.
 	Reason    string `protobuf:"bytes,3,opt,name=reason,proto3" json:"reason,omitempty"`
 	Message   string `protobuf:"bytes,4,opt,name=message,proto3" json:"message,omitempty"`
