@@ -18,13 +18,7 @@ const SnapshotFormat = 1
 // Snapshot returns all that Restore needs. It shares only messages that never
 // change, so it can be encoded while the fold moves on.
 func (s *State) Snapshot() *logv1.Snapshot {
-	snapshot := &logv1.Snapshot{
-		Format: SnapshotFormat, Sequence: s.Sequence, TimeUnixNano: toNanos(s.Time), Policy: s.Policy, Arrivals: s.arrivals,
-		Synced: s.Synced, Vouched: s.Vouched, VouchedUnixNano: toNanos(s.VouchedAt), Leaders: s.leaders,
-	}
-	for _, digest := range s.recent {
-		snapshot.Digests = append(snapshot.Digests, bytes.Clone(digest[:]))
-	}
+	snapshot := s.saveHead()
 	snapshot.Objects = slices.SortedFunc(maps.Values(s.named), func(a, b *logv1.Object) int { return strings.Compare(a.Uid, b.Uid) })
 	for _, stone := range s.tombstones.oldest {
 		snapshot.Tombstones = append(snapshot.Tombstones, &logv1.Tombstone{
@@ -32,22 +26,41 @@ func (s *State) Snapshot() *logv1.Snapshot {
 		})
 	}
 	for cq := range values(&s.clusterQueues) {
-		snapshot.ClusterQueues = append(snapshot.ClusterQueues, &logv1.ClusterQueueState{
-			Name: cq.Name, Revision: cq.revision, Changed: cq.Changed, Stirred: cq.stirred, Freed: cq.freed, Parked: cq.parked,
-			Account: saveAccount(&cq.Account), RuntimeNanos: convert[int64](cq.Runtimes),
-		})
+		snapshot.ClusterQueues = append(snapshot.ClusterQueues, cq.save())
 	}
 	for lq := range s.LocalQueues() {
-		snapshot.LocalQueues = append(snapshot.LocalQueues, &logv1.LocalQueueState{
-			Namespace: lq.Namespace, Name: lq.Name, Revision: lq.revision, Changed: lq.Changed, Inherited: lq.inherited,
-			Account: saveAccount(&lq.Account), RuntimeNanos: convert[int64](lq.Runtimes),
-		})
+		snapshot.LocalQueues = append(snapshot.LocalQueues, lq.save())
 	}
 	for _, w := range s.workloads {
 		snapshot.Workloads = append(snapshot.Workloads, w.save())
 	}
 	slices.SortFunc(snapshot.Workloads, func(a, b *logv1.WorkloadState) int { return cmp.Compare(a.Arrival, b.Arrival) })
 	return snapshot
+}
+
+func (s *State) saveHead() *logv1.Snapshot {
+	snapshot := &logv1.Snapshot{
+		Format: SnapshotFormat, Sequence: s.Sequence, TimeUnixNano: toNanos(s.Time), Policy: s.Policy, Arrivals: s.arrivals,
+		Synced: s.Synced, Vouched: s.Vouched, VouchedUnixNano: toNanos(s.VouchedAt), Leaders: s.leaders,
+	}
+	for _, digest := range s.recent {
+		snapshot.Digests = append(snapshot.Digests, bytes.Clone(digest[:]))
+	}
+	return snapshot
+}
+
+func (cq *ClusterQueue) save() *logv1.ClusterQueueState {
+	return &logv1.ClusterQueueState{
+		Name: cq.Name, Revision: cq.revision, Changed: cq.Changed, Stirred: cq.stirred, Freed: cq.freed, Parked: cq.parked,
+		Account: saveAccount(&cq.Account), RuntimeNanos: convert[int64](cq.Runtimes),
+	}
+}
+
+func (lq *LocalQueue) save() *logv1.LocalQueueState {
+	return &logv1.LocalQueueState{
+		Namespace: lq.Namespace, Name: lq.Name, Revision: lq.revision, Changed: lq.Changed, Inherited: lq.inherited,
+		Account: saveAccount(&lq.Account), RuntimeNanos: convert[int64](lq.Runtimes),
+	}
 }
 
 func saveAccount(account *fairshare.Account) *logv1.Account {

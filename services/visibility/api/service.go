@@ -40,14 +40,15 @@ type Config struct {
 // Service answers for one replica.
 type Service struct {
 	visibilityv1.UnimplementedVisibilityServiceServer
-	config   Config
-	caughtUp atomic.Bool
-	streams  *streams
+	config    Config
+	caughtUp  atomic.Bool
+	streams   *streams
+	forecasts *forecasts
 }
 
 // New returns a service that is unavailable until Open is called.
 func New(config Config) *Service {
-	return &Service{config: config, streams: newStreams()}
+	return &Service{config: config, streams: newStreams(), forecasts: newForecasts()}
 }
 
 // Open says that the fold has caught up with the log.

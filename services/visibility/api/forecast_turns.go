@@ -1,0 +1,67 @@
+package api
+
+import (
+	"context"
+	"hash/maphash"
+	"time"
+
+	"google.golang.org/grpc/codes"
+	"google.golang.org/grpc/status"
+)
+
+const (
+	// turnWait is how long a simulation waits for its turn.
+	turnWait = 10 * time.Second
+	// turnLength backs up the bound that a simulation has on its own work.
+	turnLength = 20 * time.Second
+)
+
+// turnstile lets one simulation run at a time. Those of one key queue up in a lane of their
+// own first, so that however many they are, they take only every other turn.
+type turnstile struct {
+	what  string
+	seed  maphash.Seed
+	lanes [64]chan struct{}
+	slot  chan struct{}
+}
+
+func newTurnstile(what string) *turnstile {
+	t := &turnstile{what: what, seed: maphash.MakeSeed(), slot: make(chan struct{}, 1)}
+	for i := range t.lanes {
+		t.lanes[i] = make(chan struct{}, 1)
+	}
+	return t
+}
+
+// pass calls run in its turn, unless needless says at the front of the lane that another has
+// done the work. Its errors are statuses.
+func (t *turnstile) pass(ctx context.Context, key string, needless func() bool, run func(context.Context) error) error {
+	patience := time.NewTimer(turnWait)
+	defer patience.Stop()
+	for _, gate := range []chan struct{}{t.lanes[maphash.String(t.seed, key)%uint64(len(t.lanes))], t.slot} {
+		select {
+		case gate <- struct{}{}:
+			defer func() { <-gate }()
+		case <-patience.C:
+			return status.Errorf(codes.ResourceExhausted, "this replica is busy with other %s: try again shortly", t.what)
+		case <-ctx.Done():
+			return status.FromContextError(ctx.Err()).Err()
+		}
+		if needless() {
+			return nil
+		}
+	}
+
+	turn, cancel := context.WithTimeout(ctx, turnLength)
+	defer cancel()
+	switch err := run(turn); {
+	case err == nil:
+		return nil
+	case ctx.Err() != nil:
+		return status.FromContextError(ctx.Err()).Err()
+	case turn.Err() != nil:
+		return status.Errorf(codes.ResourceExhausted, "this replica gives %s %s, and this one needs more", t.what, turnLength)
+	default:
+		return status.Convert(err).Err()
+	}
+}
