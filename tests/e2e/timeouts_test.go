@@ -52,11 +52,12 @@ func TestTimeoutsAndRetentionOutlastRestarts(t *testing.T) {
 	awaiting := checked.workloadOf("awaiting")
 	checked.awaitPendingCheck(awaiting, 0)
 	checked.answer(awaiting, `"state": "Retry"`)
-	reserved := checked.awaitPendingCheck(awaiting, 1)
+	checked.awaitPendingCheck(awaiting, 1)
 	submitted := partial.submit("shrunk", inPart(5))
 	shrunk := partial.awaitPods("shrunk", 3)
 
 	check(t, errors.Join(sync.Stop(), dev.Stop()))
+	reserved := checked.awaitPendingCheck(awaiting, 1) // as the last Usher left it
 	rig.StartDev(t, c.Kubeconfig, t.TempDir(), "--config", retaining)
 	checked.submit("behind")
 	checked.awaitWaiting("behind", noRoom)
