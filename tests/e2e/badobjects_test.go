@@ -23,9 +23,7 @@ import (
 )
 
 // In each case a plain Job comes after the bad object, and must run.
-func TestOneBadObjectDelaysNobodyElse(t *testing.T) {
-	c := newClusterWithUsher(t, "")
-
+func (c *cluster) testBadObjects(t *testing.T) {
 	c.run(t, "a Job of a mebibyte runs", 2, func(m *team) {
 		m.submit("large", withArgument(1<<20))
 		m.submit("plain")

@@ -11,6 +11,7 @@ import (
 	"testing"
 
 	corev1 "k8s.io/api/core/v1"
+	"k8s.io/apimachinery/pkg/api/resource"
 	"k8s.io/client-go/rest"
 
 	"usher.dev/usher/libs/kube"
@@ -23,6 +24,17 @@ const poolLabel = "example.com/pool"
 const fairSharing = `
 admissionFairSharing: {usageHalfLifeTime: 1h, usageSamplingInterval: 1s}
 `
+
+// A cluster with Usher costs more to start than ten cases do to run. So cases that need no
+// configuration of their own, and leave Usher running, belong here. The groups run in turn.
+func TestSharedCluster(t *testing.T) {
+	c := newClusterWithUsher(t, "integrations: {labelKeysToCopy: [project]}")
+	t.Run("Jobs", c.testJobs)
+	t.Run("standalone Workloads", c.testStandaloneWorkloads)
+	t.Run("tenants cannot get round quota", c.testEvasion)
+	// It comes last, since Usher goes on retrying what it leaves.
+	t.Run("one bad object delays nobody else", c.testBadObjects)
+}
 
 // cluster is a control plane, and an auditor that knows nothing of Usher: it fails
 // the test if a namespace's pods ever ask for more CPUs than its team was given.
@@ -40,11 +52,13 @@ const poolOf = "example.com/counts-against"
 
 func newCluster(t *testing.T) *cluster {
 	t.Helper()
+	// The pods of earlier cases run on.
+	room := corev1.ResourceList{"cpu": resource.MustParse("1000")}
 	plane := rig.Cluster(t, controlplane.Options{
 		Controllers: []string{"job"},
 		Nodes: []controlplane.Node{
-			{Name: "main", Labels: map[string]string{poolLabel: "main"}},
-			{Name: "spot", Labels: map[string]string{poolLabel: "spot"}, Taints: []corev1.Taint{{Key: "spot", Effect: corev1.TaintEffectNoSchedule}}},
+			{Name: "main", Capacity: room, Labels: map[string]string{poolLabel: "main"}},
+			{Name: "spot", Capacity: room, Labels: map[string]string{poolLabel: "spot"}, Taints: []corev1.Taint{{Key: "spot", Effect: corev1.TaintEffectNoSchedule}}},
 		},
 	})
 	config := plane.Config()

@@ -18,9 +18,7 @@ import (
 
 // Each case is a way for a tenant to try to run more than its quota. Beside what
 // the cases assert, the cluster's auditor counts the pods throughout.
-func TestTenantsCannotGetRoundQuota(t *testing.T) {
-	c := newClusterWithUsher(t, "")
-
+func (c *cluster) testEvasion(t *testing.T) {
 	c.run(t, "a stamp copied to a new Job is stripped", 1, func(m *team) {
 		m.submit("holder")
 		holder := m.awaitRunning("holder")

@@ -19,9 +19,7 @@ import (
 	kueue "sigs.k8s.io/kueue/apis/kueue/v1beta2"
 )
 
-func TestJobs(t *testing.T) {
-	c := newClusterWithUsher(t, "integrations: {labelKeysToCopy: [project]}")
-
+func (c *cluster) testJobs(t *testing.T) {
 	c.run(t, "a Job waits, runs on its flavor and finishes", 1, func(m *team) {
 		m.submit("holder")
 		m.awaitRunning("holder")

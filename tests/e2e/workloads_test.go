@@ -12,9 +12,7 @@ import (
 const finished = `{"status": {"conditions": [
 	{"type": "Finished", "status": "True", "reason": "Succeeded", "message": "", "lastTransitionTime": "2030-01-01T00:00:00Z"}]}}`
 
-func TestStandaloneWorkloads(t *testing.T) {
-	c := newClusterWithUsher(t, "")
-
+func (c *cluster) testStandaloneWorkloads(t *testing.T) {
 	c.run(t, "they share quota with Jobs, and give it back", 3, func(m *team) {
 		m.createWorkload("gang", func(w *kueue.Workload) {
 			w.Spec.PodSets = []kueue.PodSet{{Name: "driver", Count: 1, Template: m.pod()}, {Name: "workers", Count: 2, Template: m.pod()}}
