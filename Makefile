@@ -1,4 +1,4 @@
-# Passed to go test, as in `make test TESTFLAGS='-race -run Quota'`.
+# Passed to go test, as in `make test TESTFLAGS='-race -run Shared'`.
 TESTFLAGS ?=
 # How long `make soak` inflicts faults, and the seed of their order; 0 picks one and prints it.
 DURATION ?= 10m
@@ -6,7 +6,10 @@ SEED ?= 0
 # How often `make bench-failover` sends each signal to each service.
 ROUNDS ?= 10
 
-.PHONY: help run build test test-short soak bench-failover lint generate check-generated clean kwok
+# The packages whose tests compute for long, and never wait or read a real clock.
+COMPUTE := usher.dev/usher/libs/scheduler usher.dev/usher/tests/simulation
+
+.PHONY: help run build test test-servers test-compute test-short soak bench-failover lint generate check-generated clean kwok
 
 help: ## List these targets
 	@awk -F ':.*## ' '/^[a-z-]+:.*## / { printf "  make %-16s %s\n", $$1, $$2 }' Makefile
@@ -19,10 +22,21 @@ build: ## Build bin/usher
 	@echo "Building bin/usher; the first build takes a few minutes"
 	@go build -o bin/usher ./cmd/usher
 
+test: build kwok ## Run every test, against real NATS, Postgres and Kubernetes
+	@$(MAKE) --no-print-directory --keep-going --jobs=2 test-servers test-compute
+
+# Tests make much garbage and keep little.
+test-servers test-compute: export GOGC ?= 400
+
 # `work` is every module of go.work, where ./... would be the root module alone. Results are not
 # cached, because Go cannot see that a program which a test runs has changed.
-test: build kwok ## Run every test, against real NATS, Postgres and Kubernetes
-	RIG_USHER="$$PWD/bin/usher" hack/with servers go test -count=1 -timeout=15m $(TESTFLAGS) work
+test-servers:
+	packages=$$(go list work) && RIG_USHER="$$PWD/bin/usher" hack/with servers \
+		go test -count=1 -timeout=15m $(TESTFLAGS) $$(echo "$$packages" | grep -vxF $(COMPUTE:%=-e %))
+
+# They get the processor while the others wait for their servers, so they may be the last to end.
+test-compute:
+	nice -n 19 go test -count=1 -timeout=40m $(TESTFLAGS) $(COMPUTE)
 
 test-short: ## Run the tests that need no other program
 	go test $(TESTFLAGS) ./...
