@@ -50,7 +50,8 @@ func postgresTemplate(t testing.TB) fstest.MapFS {
 		if err != nil {
 			return err
 		}
-		if files[path] = (&fstest.MapFile{Mode: entry.Type()}); !entry.IsDir() {
+		files[path] = &fstest.MapFile{Mode: entry.Type()}
+		if !entry.IsDir() {
 			files[path].Data, err = fs.ReadFile(source, path)
 		}
 		return err
