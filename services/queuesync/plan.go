@@ -106,13 +106,13 @@ func (p *plan) starting() bool { return p.reserved() && !p.awaitsChecks }
 
 func (p *plan) stopping() bool { return p.stop != nil && !p.stop.Done }
 
-// isPast reports whether a stamp is a stop that is complete, with no reservation after it.
-// A later epoch that holds nothing is a refused start, or one that a lost log had reserved.
+// isPast reports whether a stamp is a stop that is complete, with no start due after it. A later
+// epoch awaits checks, or holds nothing: a refused start, or one that a lost log had reserved.
 func (p *plan) isPast(stamp frameworks.Stamp) bool {
 	if p.stop != nil {
 		return p.stop.Done && stamp.Epoch == p.epoch
 	}
-	return p.admission == nil && stamp.Stopped != "" && stamp.Epoch < p.epoch
+	return (p.admission == nil || p.awaitsChecks) && stamp.Stopped != "" && stamp.Epoch < p.epoch
 }
 
 // deactivated reports whether the latest epoch is a stop that calls for active to be

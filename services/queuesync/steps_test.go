@@ -102,14 +102,16 @@ func TestAStartIsOneWriteAndAStopRestoresTheTemplate(t *testing.T) {
 	}
 }
 
-func TestAJobIsRestoredThoughALaterReservationCameToNothing(t *testing.T) {
+func TestAJobIsRestoredThoughALaterReservationDoesNotStartIt(t *testing.T) {
 	started := converge(t, submitted(), startPlan(1), 1)
 	lapsed := startPlan(3)
 	lapsed.admission = nil
 
-	job := converge(t, converge(t, started, stopPlan(), 1), lapsed, 1)
-	if diff := cmp.Diff(submitted().Spec, job.Spec); diff != "" || frameworks.StampOf(job).HasAdmission() {
-		t.Errorf("the stamp is %s, and the spec differs:\n%s", frameworks.StampOf(job), diff)
+	for _, later := range []*plan{lapsed, checkedPlan(3)} {
+		job := converge(t, converge(t, started, stopPlan(), 1), later, 1)
+		if diff := cmp.Diff(submitted().Spec, job.Spec); diff != "" || frameworks.StampOf(job).HasAdmission() {
+			t.Errorf("the stamp is %s, and the spec differs:\n%s", frameworks.StampOf(job), diff)
+		}
 	}
 	// Its owner's suspension is no stop: the pods have not been seen to end.
 	started.Spec.Suspend = new(true)
