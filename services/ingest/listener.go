@@ -6,7 +6,6 @@ import (
 	"crypto/tls"
 	"fmt"
 	"net"
-	"path/filepath"
 	"syscall"
 
 	"golang.org/x/sys/unix"
@@ -21,11 +20,11 @@ func webhookTLS(c Config) (*tls.Config, error) {
 		c.Service.Logger.Warn("this replica serves no webhooks, because --webhook-cert-dir is not set")
 		return nil, nil
 	}
-	certificate, err := tls.LoadX509KeyPair(filepath.Join(c.WebhookCertDir, "tls.crt"), filepath.Join(c.WebhookCertDir, "tls.key"))
+	certificate, err := host.LoadCertificate(c.WebhookCertDir, c.Service.Logger)
 	if err != nil {
 		return nil, fmt.Errorf("read --webhook-cert-dir: %w", err)
 	}
-	return &tls.Config{Certificates: []tls.Certificate{certificate}, NextProtos: []string{"h2", "http/1.1"}}, nil
+	return certificate.Config(), nil
 }
 
 func serveConversion(ctx context.Context, c Config, certificate *tls.Config) error {
