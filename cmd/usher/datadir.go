@@ -32,6 +32,7 @@ const (
 	natsName       = "nats"
 	postgresName   = "postgres"
 	webhookName    = "webhook"
+	kueueAPIName   = "kueue-api"
 )
 
 // dataDir is the directory of one `usher dev`, which has it to itself until Close.
@@ -63,7 +64,7 @@ func exists(dir, name string) bool {
 
 // checkDataDir refuses a directory in which `usher dev` would replace someone's files.
 func checkDataDir(path string) error {
-	for _, name := range []string{envName, kubeconfigName, kubeconfigName + ".token", natsName, postgresName, webhookName} {
+	for _, name := range []string{envName, kubeconfigName, kubeconfigName + ".token", natsName, postgresName, webhookName, kueueAPIName} {
 		if exists(path, name) && !exists(path, devFileName) {
 			return fmt.Errorf("--data-dir: usher dev would overwrite %s, which it did not make; name a new or empty directory", filepath.Join(path, name))
 		}

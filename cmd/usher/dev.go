@@ -5,10 +5,11 @@ import (
 	"errors"
 	"fmt"
 	"log/slog"
-	"net"
+	"os/signal"
 	"path/filepath"
 	"slices"
 	"strings"
+	"syscall"
 	"time"
 
 	"github.com/spf13/cobra"
@@ -41,11 +42,16 @@ func devCommand() *cobra.Command {
 		Long: `Run the four services in one process, with an embedded NATS and a private Postgres.
 
 It installs Kueue's CRDs, its webhooks and a ServiceAccount into the cluster, whose API
-server must be able to reach this host. It writes DIR/env, a shell file that points the
-other commands at it. Started again on the same DIR, it carries on where it stopped.`,
+server must be able to reach this host, and registers Kueue's visibility API while it runs.
+It writes DIR/env, a shell file that points the other commands at it. Started again on the
+same DIR, it carries on where it stopped.
+
+If --listen is on loopback it asks for no token, and every user of this machine sees everything.`,
 		Args: cobra.NoArgs,
 		RunE: func(cmd *cobra.Command, _ []string) error {
-			if err := d.run(cmd.Context()); cmd.Context().Err() == nil {
+			ctx, stop := untilHangup(cmd.Context())
+			defer stop()
+			if err := d.run(ctx); ctx.Err() == nil {
 				return err
 			}
 			return nil // it was interrupted, perhaps half way through starting
@@ -59,6 +65,14 @@ other commands at it. Started again on the same DIR, it carries on where it stop
 	flags.StringVar(&d.webhookHost, "webhook-host", "", "`host` name or address at which the API server reaches this machine; if unset, the address from which this machine reaches it")
 	flags.StringSliceVar(&d.without, "without", nil, "`service` to leave out, to be run by hand; may be repeated")
 	return cmd
+}
+
+// untilHangup gives a closed terminal the same clean-up as an interrupt, except under nohup.
+func untilHangup(ctx context.Context) (context.Context, context.CancelFunc) {
+	if signal.Ignored(syscall.SIGHUP) {
+		return context.WithCancel(ctx)
+	}
+	return signal.NotifyContext(ctx, syscall.SIGHUP)
 }
 
 func (d *dev) check() error {
@@ -102,6 +116,9 @@ func (d *dev) run(ctx context.Context) error {
 		return err
 	}
 	defer listener.Close()
+	if d.asksNoToken = listener.loopback; d.runs("visibility") {
+		listener.warnIfTokensAreExposed()
+	}
 
 	nats, err := localnats.Start(filepath.Join(dir.Path, natsName), dir.ports.NATS)
 	if err != nil {
@@ -121,16 +138,20 @@ func (d *dev) run(ctx context.Context) error {
 	} else if err := leader.Check(ctx, d.postgresURL); err != nil {
 		return fmt.Errorf("--postgres-url (or USHER_POSTGRES_URL): %w", err)
 	}
+	kueueAPI, err := d.prepareKueueAPI(ctx, admin, dir)
+	if err != nil {
+		return err
+	}
 	account, err := d.install(ctx, admin, dir)
 	if err != nil {
 		return err
 	}
 	defer slog.Warn("the webhooks stay registered, so jobs cannot be created until Usher is back",
 		"to_remove_them", "kubectl delete mutatingwebhookconfiguration,validatingwebhookconfiguration usher")
-	if err := dir.writeEnv(d.environment(listener.Addr())); err != nil {
+	if err := dir.writeEnv(d.environment(listener.url)); err != nil {
 		return err
 	}
-	return d.serve(ctx, listener, admin, account, postgres)
+	return d.serve(ctx, listener, admin, account, kueueAPI, postgres)
 }
 
 // install prepares the cluster, and from then on the services act as the account.
@@ -157,6 +178,9 @@ func (d *dev) install(ctx context.Context, admin *rest.Config, dir *dataDir) (*i
 	if err != nil {
 		return nil, err
 	}
+	if err := install.ViewerRoles(ctx, admin); err != nil {
+		return nil, err
+	}
 	if err := account.WriteKubeconfig(ctx, d.kubeconfig); err != nil {
 		return nil, err
 	}
@@ -167,9 +191,9 @@ func (d *dev) install(ctx context.Context, admin *rest.Config, dir *dataDir) (*i
 }
 
 // environment returns, by flag, what a command that is run by hand needs to join in.
-func (d *dev) environment(address net.Addr) map[string]string {
+func (d *dev) environment(server string) map[string]string {
 	env := map[string]string{
-		"server": "http://" + address.String(), "nats-url": d.log.URL, "postgres-url": d.postgresURL,
+		"server": server, "nats-url": d.log.URL, "postgres-url": d.postgresURL,
 		"kubeconfig": d.kubeconfig, "namespace": d.namespace,
 	}
 	if d.configFile != "" {
@@ -184,8 +208,10 @@ func (d *dev) environment(address net.Addr) map[string]string {
 	return env
 }
 
-// serve runs the services until one fails or ctx ends. postgres may be nil.
-func (d *dev) serve(ctx context.Context, listener net.Listener, admin *rest.Config, account *install.ServiceAccount, postgres *localpg.Server) error {
+// serve runs the services until one fails or ctx ends. kueueAPI and postgres may be nil.
+func (d *dev) serve(ctx context.Context, listener *listener, admin *rest.Config, account *install.ServiceAccount,
+	kueueAPI *registration, postgres *localpg.Server,
+) error {
 	process, err := host.New(slog.Default())
 	if err != nil {
 		return err
@@ -202,11 +228,15 @@ func (d *dev) serve(ctx context.Context, listener net.Listener, admin *rest.Conf
 			})
 		}
 	}
+	if kueueAPI != nil {
+		share := process.Service("kueue-api")
+		group.Go(func() error { kueueAPI.keep(ctx, share); return nil })
+	}
 	self := process.Service("dev")
 	group.Go(func() error { return process.Serve(ctx, listener) })
 	group.Go(func() error { return account.KeepFresh(ctx) })
 	group.Go(func() error {
-		d.awaitReady(ctx, process, self, admin, listener.Addr())
+		d.awaitReady(ctx, process, self, admin, listener.url)
 		return nil
 	})
 	if postgres != nil {
@@ -224,7 +254,7 @@ func (d *dev) serve(ctx context.Context, listener net.Listener, admin *rest.Conf
 
 // awaitReady waits for the API server to get answers from the webhooks and for the
 // services to catch up, and says now and then what is taking so long.
-func (d *dev) awaitReady(ctx context.Context, process *host.Host, self *host.Service, admin *rest.Config, address net.Addr) {
+func (d *dev) awaitReady(ctx context.Context, process *host.Host, self *host.Service, admin *rest.Config, url string) {
 	const pollPeriod, reportPeriod = 100 * time.Millisecond, 15 * time.Second
 	probed := !d.runs("ingest")
 	for reported := time.Now(); ; {
@@ -244,7 +274,7 @@ func (d *dev) awaitReady(ctx context.Context, process *host.Host, self *host.Ser
 		}
 		waits := process.Waits()
 		if len(waits) == 0 {
-			slog.Info("ready", "url", "http://"+address.String())
+			slog.Info("ready", "url", url)
 			return
 		}
 		if time.Since(reported) > reportPeriod {

@@ -66,6 +66,8 @@ func TestBadInputStopsStartUpWithItsCause(t *testing.T) {
 		"serve admission" + stores + " --log-replicas 0":           "from 1 to 5",
 		"serve admission" + stores + " --listen 8080":              "--listen",
 		"serve admission" + stores + " --postgres-url postgres:::": "Postgres URL",
+		"serve visibility" + stores:                                "needs a cluster to check its users' tokens: name the cluster with --kubeconfig",
+		"serve visibility" + stores + " --tls-cert-dir mine":       "--tls-cert-dir: open mine/tls.crt",
 		"serve ingest" + stores:                                    "name the cluster with --kubeconfig",
 	} {
 		root := rootCommand()

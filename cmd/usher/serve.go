@@ -31,10 +31,12 @@ func serveCommand() *cobra.Command {
 	flags.StringVar(&s.log.URL, "nats-url", "", "`URL` of the NATS server with JetStream that keeps the log")
 	flags.IntVar(&s.log.Replicas, "log-replicas", 1, "copies of the log that NATS keeps, if this service is the one to create it")
 	flags.StringVar(&s.postgresURL, "postgres-url", "", "`URL` of the Postgres database that holds the leaders' locks")
-	flags.StringVar(&s.kubeconfig, "kubeconfig", "", "`file` that names the cluster, for ingest and queue-sync outside a pod")
+	flags.StringVar(&s.kubeconfig, "kubeconfig", "", "`file` that names the cluster, for all but admission outside a pod")
 	flags.StringVar(&s.webhookListen, "webhook-listen", ":9443", "`address` of ingest's webhooks")
 	flags.StringVar(&s.conversionListen, "conversion-listen", ":9444", "`address` of ingest's conversion webhook, for v1beta1")
 	flags.StringVar(&s.webhookCertDir, "webhook-cert-dir", "", "`directory` with the webhooks' tls.crt and tls.key; without it ingest serves none")
+	flags.StringVar(&s.kueueAPIListen, "kueue-api-listen", ":8082", "`address` at which visibility serves Kueue's visibility API")
+	flags.StringVar(&s.kueueAPICertDir, "kueue-api-cert-dir", "", "`directory` with the tls.crt and tls.key of Kueue's visibility API; without it that is not served")
 
 	for _, service := range services {
 		serve.AddCommand(&cobra.Command{
@@ -67,6 +69,9 @@ func serveOne(ctx context.Context, service service, s *settings) error {
 	}
 	share := process.Service(service.name)
 	share.Logger.Info("listening", "address", listener.Addr())
+	if service.name == "visibility" {
+		listener.warnIfTokensAreExposed()
+	}
 
 	group, ctx := errgroup.WithContext(ctx)
 	group.Go(func() error { return process.Serve(ctx, listener) })

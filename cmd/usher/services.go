@@ -20,8 +20,6 @@ import (
 	"usher.dev/usher/services/admission"
 	"usher.dev/usher/services/ingest"
 	"usher.dev/usher/services/queuesync"
-	"usher.dev/usher/services/visibility"
-	"usher.dev/usher/services/visibility/access"
 )
 
 const defaultNamespace = "usher-system"
@@ -30,6 +28,7 @@ const defaultNamespace = "usher-system"
 // and `usher dev` works most of it out.
 type settings struct {
 	listen               string
+	tlsCertDir           string
 	configFile           string
 	namespace            string
 	topologyOnQuotaAlone bool
@@ -40,9 +39,15 @@ type settings struct {
 	webhookListen        string
 	conversionListen     string
 	webhookCertDir       string
+	kueueAPIListen       string
+	kueueAPICertDir      string
 
-	kueue     config.Config // from configFile
-	awaitSync bool
+	kueue config.Config // from configFile
+
+	// Only `usher dev` sets these.
+	awaitSync      bool
+	asksNoToken    bool
+	kueueAPISocket net.Listener // in place of kueueAPIListen
 }
 
 // service is one of the four.
@@ -85,10 +90,6 @@ func runAdmission(ctx context.Context, service *host.Service, s *settings) error
 	})
 }
 
-func runVisibility(ctx context.Context, service *host.Service, s *settings) error {
-	return visibility.Run(ctx, visibility.Config{Service: service, Log: s.log, Gate: access.Open{}})
-}
-
 func runQueueSync(ctx context.Context, service *host.Service, s *settings) error {
 	cluster, err := s.cluster(service)
 	if err != nil {
@@ -103,6 +104,7 @@ func runQueueSync(ctx context.Context, service *host.Service, s *settings) error
 // addSharedFlags adds the flags that mean the same to `serve` and `dev`.
 func (s *settings) addSharedFlags(flags *pflag.FlagSet) {
 	flags.StringVar(&s.listen, "listen", "127.0.0.1:8080", "`address` for /healthz, /readyz, /metrics and the dashboard")
+	flags.StringVar(&s.tlsCertDir, "tls-cert-dir", "", "`directory` with a tls.crt and tls.key for --listen, which is otherwise plain HTTP")
 	flags.StringVar(&s.configFile, "config", "", "Kueue Configuration `file` (v1beta2)")
 	flags.StringVar(&s.namespace, "namespace", "", "Usher's own `namespace`, which it never manages; if unset, the Configuration's or "+defaultNamespace)
 	flags.BoolVar(&s.topologyOnQuotaAlone, "topology-on-quota-alone", false, "admit work that asks for topology-aware placement, without that placement")
@@ -134,12 +136,4 @@ func (s *settings) cluster(service *host.Service) (*rest.Config, error) {
 	}
 	cluster.QPS, cluster.Burst, cluster.UserAgent = s.kueue.QPS, s.kueue.Burst, "usher-"+service.Name
 	return cluster, nil
-}
-
-func (s *settings) openListener(ctx context.Context) (net.Listener, error) {
-	listener, err := new(net.ListenConfig).Listen(ctx, "tcp", s.listen)
-	if err != nil {
-		return nil, fmt.Errorf("open --listen: %w", err)
-	}
-	return listener, nil
 }

@@ -33,7 +33,7 @@ func ignoredSettings() fields {
 			})),
 		})),
 		"pprofBindAddress": ignored("Usher opens no port for profiles", str),
-		"visibilityServer": ignored("the visibility service is served on --listen",
+		"visibilityServer": ignored("Kueue's visibility API is served on --kueue-api-listen",
 			object(fields{"bindAddress": str, "bindPort": port})),
 		"leaderElection": ignored("the leader is whoever holds a Postgres advisory lock; see --postgres-url", object(fields{
 			"leaderElect": flag, "leaseDuration": span, "renewDeadline": span, "retryPeriod": span,

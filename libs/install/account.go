@@ -18,6 +18,7 @@ import (
 
 	"usher.dev/usher/libs/frameworks/trainjob"
 	"usher.dev/usher/libs/kinds"
+	"usher.dev/usher/libs/kube"
 )
 
 // ServiceAccount is the identity that Usher has in a cluster. Its methods are not for concurrent use, Username apart.
@@ -51,9 +52,15 @@ func Account(ctx context.Context, cluster *rest.Config, namespace string, framew
 	if _, err := admin.RbacV1().ClusterRoles().Apply(ctx, rbacv1apply.ClusterRole(name).WithLabels(labels).WithRules(rights(frameworks)...), applyOptions); err != nil {
 		return nil, fmt.Errorf("installing ClusterRole %s: %w", name, err)
 	}
+	subject := rbacv1apply.Subject().WithKind(rbacv1.ServiceAccountKind).WithNamespace(namespace).WithName(name)
+	// Kueue's visibility API learns from a ConfigMap there how to recognise the API server.
+	reader := rbacv1apply.RoleBinding(name, metav1.NamespaceSystem).WithLabels(labels).WithSubjects(subject).
+		WithRoleRef(rbacv1apply.RoleRef().WithAPIGroup(rbacv1.GroupName).WithKind("Role").WithName(kube.FrontProxySettings + "-reader"))
+	if _, err := admin.RbacV1().RoleBindings(metav1.NamespaceSystem).Apply(ctx, reader, applyOptions); err != nil {
+		return nil, fmt.Errorf("installing RoleBinding %s/%s: %w", metav1.NamespaceSystem, name, err)
+	}
 	binding := rbacv1apply.ClusterRoleBinding(name).WithLabels(labels).
-		WithRoleRef(rbacv1apply.RoleRef().WithAPIGroup(rbacv1.GroupName).WithKind("ClusterRole").WithName(name)).
-		WithSubjects(rbacv1apply.Subject().WithKind(rbacv1.ServiceAccountKind).WithNamespace(namespace).WithName(name))
+		WithRoleRef(rbacv1apply.RoleRef().WithAPIGroup(rbacv1.GroupName).WithKind("ClusterRole").WithName(name)).WithSubjects(subject)
 	if _, err := admin.RbacV1().ClusterRoleBindings().Apply(ctx, binding, applyOptions); err != nil {
 		return nil, fmt.Errorf("installing ClusterRoleBinding %s: %w", name, err)
 	}
@@ -69,10 +76,7 @@ func (a *ServiceAccount) Username() string {
 }
 
 func rights(frameworks []*kinds.Definition) []*rbacv1apply.PolicyRuleApplyConfiguration {
-	allow := func(verbs []string, group string, resources ...string) *rbacv1apply.PolicyRuleApplyConfiguration {
-		return rbacv1apply.PolicyRule().WithVerbs(verbs...).WithAPIGroups(group).WithResources(resources...)
-	}
-	read, queues := []string{"get", "list", "watch"}, kueue.SchemeGroupVersion.Group
+	queues := kueue.SchemeGroupVersion.Group
 	rules := []*rbacv1apply.PolicyRuleApplyConfiguration{
 		allow(read, "", "limitranges", "namespaces", "pods"),
 		allow(read, "node.k8s.io", "runtimeclasses"),
@@ -89,6 +93,9 @@ func rights(frameworks []*kinds.Definition) []*rbacv1apply.PolicyRuleApplyConfig
 		allow([]string{"update", "patch"}, queues, "clusterqueues/status", "cohorts/status", "localqueues/status", "workloads/status"),
 		allow([]string{"create", "patch"}, "", "events"),
 		allow([]string{"create", "patch"}, "events.k8s.io", "events"),
+		// Visibility asks who its callers are, and what they may see.
+		allow([]string{"create"}, "authentication.k8s.io", "tokenreviews"),
+		allow([]string{"create"}, "authorization.k8s.io", "subjectaccessreviews"),
 	}
 	if len(frameworks) > 0 {
 		rules = append(rules, allow([]string{"list", "watch"}, "apiextensions.k8s.io", "customresourcedefinitions"))

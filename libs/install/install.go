@@ -1,4 +1,5 @@
-// Package install prepares a cluster for an Usher that runs outside it: the CRDs, a ServiceAccount and the webhooks.
+// Package install prepares a cluster for an Usher that runs outside it: the CRDs, a ServiceAccount, the webhooks,
+// the users' roles and the registration of Kueue's visibility API.
 //
 // Every step needs an administrator's credentials and can be repeated, also after it was interrupted.
 package install

@@ -9,6 +9,7 @@ import (
 	"google.golang.org/grpc/codes"
 	"google.golang.org/grpc/status"
 
+	"usher.dev/usher/services/visibility/access"
 	"usher.dev/usher/services/visibility/rest"
 )
 
@@ -16,14 +17,16 @@ const contentSecurityPolicy = "default-src 'none'; script-src 'self'; style-src 
 	"base-uri 'none'; form-action 'none'; frame-ancestors 'none'"
 
 // guard keeps the answers from other sites that are open in the user's browser.
-func guard(next http.Handler) http.Handler {
+func guard(gate access.Gate, next http.Handler) http.Handler {
+	// Another site has no token, so where one is asked for a reverse proxy may send any Host.
+	_, open := gate.(access.Open)
 	return http.HandlerFunc(func(w http.ResponseWriter, r *http.Request) {
 		header := w.Header()
 		header.Set("Content-Security-Policy", contentSecurityPolicy)
 		header.Set("Cross-Origin-Resource-Policy", "same-origin")
 		header.Set("X-Content-Type-Options", "nosniff")
 		header.Set("Cache-Control", "no-store")
-		if mayBeRebound(r) {
+		if open && mayBeRebound(r) {
 			rest.Fail(w, status.Errorf(codes.PermissionDenied,
 				"host %.300q is not allowed on a loopback address: use localhost or an IP address", r.Host))
 			return

@@ -20,10 +20,8 @@ func handler(service *api.Service, rpc http.Handler) http.Handler {
 	web := chi.NewRouter()
 	web.Mount(rest.Prefix, rest.Handler(service))
 
-	return guard(http.HandlerFunc(func(w http.ResponseWriter, r *http.Request) {
-		if scheme, token, _ := strings.Cut(r.Header.Get("Authorization"), " "); strings.EqualFold(scheme, "Bearer") {
-			r = r.WithContext(access.WithToken(r.Context(), strings.TrimSpace(token)))
-		}
+	return http.HandlerFunc(func(w http.ResponseWriter, r *http.Request) {
+		r = r.WithContext(access.WithToken(r.Context(), access.BearerToken(r)))
 		// Nothing outlasts a stream, so a client that stops reading cannot keep its place.
 		connection, end := http.NewResponseController(w), time.Now().Add(api.StreamLife+bodyTimeout)
 		_ = connection.SetWriteDeadline(end) // every net/http server has deadlines
@@ -35,5 +33,5 @@ func handler(service *api.Service, rpc http.Handler) http.Handler {
 			_ = connection.SetReadDeadline(time.Now().Add(bodyTimeout))
 		}
 		web.ServeHTTP(w, r)
-	}))
+	})
 }

@@ -12,6 +12,7 @@ import (
 	"usher.dev/usher/libs/host"
 	"usher.dev/usher/services/visibility/access"
 	"usher.dev/usher/services/visibility/api"
+	"usher.dev/usher/services/visibility/kueueapi"
 )
 
 // Config is what the service needs.
@@ -19,6 +20,8 @@ type Config struct {
 	Service *host.Service
 	Log     eventlog.Config
 	Gate    access.Gate
+	// KueueAPI is nil if that is not to be served.
+	KueueAPI *kueueapi.Config
 }
 
 // Run follows the log and answers on the service's Mux until ctx ends.
@@ -35,12 +38,21 @@ func Run(ctx context.Context, config Config) error {
 	defer answers.Close()
 	rpc := newRPCServer(answers, service.Logger)
 	defer rpc.health.Shutdown()
-	service.Mux.Handle("/", handler(answers, rpc))
+	service.Mux.Handle("/", guard(config.Gate, handler(answers, rpc)))
+	var kueue *kueueapi.Server
+	if config.KueueAPI != nil {
+		if kueue, err = kueueapi.New(*config.KueueAPI, log, service); err != nil {
+			return err
+		}
+	}
 
 	group, ctx := errgroup.WithContext(ctx)
 	group.Go(func() error { return log.Follow(ctx) })
+	if kueue != nil {
+		group.Go(func() error { return kueue.Run(ctx) })
+	}
 	group.Go(func() error {
-		if log.AwaitCaughtUp(ctx) == nil {
+		if log.AwaitCaughtUp(ctx) == nil && (kueue == nil || kueue.Open(ctx) == nil) {
 			answers.Open()
 			rpc.setHealth(grpc_health_v1.HealthCheckResponse_SERVING)
 			service.Ready()

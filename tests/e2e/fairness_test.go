@@ -47,7 +47,7 @@ func TestTheGreedyTeamIsOvertaken(t *testing.T) {
 		want = append(want, fmt.Sprint(greedy.name, "/more-", i))
 	}
 	rig.Eventually(t, "visibility to list the line", func() error {
-		body, err := rig.Get(t, "http://"+addresses["visibility"]+"/api/v1/clusterqueues/"+greedy.pool+"/pending")
+		body, err := rig.GetAs(t, c.Config().BearerToken, "http://"+addresses["visibility"]+"/api/v1/clusterqueues/"+greedy.pool+"/pending")
 		if err != nil {
 			return err
 		}

@@ -83,7 +83,7 @@ func deploy(t testing.TB, natsNodes int) *deployment {
 // addReplica makes a place for one more process of a service.
 func (d *deployment) addReplica(service string) *replica {
 	d.t.Helper()
-	r := &replica{t: d.t, service: service, name: fmt.Sprint(service, "-", len(d.of(service))), address: rig.Address(d.t)}
+	r := &replica{t: d.t, service: service, name: fmt.Sprint(service, "-", len(d.of(service))), address: rig.Address(d.t), token: d.cluster.Config().BearerToken}
 	r.command = process.Command{Path: rig.Usher(d.t), Env: d.env, Log: filepath.Join(d.logs, r.name+".log"), Args: []string{
 		"serve", service, "--listen", r.address, "--nats-url", d.nats.url, "--log-replicas", strconv.Itoa(len(d.nats.nodes)),
 		// So short that the faults meet snapshots and trimming.

@@ -19,6 +19,7 @@ type replica struct {
 	service string
 	name    string
 	address string
+	token   string // an administrator's
 	command process.Command
 }
 

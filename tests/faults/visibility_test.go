@@ -20,7 +20,7 @@ type answer struct {
 }
 
 func (r *replica) answer(path string) (a answer, err error) {
-	body, err := rig.Get(r.t, "http://"+r.address+path)
+	body, err := rig.GetAs(r.t, r.token, "http://"+r.address+path)
 	if err == nil {
 		err = json.Unmarshal([]byte(body), &a)
 	}

@@ -55,10 +55,16 @@ func Address(t testing.TB) string {
 }
 
 // Get returns the body at a URL. Any status but 200 is an error.
-func Get(t testing.TB, url string) (string, error) {
+func Get(t testing.TB, url string) (string, error) { return GetAs(t, "", url) }
+
+// GetAs is Get with a bearer token.
+func GetAs(t testing.TB, token, url string) (string, error) {
 	request, err := http.NewRequestWithContext(t.Context(), http.MethodGet, url, nil)
 	if err != nil {
 		return "", err
+	}
+	if token != "" {
+		request.Header.Set("Authorization", "Bearer "+token)
 	}
 	response, err := (&http.Client{Timeout: 10 * time.Second}).Do(request)
 	if err != nil {

@@ -1,9 +1,20 @@
 // Package access finds out who is asking, and what they may see.
+//
+// # Invariants
+//
+//   - Only the API server says yes, and its word is kept for Freshness. Without its word
+//     the answer is Unavailable, however often it has said yes before.
+//   - A token goes to the API server and nowhere else. Caches hold its hash, and no error
+//     or log line holds either.
+//   - Every cache has a size, and every kind of review a lane of its own with a width and
+//     a rate. Unknown tokens can crowd out only other unknown tokens.
 package access
 
 import (
 	"context"
+	"net/http"
 	"slices"
+	"strings"
 )
 
 // Gate stands before every answer. Its errors are gRPC statuses.
@@ -24,6 +35,9 @@ type Scope struct {
 	Namespaces []string
 	// AllQueues adds the other ClusterQueues and cohorts, without their tenants' names.
 	AllQueues bool
+	// Unsearched says that over MaxNamespaces are in use and none was named. Namespaces is
+	// then empty, which says nothing about the caller's rights.
+	Unsearched bool
 }
 
 // Sees reports whether the namespace's queues and workloads may be named.
@@ -51,4 +65,12 @@ func WithToken(ctx context.Context, token string) context.Context {
 func Token(ctx context.Context) string {
 	token, _ := ctx.Value(tokenKey{}).(string)
 	return token
+}
+
+// BearerToken returns the token in a request's Authorization header, or nothing.
+func BearerToken(r *http.Request) string {
+	if scheme, token, _ := strings.Cut(r.Header.Get("Authorization"), " "); strings.EqualFold(scheme, "Bearer") {
+		return strings.TrimSpace(token)
+	}
+	return ""
 }

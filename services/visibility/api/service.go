@@ -72,7 +72,11 @@ func (s *Service) admit(ctx context.Context, request proto.Message) (access.Scop
 	if r, ok := request.(interface{ GetNamespace() string }); ok {
 		named = r.GetNamespace()
 	}
-	return s.config.Gate.Scope(ctx, named, s.namespacesInUse)
+	scope, err := s.config.Gate.Scope(ctx, named, s.namespacesInUse)
+	if err != nil {
+		return scope, err
+	}
+	return scope, checkSearched(scope, request)
 }
 
 func (s *Service) namespacesInUse() (names []string) {

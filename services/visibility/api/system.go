@@ -31,7 +31,7 @@ func (s *Service) GetSystem(ctx context.Context, r *visibilityv1.GetSystemReques
 	}
 	machine, _ := os.Hostname() // only people read it
 	out := &visibilityv1.GetSystemResponse{
-		Caller:     &visibilityv1.Caller{User: scope.User, AllNamespaces: scope.Everything, Namespaces: scope.Namespaces},
+		Caller:     &visibilityv1.Caller{User: scope.User, AllNamespaces: scope.Everything, Namespaces: scope.Namespaces, MustNameNamespace: scope.Unsearched},
 		Replica:    fmt.Sprintf("%s/%d", machine, os.Getpid()),
 		LogProblem: describeProblem(scope, "The log cannot be read", s.config.Log.Check()),
 	}

@@ -181,9 +181,11 @@ type Caller struct {
 	User          string `protobuf:"bytes,1,opt,name=user,proto3" json:"user,omitempty"`
 	AllNamespaces bool   `protobuf:"varint,2,opt,name=all_namespaces,json=allNamespaces,proto3" json:"all_namespaces,omitempty"`
 	// Otherwise, these.
-	Namespaces    []string `protobuf:"bytes,3,rep,name=namespaces,proto3" json:"namespaces,omitempty"`
-	unknownFields protoimpl.UnknownFields
-	sizeCache     protoimpl.SizeCache
+	Namespaces []string `protobuf:"bytes,3,rep,name=namespaces,proto3" json:"namespaces,omitempty"`
+	// Too many namespaces are in use to find the caller's, so each request must name one.
+	MustNameNamespace bool `protobuf:"varint,4,opt,name=must_name_namespace,json=mustNameNamespace,proto3" json:"must_name_namespace,omitempty"`
+	unknownFields     protoimpl.UnknownFields
+	sizeCache         protoimpl.SizeCache
 }
 
 func (x *Caller) Reset() {
@@ -235,6 +237,13 @@ func (x *Caller) GetNamespaces() []string {
 		return x.Namespaces
 	}
 	return nil
+}
+
+func (x *Caller) GetMustNameNamespace() bool {
+	if x != nil {
+		return x.MustNameNamespace
+	}
+	return false
 }
 
 type Leader struct {
@@ -494,13 +503,14 @@ const file_usher_visibility_v1_system_proto_rawDesc = "" +
 	"\vlog_problem\x18\x06 \x01(\tR\n" +
 	"logProblem\x12:\n" +
 	"\ahistory\x18\a \x01(\v2 .usher.visibility.v1.LogPositionR\ahistory\x12'\n" +
-	"\x0fhistory_problem\x18\b \x01(\tR\x0ehistoryProblem\"c\n" +
+	"\x0fhistory_problem\x18\b \x01(\tR\x0ehistoryProblem\"\x93\x01\n" +
 	"\x06Caller\x12\x12\n" +
 	"\x04user\x18\x01 \x01(\tR\x04user\x12%\n" +
 	"\x0eall_namespaces\x18\x02 \x01(\bR\rallNamespaces\x12\x1e\n" +
 	"\n" +
 	"namespaces\x18\x03 \x03(\tR\n" +
-	"namespaces\"f\n" +
+	"namespaces\x12.\n" +
+	"\x13must_name_namespace\x18\x04 \x01(\bR\x11mustNameNamespace\"f\n" +
 	"\x06Leader\x12\x12\n" +
 	"\x04role\x18\x01 \x01(\tR\x04role\x12\x16\n" +
 	"\x06holder\x18\x02 \x01(\tR\x06holder\x120\n" +
