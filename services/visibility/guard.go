@@ -14,7 +14,7 @@ import (
 )
 
 const contentSecurityPolicy = "default-src 'none'; script-src 'self'; style-src 'self'; img-src 'self'; connect-src 'self'; " +
-	"base-uri 'none'; form-action 'none'; frame-ancestors 'none'"
+	"base-uri 'none'; form-action 'self'; frame-ancestors 'none'"
 
 // guard keeps the answers from other sites that are open in the user's browser.
 func guard(gate access.Gate, next http.Handler) http.Handler {

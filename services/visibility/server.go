@@ -1,6 +1,7 @@
 package visibility
 
 import (
+	"log/slog"
 	"net/http"
 	"strings"
 	"time"
@@ -9,6 +10,7 @@ import (
 
 	"usher.dev/usher/services/visibility/access"
 	"usher.dev/usher/services/visibility/api"
+	"usher.dev/usher/services/visibility/dashboard"
 	"usher.dev/usher/services/visibility/rest"
 )
 
@@ -16,9 +18,10 @@ import (
 const bodyTimeout = 30 * time.Second
 
 // handler serves gRPC, REST and the dashboard on one port.
-func handler(service *api.Service, rpc http.Handler) http.Handler {
+func handler(service *api.Service, rpc http.Handler, logger *slog.Logger) http.Handler {
 	web := chi.NewRouter()
 	web.Mount(rest.Prefix, rest.Handler(service))
+	web.Handle("/*", dashboard.Handler(service, logger))
 
 	return http.HandlerFunc(func(w http.ResponseWriter, r *http.Request) {
 		r = r.WithContext(access.WithToken(r.Context(), access.BearerToken(r)))

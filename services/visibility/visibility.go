@@ -38,7 +38,7 @@ func Run(ctx context.Context, config Config) error {
 	defer answers.Close()
 	rpc := newRPCServer(answers, service.Logger)
 	defer rpc.health.Shutdown()
-	service.Mux.Handle("/", guard(config.Gate, handler(answers, rpc)))
+	service.Mux.Handle("/", guard(config.Gate, handler(answers, rpc, service.Logger)))
 	var kueue *kueueapi.Server
 	if config.KueueAPI != nil {
 		if kueue, err = kueueapi.New(*config.KueueAPI, log, service); err != nil {
