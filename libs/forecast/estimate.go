@@ -53,6 +53,8 @@ func Evident(s *state.State, explainer *scheduler.Explainer, w *state.Workload) 
 		return Estimate{Started, cmp.Or(r.Started, r.Admitted), "It has been started"}, true
 	case s.Synced == 0:
 		return unknown("Usher has not read the whole cluster yet"), true
+	case r == nil && w.Fact.Blocked.GetReason() == state.ReasonInadmissible:
+		return Estimate{Basis: Never, Message: w.Fact.Blocked.Message}, true
 	case r != nil, s.Returning(w):
 		return unknown("Its queue does not exist"), TreeOf(s, w) == nil
 	}

@@ -20,82 +20,74 @@ type Excerpt struct {
 }
 
 // TreeOf returns the tree whose quota w asks for, or nil.
-func TreeOf(s *state.State, w *state.Workload) *state.Tree { return treeFedBy(s.QueueNamedBy(w)) }
-
-func treeFedBy(lq *state.LocalQueue) *state.Tree {
-	if lq == nil {
-		return nil
+func TreeOf(s *state.State, w *state.Workload) *state.Tree {
+	if lq := s.QueueNamedBy(w); lq != nil && lq.ClusterQueue != nil {
+		return lq.ClusterQueue.Tree
 	}
-	return treeOf(lq.ClusterQueue)
-}
-
-func treeOf(cq *state.ClusterQueue) *state.Tree {
-	if cq == nil {
-		return nil
-	}
-	return cq.Tree
+	return nil
 }
 
 // Cut copies the tree of a ClusterQueue. If there is no such queue, the excerpt has no quota.
-func Cut(s *state.State, clusterQueue string) *Excerpt {
-	return cut(s, treeOf(s.ClusterQueue(clusterQueue)), nil)
-}
+func Cut(s *state.State, clusterQueue string) *Excerpt { return cut(s, s.ClusterQueue(clusterQueue)) }
 
-// CutFor copies a LocalQueue, if it exists, and the tree that it feeds.
+// CutFor copies a LocalQueue, those that its score is compared with, and the tree that they feed.
 func CutFor(s *state.State, namespace, localQueue string) *Excerpt {
-	lq := s.LocalQueue(namespace, localQueue)
-	return cut(s, treeFedBy(lq), lq)
+	if lq := s.LocalQueue(namespace, localQueue); lq != nil && lq.ClusterQueue != nil {
+		return cut(s, lq.ClusterQueue, slices.Collect(lq.ClusterQueue.LocalQueues())...)
+	}
+	return cut(s, nil)
 }
 
-func cut(s *state.State, tree *state.Tree, lq *state.LocalQueue) *Excerpt {
-	e := &Excerpt{shortened: map[string]string{}}
-	if tree == nil {
-		e.snapshot = s.Excerpt(nil, nil, lq)
-		return e
-	}
+func cut(s *state.State, cq *state.ClusterQueue, localQueues ...*state.LocalQueue) *Excerpt {
+	var queues []*state.ClusterQueue
 	var workloads []*state.Workload
-	for _, cq := range tree.Queues {
-		workloads = slices.AppendSeq(workloads, cq.Holders())
+	if cq != nil && cq.Tree != nil {
+		queues, workloads = cq.Tree.Queues, besideTheLines(s, cq.Tree)
+	} else if cq != nil {
+		queues = append(queues, cq) // one that is not defined still has a line
 	}
-	if w := s.Blocker(); w != nil && w.Reservation.ClusterQueue.Tree != tree {
-		workloads = append(workloads, w)
+	e := &Excerpt{shortened: map[string]string{}}
+	e.snapshot = s.Excerpt(queues, append(workloads, e.fronts(s, queues)...), localQueues)
+	return e
+}
+
+// besideTheLines returns those that bear on a tree whatever their place in line, or without one.
+func besideTheLines(s *state.State, tree *state.Tree) (workloads []*state.Workload) {
+	for w := range s.AllReturning() {
+		if TreeOf(s, w) == tree {
+			if workloads = append(workloads, w); len(workloads) == MaxWaiting {
+				break
+			}
+		}
 	}
 	for w := range s.Claimants() {
 		if TreeOf(s, w) == tree {
 			workloads = append(workloads, w)
 		}
 	}
-	returning := 0
-	for w := range s.AllReturning() {
-		if TreeOf(s, w) != tree {
-			continue
-		}
-		if returning++; returning > MaxWaiting {
-			break
-		}
+	for _, cq := range tree.Queues {
+		workloads = slices.AppendSeq(workloads, cq.Holders())
+	}
+	if w := s.Blocker(); w != nil && w.Reservation.ClusterQueue.Tree != tree {
 		workloads = append(workloads, w)
 	}
-	e.snapshot = s.Excerpt(tree.Queues, append(workloads, e.fronts(s, tree)...), lq)
-	return e
+	return workloads
 }
 
 // fronts shares the room among the lines. The short go first, and leave the long what they do not need.
-func (e *Excerpt) fronts(s *state.State, tree *state.Tree) (workloads []*state.Workload) {
-	var queues []*state.ClusterQueue
+func (e *Excerpt) fronts(s *state.State, queues []*state.ClusterQueue) (workloads []*state.Workload) {
 	lengths := map[*state.ClusterQueue]int{}
-	for _, cq := range tree.Queues {
-		if cq.Inactive == nil {
-			queues, lengths[cq] = append(queues, cq), cq.Pending()
-		}
+	for _, cq := range queues {
+		lengths[cq] = cq.Pending()
 	}
-	slices.SortStableFunc(queues, func(a, b *state.ClusterQueue) int { return cmp.Compare(lengths[a], lengths[b]) })
+	queues = slices.SortedStableFunc(slices.Values(queues), func(a, b *state.ClusterQueue) int { return cmp.Compare(lengths[a], lengths[b]) })
 	room := MaxWaiting
 	for i, cq := range queues {
 		share := min(lengths[cq], max(1, room/(len(queues)-i)))
 		room -= share
 		taken := 0
 		for w := range scheduler.Line(s, cq, s.Time) {
-			if w.Claim == nil { // a claimant is taken wherever it stands
+			if w.Claim == nil { // a claimant has been taken already
 				workloads = append(workloads, w)
 			}
 			if taken++; taken == share && share < lengths[cq] {

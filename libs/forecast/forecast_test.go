@@ -202,6 +202,18 @@ func TestALongLineIsCutShort(t *testing.T) {
 	}
 }
 
+func TestADryRunFindsItsLineWhereNothingIsAdmitted(t *testing.T) {
+	w := newWorld(t, nil)
+	w.queue("q", 4, func(cq *logv1.ClusterQueue) { cq.StopPolicy = logv1.StopPolicy_STOP_POLICY_HOLD })
+	w.submit(job{name: "1", pods: 1})
+	for _, says := range []string{"it is stopped", "ClusterQueue q doesn't exist"} {
+		if got := w.try(job{name: "x", pods: 1}); got.Workload.Queue().Pending() != 2 || !strings.Contains(got.Estimate.Message, says) {
+			t.Errorf("%d are in line, and the estimate is %+v", got.Workload.Queue().Pending(), got.Estimate)
+		}
+		w.write(&logv1.Event{Kind: &logv1.Event_Gone{Gone: &logv1.Gone{Uid: "cq/q"}}})
+	}
+}
+
 func TestWorkIsBounded(t *testing.T) {
 	w := newWorld(t, nil)
 	w.queue("q", 1, func(cq *logv1.ClusterQueue) { cq.StrictFifo = true })

@@ -124,6 +124,7 @@ func TestADryRunIsWhatHappensOnSubmission(t *testing.T) {
 			w.observe(w.fact(d.job("undecided")))
 		}
 		candidate := d.job("candidate")
+		candidate.priority, candidate.pods = d.Int32N(6), 1+d.Int32N(4)
 		before := w.Snapshot()
 		trial := w.try(candidate)
 		if !proto.Equal(before, w.Snapshot()) {

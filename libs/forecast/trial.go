@@ -3,6 +3,8 @@ package forecast
 import (
 	"context"
 
+	"google.golang.org/protobuf/proto"
+
 	"usher.dev/usher/libs/scheduler"
 	"usher.dev/usher/libs/state"
 	logv1 "usher.dev/usher/proto/usher/log/v1"
@@ -25,12 +27,14 @@ type Trial struct {
 }
 
 // Try submits a workload, whose UID must be new, to the LocalQueue that the excerpt was cut for.
+// It counts as created at the excerpt's time.
 func (e *Excerpt) Try(ctx context.Context, o *logv1.Object) (*Trial, error) {
 	sim, err := NewSimulation(e.snapshot, byLimitsAlone)
 	if err != nil {
 		return nil, err
 	}
-	s := sim.State
+	s, o := sim.State, proto.CloneOf(o)
+	o.GetWorkload().CreatedUnix = s.Time.Unix()
 	if _, err := sim.write(s.Time, []*logv1.Event{{Kind: &logv1.Event_Observed{Observed: o}}}); err != nil {
 		return nil, err
 	}

@@ -5,6 +5,7 @@ import (
 	"maps"
 	"slices"
 
+	corev1 "k8s.io/api/core/v1"
 	"k8s.io/apimachinery/pkg/api/meta"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/utils/ptr"
@@ -103,6 +104,15 @@ func DescribeWorkload(w *kueue.Workload) *logv1.Workload {
 		fact.Finished = outcome(c.Reason, c.Message)
 	}
 	return fact
+}
+
+// WorkloadPodSpecs is PodSpecs for a Workload.
+func WorkloadPodSpecs(w *kueue.Workload) []*corev1.PodSpec {
+	specs := make([]*corev1.PodSpec, len(w.Spec.PodSets))
+	for i := range w.Spec.PodSets {
+		specs[i] = &w.Spec.PodSets[i].Template.Spec
+	}
+	return specs
 }
 
 // WantsTopology reports whether a request, which may be nil, asks for a placement. Its

@@ -40,7 +40,7 @@ func Convert[T any](raw any, target *T) error {
 	if count := countValues(raw); count > maxValues {
 		return fmt.Errorf("it has %d fields and items, and the limit is %d", count, maxValues)
 	}
-	if err := checkQuantities(raw, reflect.TypeFor[T](), make(Path, 0, 16)); err != nil {
+	if err := CheckQuantities[T](raw); err != nil {
 		return err
 	}
 	data, err := json.Marshal(raw)
@@ -51,6 +51,11 @@ func Convert[T any](raw any, target *T) error {
 		return errors.New(strings.TrimPrefix(err.Error(), "json: "))
 	}
 	return nil
+}
+
+// CheckQuantities makes sure that raw is safe to decode as a T.
+func CheckQuantities[T any](raw any) error {
+	return checkQuantities(raw, reflect.TypeFor[T](), make(Path, 0, 16))
 }
 
 // checkQuantities goes by the Go type, since the same text is harmless in an argument or a variable.

@@ -11,7 +11,7 @@ import (
 // Excerpt is a snapshot of a part of the state: the ClusterQueues, workloads and LocalQueues
 // given, and the definitions that those depend on. Whatever a workload needs of queues that
 // are not given is left undefined. It takes no time over the workloads that it leaves out.
-func (s *State) Excerpt(clusterQueues []*ClusterQueue, workloads []*Workload, localQueues ...*LocalQueue) *logv1.Snapshot {
+func (s *State) Excerpt(clusterQueues []*ClusterQueue, workloads []*Workload, localQueues []*LocalQueue) *logv1.Snapshot {
 	excerpt := s.saveHead()
 	wanted := map[Name]bool{}
 	keep := func(name Name) {
@@ -83,8 +83,7 @@ func (s *State) Revised(w *Workload) uint64 {
 	return w.revision
 }
 
-// NamespaceLabels returns a namespace's labels, if ingest has seen it.
-func (s *State) NamespaceLabels(name string) (labels map[string]string, known bool) {
-	namespace := s.named[Name{Kind: KindNamespace, Name: name}].GetCoreNamespace()
-	return namespace.GetLabels(), namespace != nil
+// NamespaceLabels returns a namespace's labels, which never change, or nil.
+func (s *State) NamespaceLabels(name string) map[string]string {
+	return s.named[Name{Kind: KindNamespace, Name: name}].GetCoreNamespace().GetLabels()
 }

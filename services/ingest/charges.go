@@ -5,7 +5,6 @@ import (
 
 	corev1 "k8s.io/api/core/v1"
 	nodev1 "k8s.io/api/node/v1"
-	kueue "sigs.k8s.io/kueue/apis/kueue/v1beta2"
 
 	"usher.dev/usher/libs/frameworks"
 	"usher.dev/usher/libs/kube"
@@ -20,14 +19,6 @@ func (c *Cluster) tariff(namespace string) frameworks.Tariff {
 		Limits:       c.limits.of(namespace),
 		RuntimeClass: func(name string) *nodev1.RuntimeClass { return c.RuntimeClasses.Get("", name) },
 	}
-}
-
-func podSpecs(w *kueue.Workload) []*corev1.PodSpec {
-	specs := make([]*corev1.PodSpec, len(w.Spec.PodSets))
-	for i := range w.Spec.PodSets {
-		specs[i] = &w.Spec.PodSets[i].Template.Spec
-	}
-	return specs
 }
 
 // mergedLimits merges a namespace's LimitRanges once, and not for each of its workloads.

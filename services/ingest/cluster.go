@@ -77,7 +77,7 @@ func (c *Cluster) describeWorkload(w *kueue.Workload) *logv1.Object {
 	projected, mirrorsJob := c.Jobs.ProjectionOf(w)
 	if !mirrorsJob {
 		fact := frameworks.DescribeWorkload(w)
-		c.tariff(w.Namespace).Charge(fact, podSpecs(w)...)
+		c.tariff(w.Namespace).Charge(fact, frameworks.WorkloadPodSpecs(w)...)
 		return &logv1.Object{Kind: &logv1.Object_Workload{Workload: fact}}
 	}
 	if edit := frameworks.DescribeEdit(w, projected); edit != nil {

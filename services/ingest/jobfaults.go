@@ -1,9 +1,6 @@
 package ingest
 
 import (
-	"strconv"
-
-	"k8s.io/apimachinery/pkg/util/validation"
 	"k8s.io/apimachinery/pkg/util/validation/field"
 
 	"usher.dev/usher/libs/frameworks"
@@ -14,35 +11,6 @@ var (
 	labelsPath      = field.NewPath("metadata", "labels")
 	annotationsPath = field.NewPath("metadata", "annotations")
 )
-
-// valueFaults checks only values that are new, so that a job from before the
-// webhook can still be updated and deleted.
-func valueFaults(old, job frameworks.Job) (faults field.ErrorList) {
-	if queue := job.GetLabels()[frameworks.QueueLabel]; queue != "" && queue != old.GetLabels()[frameworks.QueueLabel] {
-		for _, problem := range validation.IsDNS1123Subdomain(queue) {
-			faults = append(faults, field.Invalid(labelsPath.Key(frameworks.QueueLabel), queue, problem))
-		}
-	}
-	if limit, found := job.GetLabels()[frameworks.MaxExecTimeLabel]; found && limit != old.GetLabels()[frameworks.MaxExecTimeLabel] {
-		if seconds, err := strconv.ParseInt(limit, 10, 32); err != nil || seconds <= 0 {
-			faults = append(faults, field.Invalid(labelsPath.Key(frameworks.MaxExecTimeLabel), limit, "must be a positive whole number of seconds"))
-		}
-	}
-	switch job := job.(type) {
-	case frameworks.Batch:
-		return append(faults, sizeFaults(old.(frameworks.Batch).Job, job.Job)...)
-	case *frameworks.Custom:
-		was, updated := old.(*frameworks.Custom)
-		if refusal := job.Reading().Refusal; refusal != "" && (!updated || refusal != was.Reading().Refusal) {
-			faults = append(faults, field.Forbidden(field.NewPath("spec"), refusal))
-		}
-		// What its start added could not be found, to take it out again.
-		if defect := job.Reading().Defect; defect != "" && updated && was.Reading().Defect == "" && frameworks.StampOf(job).HasAdmission() {
-			faults = append(faults, field.Forbidden(field.NewPath("spec"), "while it holds quota its pods must stay readable: "+defect))
-		}
-	}
-	return faults
-}
 
 func changeFaults(old, job frameworks.Job, hasDefaultQueue bool) (faults field.ErrorList) {
 	forbid := func(label, why string) { faults = append(faults, field.Forbidden(labelsPath.Key(label), why)) }

@@ -16,7 +16,7 @@ import (
 
 // review implements webhook.JobReviewer.
 func (r jobRules) review(ctx context.Context, user string, oldObject, object metav1.Object) (warnings []string, err error) {
-	if r.offLimits(object.GetNamespace()) {
+	if frameworks.OffLimits(&r.settings, object.GetNamespace()) {
 		return nil, nil
 	}
 	job, misfit := r.read(object)
@@ -70,7 +70,7 @@ func (r jobRules) reviewCreate(ctx context.Context, user string, job frameworks.
 		return warnings, nil
 	}
 	job.Suspend()
-	if faults := valueFaults(frameworks.Batch{Job: &batchv1.Job{}}, job); len(faults) > 0 {
+	if faults := frameworks.CreationFaults(job); len(faults) > 0 {
 		return warnings, faults.ToAggregate()
 	}
 	return append(warnings, unsupported(job)...), nil
@@ -95,7 +95,7 @@ func (r jobRules) reviewUpdate(ctx context.Context, user string, old, job framew
 	if !managed && !wasManaged {
 		return warnings, nil
 	}
-	if faults := append(valueFaults(old, job), changeFaults(old, job, r.takesDefaultQueue(job, namespaceLabels))...); len(faults) > 0 {
+	if faults := append(frameworks.ValueFaults(old, job), changeFaults(old, job, r.takesDefaultQueue(job, namespaceLabels))...); len(faults) > 0 {
 		return warnings, faults.ToAggregate()
 	}
 	switch job := job.(type) {

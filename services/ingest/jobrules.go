@@ -3,7 +3,6 @@ package ingest
 import (
 	"context"
 
-	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/apimachinery/pkg/apis/meta/v1/unstructured"
 	"k8s.io/apimachinery/pkg/labels"
 
@@ -37,28 +36,9 @@ func (r jobRules) manages(job frameworks.Job, namespaceLabels labels.Set) bool {
 
 // queues reports whether a job is managed, supposing that it is not part of another.
 func (r jobRules) queues(job frameworks.Job, namespaceLabels labels.Set) bool {
-	if r.offLimits(job.GetNamespace()) {
-		return false
-	}
-	return frameworks.StampOf(job).HasAdmission() ||
-		(job.GetLabels()[frameworks.QueueLabel] != "" || r.settings.ManageJobsWithoutQueueName) && r.selects(job, namespaceLabels)
-}
-
-// offLimits names the namespaces that the webhooks never see, and so cannot guard.
-func (r jobRules) offLimits(namespace string) bool {
-	return namespace == metav1.NamespaceSystem || namespace == r.settings.Namespace
-}
-
-func (r jobRules) selects(job frameworks.Job, namespaceLabels labels.Set) bool {
-	if !r.settings.ManagedJobsNamespaceSelector.Matches(namespaceLabels) {
-		return false
-	}
-	if custom, ok := job.(*frameworks.Custom); ok {
-		return !custom.Reading().Ignored
-	}
-	return r.settings.BatchJobs
+	return frameworks.WhyNotQueued(&r.settings, job, namespaceLabels) == ""
 }
 
 func (r jobRules) takesDefaultQueue(job frameworks.Job, namespaceLabels labels.Set) bool {
-	return job.GetLabels()[frameworks.QueueLabel] == "" && r.hasDefaultQueue(job.GetNamespace()) && r.selects(job, namespaceLabels)
+	return frameworks.WantsDefaultQueue(&r.settings, job, namespaceLabels) && r.hasDefaultQueue(job.GetNamespace())
 }

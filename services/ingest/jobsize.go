@@ -1,7 +1,6 @@
 package ingest
 
 import (
-	"fmt"
 	"strconv"
 
 	batchv1 "k8s.io/api/batch/v1"
@@ -11,37 +10,6 @@ import (
 	"usher.dev/usher/libs/frameworks"
 	logv1 "usher.dev/usher/proto/usher/log/v1"
 )
-
-var (
-	minParallelismPath    = annotationsPath.Key(frameworks.MinParallelismAnnotation)
-	completionsFollowPath = annotationsPath.Key(frameworks.CompletionsFollowAnnotation)
-)
-
-// sizeFaults checks what a Job says about partial admission, if that is new.
-func sizeFaults(old, job *batchv1.Job) (faults field.ErrorList) {
-	own := frameworks.OwnSpec(job)
-	parallelism := ptr.Deref(own.Parallelism, 1)
-	if least, found := job.Annotations[frameworks.MinParallelismAnnotation]; found && least != old.Annotations[frameworks.MinParallelismAnnotation] {
-		if pods, err := strconv.ParseInt(least, 10, 32); err != nil || pods <= 0 || pods >= int64(parallelism) {
-			faults = append(faults, field.Invalid(minParallelismPath, least,
-				fmt.Sprintf("must be a whole number above 0 and below spec.parallelism, which is %d", parallelism)))
-		}
-	}
-	text, found := job.Annotations[frameworks.CompletionsFollowAnnotation]
-	if !found || text == old.Annotations[frameworks.CompletionsFollowAnnotation] && ptr.Equal(old.Spec.Parallelism, job.Spec.Parallelism) {
-		return faults
-	}
-	switch follow, err := strconv.ParseBool(text); {
-	case err != nil:
-		faults = append(faults, field.Invalid(completionsFollowPath, text, "must be true or false"))
-	case !follow:
-	case ptr.Deref(own.CompletionMode, "") != batchv1.IndexedCompletion:
-		faults = append(faults, field.Invalid(completionsFollowPath, text, "can be true only if spec.completionMode is Indexed"))
-	case ptr.Deref(own.Completions, 1) != parallelism:
-		faults = append(faults, field.Invalid(completionsFollowPath, text, "can be true only if spec.completions equals spec.parallelism"))
-	}
-	return faults
-}
 
 // resizeFaults keeps the size of a running Job that can be admitted in part as it was started.
 func resizeFaults(old, job *batchv1.Job) (faults field.ErrorList) {
@@ -54,7 +22,7 @@ func resizeFaults(old, job *batchv1.Job) (faults field.ErrorList) {
 	}
 	was, _ := strconv.ParseBool(old.Annotations[frameworks.CompletionsFollowAnnotation])
 	if is, _ := strconv.ParseBool(job.Annotations[frameworks.CompletionsFollowAnnotation]); is != was && !frameworks.Suspended(job) {
-		faults = append(faults, field.Forbidden(completionsFollowPath, "can change only while the Job is suspended"))
+		faults = append(faults, field.Forbidden(annotationsPath.Key(frameworks.CompletionsFollowAnnotation), "can change only while the Job is suspended"))
 	}
 	return faults
 }

@@ -114,7 +114,7 @@ func (t *Term) recount(now time.Time) {
 	for _, w := range t.cluster.Workloads.List() {
 		// A job's Workload is counted through the job.
 		if _, projected := w.Annotations[frameworks.ProjectedAnnotation]; !projected && w.Status.Admission == nil {
-			consider(state.KindWorkload, w, podSpecs(w)...)
+			consider(state.KindWorkload, w, frameworks.WorkloadPodSpecs(w)...)
 		}
 	}
 	t.recounts.spend(due, now)

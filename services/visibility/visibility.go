@@ -8,6 +8,7 @@ import (
 	"golang.org/x/sync/errgroup"
 	"google.golang.org/grpc/health/grpc_health_v1"
 
+	"usher.dev/usher/libs/config"
 	"usher.dev/usher/libs/eventlog"
 	"usher.dev/usher/libs/host"
 	"usher.dev/usher/services/visibility/access"
@@ -22,6 +23,7 @@ type Config struct {
 	Gate    access.Gate
 	// KueueAPI is nil if that is not to be served.
 	KueueAPI *kueueapi.Config
+	Kueue    config.Config
 }
 
 // Run follows the log and answers on the service's Mux until ctx ends.
@@ -34,7 +36,7 @@ func Run(ctx context.Context, config Config) error {
 	}
 	defer log.Close()
 
-	answers := api.New(api.Config{Log: log, Gate: config.Gate})
+	answers := api.New(api.Config{Log: log, Gate: config.Gate, Kueue: config.Kueue})
 	defer answers.Close()
 	rpc := newRPCServer(answers, service.Logger)
 	defer rpc.health.Shutdown()

@@ -33,12 +33,16 @@ func newTurnstile(what string) *turnstile {
 	return t
 }
 
-// pass calls run in its turn, unless needless says at the front of the lane that another has
-// done the work. Its errors are statuses.
+func (t *turnstile) lane(key string) chan struct{} {
+	return t.lanes[maphash.String(t.seed, key)%uint64(len(t.lanes))]
+}
+
+// pass calls run in its turn, unless needless, which may be nil, says on the way that another
+// has done the work. Its errors are statuses.
 func (t *turnstile) pass(ctx context.Context, key string, needless func() bool, run func(context.Context) error) error {
 	patience := time.NewTimer(turnWait)
 	defer patience.Stop()
-	for _, gate := range []chan struct{}{t.lanes[maphash.String(t.seed, key)%uint64(len(t.lanes))], t.slot} {
+	for _, gate := range []chan struct{}{t.lane(key), t.slot} {
 		select {
 		case gate <- struct{}{}:
 			defer func() { <-gate }()
@@ -47,7 +51,7 @@ func (t *turnstile) pass(ctx context.Context, key string, needless func() bool, 
 		case <-ctx.Done():
 			return status.FromContextError(ctx.Err()).Err()
 		}
-		if needless() {
+		if needless != nil && needless() {
 			return nil
 		}
 	}

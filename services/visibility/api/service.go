@@ -22,6 +22,7 @@ import (
 	"google.golang.org/protobuf/proto"
 	"google.golang.org/protobuf/types/known/timestamppb"
 
+	"usher.dev/usher/libs/config"
 	"usher.dev/usher/libs/eventlog"
 	"usher.dev/usher/libs/state"
 	visibilityv1 "usher.dev/usher/proto/usher/visibility/v1"
@@ -35,6 +36,8 @@ const sequenceWait = 5 * time.Second
 type Config struct {
 	Log  *eventlog.Log
 	Gate access.Gate
+	// Kueue is what ingest was given, so that a dry run reads a manifest as ingest would.
+	Kueue config.Config
 }
 
 // Service answers for one replica.
@@ -44,11 +47,12 @@ type Service struct {
 	caughtUp  atomic.Bool
 	streams   *streams
 	forecasts *forecasts
+	dryRuns   *turnstile // by user
 }
 
 // New returns a service that is unavailable until Open is called.
 func New(config Config) *Service {
-	return &Service{config: config, streams: newStreams(), forecasts: newForecasts()}
+	return &Service{config: config, streams: newStreams(), forecasts: newForecasts(), dryRuns: newTurnstile("dry runs")}
 }
 
 // Open says that the fold has caught up with the log.

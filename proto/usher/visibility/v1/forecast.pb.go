@@ -149,7 +149,7 @@ func (x *EstimateStartResponse) GetEstimate() *Estimate {
 // Estimate assumes that nothing else is submitted.
 type Estimate struct {
 	state protoimpl.MessageState `protogen:"open.v1"`
-	// Unset if the basis is Never or Unknown.
+	// When it gets its quota. Unset if the basis is Never or Unknown, or it has finished.
 	StartTime *timestamppb.Timestamp `protobuf:"bytes,1,opt,name=start_time,json=startTime,proto3" json:"start_time,omitempty"`
 	// Started: it has quota already. Now: it waits for nothing to end. TimeLimits: all that it
 	// waits for has a time limit. PastRuntimes: some of that is a guess. Never or Unknown.
@@ -212,9 +212,10 @@ func (x *Estimate) GetMessage() string {
 
 type DryRunRequest struct {
 	state protoimpl.MessageState `protogen:"open.v1"`
-	// One job or Workload, in YAML or JSON, of at most 1 MiB.
+	// One job, CronJob or Workload, in YAML or JSON, of at most 1 MiB. Further documents may
+	// hold the LimitRanges, RuntimeClass and training runtime that apply to it.
 	Manifest string `protobuf:"bytes,1,opt,name=manifest,proto3" json:"manifest,omitempty"`
-	// For a manifest that names none.
+	// For a manifest that names none. If both name one they must agree, and if neither does it is "default".
 	Namespace string `protobuf:"bytes,2,opt,name=namespace,proto3" json:"namespace,omitempty"`
 	// Wait up to 5 seconds for the replica to have read this record.
 	MinSequence   uint64 `protobuf:"varint,3,opt,name=min_sequence,json=minSequence,proto3" json:"min_sequence,omitempty"`
@@ -279,15 +280,18 @@ type DryRunResponse struct {
 	// StartsNow, Preempts, Waits, Never, or Unmanaged if Usher would not queue it.
 	Outcome string `protobuf:"bytes,2,opt,name=outcome,proto3" json:"outcome,omitempty"`
 	Message string `protobuf:"bytes,3,opt,name=message,proto3" json:"message,omitempty"`
-	// The job as it would stand just after its submission.
+	// The job as it would stand just after its submission. It has no uid and no workload_name,
+	// and no positions if it is too far back in line. Unset if it is Unmanaged.
 	Workload *Workload `protobuf:"bytes,4,opt,name=workload,proto3" json:"workload,omitempty"`
 	// What it would be given, if it starts now or preempts.
 	Usage []*Usage `protobuf:"bytes,5,rep,name=usage,proto3" json:"usage,omitempty"`
+	// How many pods that is for: fewer than the workload's if it would be admitted in part.
+	AdmittedPods int32 `protobuf:"varint,11,opt,name=admitted_pods,json=admittedPods,proto3" json:"admitted_pods,omitempty"`
 	// Up to 100 of those that it would preempt, which the caller may see.
 	Victims []*Workload `protobuf:"bytes,6,rep,name=victims,proto3" json:"victims,omitempty"`
 	// The rest of them. Unset if there are none.
 	OtherVictims *Group `protobuf:"bytes,7,opt,name=other_victims,json=otherVictims,proto3" json:"other_victims,omitempty"`
-	// Both set if it waits, and the explanation also if it never starts.
+	// Both set if it waits or never starts.
 	Explanation *Explanation `protobuf:"bytes,8,opt,name=explanation,proto3" json:"explanation,omitempty"`
 	Estimate    *Estimate    `protobuf:"bytes,9,opt,name=estimate,proto3" json:"estimate,omitempty"`
 	// What the dry run could not take into account, as sentences.
@@ -361,6 +365,13 @@ func (x *DryRunResponse) GetUsage() []*Usage {
 	return nil
 }
 
+func (x *DryRunResponse) GetAdmittedPods() int32 {
+	if x != nil {
+		return x.AdmittedPods
+	}
+	return 0
+}
+
 func (x *DryRunResponse) GetVictims() []*Workload {
 	if x != nil {
 		return x.Victims
@@ -417,13 +428,14 @@ const file_usher_visibility_v1_forecast_proto_rawDesc = "" +
 	"\rDryRunRequest\x12\x1a\n" +
 	"\bmanifest\x18\x01 \x01(\tR\bmanifest\x12\x1c\n" +
 	"\tnamespace\x18\x02 \x01(\tR\tnamespace\x12!\n" +
-	"\fmin_sequence\x18\x03 \x01(\x04R\vminSequence\"\xf4\x03\n" +
+	"\fmin_sequence\x18\x03 \x01(\x04R\vminSequence\"\x99\x04\n" +
 	"\x0eDryRunResponse\x122\n" +
 	"\x03log\x18\x01 \x01(\v2 .usher.visibility.v1.LogPositionR\x03log\x12\x18\n" +
 	"\aoutcome\x18\x02 \x01(\tR\aoutcome\x12\x18\n" +
 	"\amessage\x18\x03 \x01(\tR\amessage\x129\n" +
 	"\bworkload\x18\x04 \x01(\v2\x1d.usher.visibility.v1.WorkloadR\bworkload\x120\n" +
-	"\x05usage\x18\x05 \x03(\v2\x1a.usher.visibility.v1.UsageR\x05usage\x127\n" +
+	"\x05usage\x18\x05 \x03(\v2\x1a.usher.visibility.v1.UsageR\x05usage\x12#\n" +
+	"\radmitted_pods\x18\v \x01(\x05R\fadmittedPods\x127\n" +
 	"\avictims\x18\x06 \x03(\v2\x1d.usher.visibility.v1.WorkloadR\avictims\x12?\n" +
 	"\rother_victims\x18\a \x01(\v2\x1a.usher.visibility.v1.GroupR\fotherVictims\x12B\n" +
 	"\vexplanation\x18\b \x01(\v2 .usher.visibility.v1.ExplanationR\vexplanation\x129\n" +
