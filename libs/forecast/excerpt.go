@@ -9,8 +9,13 @@ import (
 	logv1 "usher.dev/usher/proto/usher/log/v1"
 )
 
-// MaxWaiting is how many waiting workloads an excerpt takes from a tree's lines together.
-const MaxWaiting = 2000
+const (
+	// MaxWaiting is how many waiting workloads an excerpt takes from a tree's lines together.
+	MaxWaiting = 2000
+	// maxShapes is how many of those may differ. Every pass tries each shape, so with more a
+	// run would spend its work before it got far.
+	maxShapes = 500
+)
 
 // Excerpt is a copy of one tree: those that hold its quota, and the front of each of its lines.
 type Excerpt struct {
@@ -81,20 +86,20 @@ func (e *Excerpt) fronts(s *state.State, queues []*state.ClusterQueue) (workload
 		lengths[cq] = cq.Pending()
 	}
 	queues = slices.SortedStableFunc(slices.Values(queues), func(a, b *state.ClusterQueue) int { return cmp.Compare(lengths[a], lengths[b]) })
-	room := MaxWaiting
+	room, roomForShapes := MaxWaiting, maxShapes
 	for i, cq := range queues {
-		share := min(lengths[cq], max(1, room/(len(queues)-i)))
-		room -= share
-		taken := 0
+		sharing, taken, shapes := len(queues)-i, 0, map[*state.Shape]bool{}
 		for w := range scheduler.Line(s, cq, s.Time) {
 			if w.Claim == nil { // a claimant has been taken already
 				workloads = append(workloads, w)
 			}
-			if taken++; taken == share && share < lengths[cq] {
+			taken, shapes[w.Shape()] = taken+1, true
+			if taken < lengths[cq] && (taken >= room/sharing || len(shapes) >= roomForShapes/sharing) {
 				e.shortened[cq.Name] = w.Object.Uid
 				break
 			}
 		}
+		room, roomForShapes = room-taken, roomForShapes-len(shapes)
 	}
 	return workloads
 }

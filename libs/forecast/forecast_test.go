@@ -217,9 +217,9 @@ func TestADryRunFindsItsLineWhereNothingIsAdmitted(t *testing.T) {
 func TestWorkIsBounded(t *testing.T) {
 	w := newWorld(t, nil)
 	w.queue("q", 1, func(cq *logv1.ClusterQueue) { cq.StrictFifo = true })
-	w.crowd("j", 1000, func(i int) job { return job{pods: 1, limit: time.Duration(i+1) * time.Second} })
+	w.crowd("j", 450, func(i int) job { return job{pods: 1, limit: time.Duration(i+1) * time.Second} })
 	f := w.forecast("q")
-	if front, back := f.Of("j20"), f.Of("j999"); front.Basis != forecast.TimeLimits || !strings.Contains(back.Message, "too far back") {
+	if front, back := f.Of("j20"), f.Of("j449"); front.Basis != forecast.TimeLimits || !strings.Contains(back.Message, "too far back") {
 		t.Errorf("at the front %+v, and at the back %+v", front, back)
 	}
 

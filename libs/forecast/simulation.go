@@ -11,7 +11,7 @@ import (
 	logv1 "usher.dev/usher/proto/usher/log/v1"
 )
 
-// maxWork ends a run after about a second.
+// maxWork ends a run within a few seconds.
 const maxWork = 500_000
 
 // Simulation moves a state of its own forward, record by record. Admission is faster than the
@@ -138,7 +138,7 @@ func passCost(s *state.State) (cost int) {
 			}
 		}
 	}
-	if cost += 4 + shapes; searches {
+	if cost += 4 + 2*shapes; searches {
 		cost += holders/2 + shapes*holders/64
 	}
 	return cost

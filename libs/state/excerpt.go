@@ -53,6 +53,9 @@ func (s *State) Excerpt(clusterQueues []*ClusterQueue, workloads []*Workload, lo
 	return excerpt
 }
 
+// Shape returns those that wait with it for exactly the same, or nil.
+func (w *Workload) Shape() *Shape { return w.shape }
+
 // QueueNamedBy returns the LocalQueue that w asks for, whether or not it is in line, or nil.
 func (s *State) QueueNamedBy(w *Workload) *LocalQueue {
 	if w.line != nil {

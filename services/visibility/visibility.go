@@ -21,9 +21,9 @@ type Config struct {
 	Service *host.Service
 	Log     eventlog.Config
 	Gate    access.Gate
+	Kueue   config.Config
 	// KueueAPI is nil if that is not to be served.
 	KueueAPI *kueueapi.Config
-	Kueue    config.Config
 }
 
 // Run follows the log and answers on the service's Mux until ctx ends.
