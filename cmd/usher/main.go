@@ -46,7 +46,7 @@ func rootCommand() *cobra.Command {
 	root.SetFlagErrorFunc(func(cmd *cobra.Command, err error) error {
 		return fmt.Errorf("%w; see `%s --help`", err, cmd.CommandPath())
 	})
-	root.AddCommand(devCommand(), frameworksCommand(), serveCommand())
+	root.AddCommand(devCommand(), frameworksCommand(), historyCommand(), serveCommand())
 	nameVariables(root)
 	return root
 }

@@ -21,7 +21,7 @@ func runVisibility(ctx context.Context, service *host.Service, s *settings) erro
 		return err
 	}
 	go reviewer.Run(ctx)
-	config := visibility.Config{Service: service, Log: s.log, Kueue: s.kueue, Gate: reviewer}
+	config := visibility.Config{Service: service, Log: s.log, PostgresURL: s.postgresURL, Kueue: s.kueue, Gate: reviewer}
 	if s.asksNoToken {
 		config.Gate = access.Open{}
 	}

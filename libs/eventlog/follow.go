@@ -38,7 +38,7 @@ func (l *Log) Follow(ctx context.Context) error {
 			h, err = l.load(ctx)
 		}
 		if err == nil {
-			err = l.consume(ctx, h, func() { backoff = firstBackoff })
+			err = l.consume(ctx, h, func() { l.serve(h); backoff = firstBackoff })
 		}
 		longest := lastBackoff
 		switch {
@@ -101,7 +101,6 @@ func (l *Log) consume(ctx context.Context, h *history, caughtUp func()) error {
 			return err
 		}
 	}
-	l.serve(h)
 	caughtUp()
 	for ; ; at++ {
 		if err := l.applyNext(ctx, h, messages, at+1); err != nil {

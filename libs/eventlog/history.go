@@ -57,6 +57,11 @@ func (l *Log) load(ctx context.Context) (*history, error) {
 		return nil, err
 	}
 	l.replicas = stream.CachedInfo().Config.Replicas
+	return l.begin(ctx, stream, func(shelf *shelf) (*history, error) { return l.restore(ctx, shelf, shelf.snapshots) })
+}
+
+// begin begins a history where choose says, or at the first record if that returns nil.
+func (l *Log) begin(ctx context.Context, stream jetstream.Stream, choose func(*shelf) (*history, error)) (*history, error) {
 	identity, stored := identityOf(stream), stream.CachedInfo().State
 	switch {
 	case identity == "":
@@ -68,10 +73,22 @@ func (l *Log) load(ctx context.Context) (*history, error) {
 	if err != nil {
 		return nil, err
 	}
-	for _, snapshot := range shelf.snapshots {
+	if h, err := choose(shelf); h != nil || err != nil {
+		return h, err
+	}
+	h, err := fromFirstRecord(ctx, stream)
+	if h == nil && err == nil {
+		err = broken("the records before %d are gone, and no sound snapshot covers them", stored.FirstSeq)
+	}
+	return h, err
+}
+
+// restore begins a history at the first of the snapshots that is sound. It returns nil if none is.
+func (l *Log) restore(ctx context.Context, shelf *shelf, snapshots []snapshot) (*history, error) {
+	for _, snapshot := range snapshots {
 		s, err := shelf.read(ctx, snapshot)
 		if err == nil {
-			h := newHistory(identity, s)
+			h := newHistory(identityOf(shelf.log), s)
 			h.start, h.record = snapshot.sequence, snapshot.record
 			return h, nil
 		}
@@ -80,14 +97,19 @@ func (l *Log) load(ctx context.Context) (*history, error) {
 		}
 		l.passOver(ctx, snapshot.Name, err)
 	}
-	first, err := stream.GetMsg(ctx, stored.FirstSeq)
+	return nil, nil
+}
+
+// fromFirstRecord returns nil if that record needs others before it.
+func fromFirstRecord(ctx context.Context, stream jetstream.Stream) (*history, error) {
+	first, err := stream.GetMsg(ctx, stream.CachedInfo().State.FirstSeq)
 	if err != nil {
 		return nil, fmt.Errorf("read the first record: %w", err)
 	}
 	if !state.BeginsHistory(first.Sequence, first.Data) {
-		return nil, broken("the records before %d are gone, and no sound snapshot covers them", first.Sequence)
+		return nil, nil
 	}
-	return newHistory(identity, state.After(first.Sequence-1)), nil
+	return newHistory(identityOf(stream), state.After(first.Sequence-1)), nil
 }
 
 // verify returns the stream if it continues h, and abandons h if it does not.

@@ -13,6 +13,7 @@ import (
 	"usher.dev/usher/libs/host"
 	"usher.dev/usher/services/visibility/access"
 	"usher.dev/usher/services/visibility/api"
+	"usher.dev/usher/services/visibility/history"
 	"usher.dev/usher/services/visibility/kueueapi"
 )
 
@@ -24,6 +25,8 @@ type Config struct {
 	Kueue   config.Config
 	// KueueAPI is nil if that is not to be served.
 	KueueAPI *kueueapi.Config
+	// PostgresURL is where history is kept. Without it there is none.
+	PostgresURL string
 }
 
 // Run follows the log and answers on the service's Mux until ctx ends.
@@ -35,8 +38,13 @@ func Run(ctx context.Context, config Config) error {
 		return err
 	}
 	defer log.Close()
+	past, err := history.Open(config.PostgresURL, log, service)
+	if err != nil {
+		return err
+	}
+	defer past.Close()
 
-	answers := api.New(api.Config{Log: log, Gate: config.Gate, Kueue: config.Kueue})
+	answers := api.New(api.Config{Log: log, Gate: config.Gate, Kueue: config.Kueue, History: past})
 	defer answers.Close()
 	rpc := newRPCServer(answers, service.Logger)
 	defer rpc.health.Shutdown()
@@ -53,6 +61,7 @@ func Run(ctx context.Context, config Config) error {
 	if kueue != nil {
 		group.Go(func() error { return kueue.Run(ctx) })
 	}
+	group.Go(func() error { past.Run(ctx); return nil })
 	group.Go(func() error {
 		if log.AwaitCaughtUp(ctx) == nil && (kueue == nil || kueue.Open(ctx) == nil) {
 			answers.Open()

@@ -37,7 +37,16 @@ type Log struct {
 // New starts a NATS server, which ends with the test.
 func New(t testing.TB) *Log {
 	t.Helper()
-	l := &Log{t: t, Config: StartNATS(t), Now: time.Now().Add(time.Hour).Truncate(time.Second)}
+	l := Open(t, StartNATS(t))
+	l.Sync()
+	l.Observe(&logv1.Object{Name: "standard", Kind: &logv1.Object_Flavor{Flavor: &logv1.Flavor{}}})
+	return l
+}
+
+// Open takes over whatever log is there, and adds only its claim.
+func Open(t testing.TB, config eventlog.Config) *Log {
+	t.Helper()
+	l := &Log{t: t, Config: config, Now: time.Now().Add(time.Hour).Truncate(time.Second)}
 	var err error
 	l.Log, err = eventlog.Open(l.Config, NewHost(t).Service("writer"))
 	check(t, err)
@@ -49,9 +58,14 @@ func New(t testing.TB) *Log {
 		ResourceWeights:       map[string]float64{"cpu": 1, "memory": 0},
 	}}, eventlog.Admission)
 	check(t, err)
-	l.Append(&logv1.Event{Kind: &logv1.Event_Synced{Synced: &logv1.Synced{}}})
-	l.Observe(&logv1.Object{Name: "standard", Kind: &logv1.Object_Flavor{Flavor: &logv1.Flavor{}}})
+	l.version = int(l.Sequence()-1) << 20 // beyond any that the log has
 	return l
+}
+
+// Sync marks the log as having all that the cluster shows.
+func (l *Log) Sync() {
+	l.t.Helper()
+	l.Append(&logv1.Event{Kind: &logv1.Event_Synced{Synced: &logv1.Synced{}}})
 }
 
 // Sequence is that of the last record.

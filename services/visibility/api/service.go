@@ -27,6 +27,7 @@ import (
 	"usher.dev/usher/libs/state"
 	visibilityv1 "usher.dev/usher/proto/usher/visibility/v1"
 	"usher.dev/usher/services/visibility/access"
+	"usher.dev/usher/services/visibility/history"
 )
 
 // sequenceWait is how long a request waits for its min_sequence.
@@ -34,8 +35,9 @@ const sequenceWait = 5 * time.Second
 
 // Config is what the answers are made from.
 type Config struct {
-	Log  *eventlog.Log
-	Gate access.Gate
+	Log     *eventlog.Log
+	Gate    access.Gate
+	History *history.History
 	// Kueue is what ingest was given, so that a dry run reads a manifest as ingest would.
 	Kueue config.Config
 }

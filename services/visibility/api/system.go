@@ -37,6 +37,7 @@ func (s *Service) GetSystem(ctx context.Context, r *visibilityv1.GetSystemReques
 	}
 	return read(ctx, s, scope, r.MinSequence, func(v *view) (*visibilityv1.GetSystemResponse, error) {
 		out.Log, out.HeartbeatTime = v.position, timestamp(v.state.VouchedAt)
+		out.History, out.HistoryProblem = s.describeHistory(v)
 		out.Leaders = each(v.state.Leaders(), func(l *logv1.Leader) *visibilityv1.Leader {
 			return &visibilityv1.Leader{Role: l.Role, Holder: l.Holder, Since: timestamp(time.Unix(0, l.SinceUnixNano))}
 		})

@@ -544,11 +544,12 @@ type GetUsageHistoryRequest struct {
 	ClusterQueue string `protobuf:"bytes,1,opt,name=cluster_queue,json=clusterQueue,proto3" json:"cluster_queue,omitempty"`
 	Namespace    string `protobuf:"bytes,2,opt,name=namespace,proto3" json:"namespace,omitempty"`
 	LocalQueue   string `protobuf:"bytes,3,opt,name=local_queue,json=localQueue,proto3" json:"local_queue,omitempty"`
-	// An hour before the end, if unset.
+	// An hour before the end, if unset. It is moved back to a multiple of the step.
 	Start *timestamppb.Timestamp `protobuf:"bytes,4,opt,name=start,proto3" json:"start,omitempty"`
-	// Where history ends, if unset.
+	// Where history ends, if unset. It is moved on to a multiple of the step, but not past that.
 	End *timestamppb.Timestamp `protobuf:"bytes,5,opt,name=end,proto3" json:"end,omitempty"`
 	// The length of each point. If unset, one that gives about 120 points; at most 1000 are allowed.
+	// It is rounded up to whole days, hours or minutes if it is longer than one, and else to a multiple of 5 seconds.
 	Step *durationpb.Duration `protobuf:"bytes,6,opt,name=step,proto3" json:"step,omitempty"`
 	// Wait up to 5 seconds for history to hold this record.
 	MinSequence   uint64 `protobuf:"varint,7,opt,name=min_sequence,json=minSequence,proto3" json:"min_sequence,omitempty"`
@@ -643,8 +644,8 @@ type GetUsageHistoryResponse struct {
 	Step *durationpb.Duration `protobuf:"bytes,2,opt,name=step,proto3" json:"step,omitempty"`
 	// The queue that was asked for. A ClusterQueue's fair share is its nominal quota.
 	Points []*Point `protobuf:"bytes,3,rep,name=points,proto3" json:"points,omitempty"`
-	// For a ClusterQueue: up to 20 LocalQueues that the caller may see, the largest first, then
-	// all others as one. Each has a point for each of the ClusterQueue's.
+	// For a ClusterQueue: up to 20 LocalQueues that had workloads and that the caller may see, the largest
+	// first, then all others as one, if there were any. Each has a point for each of the ClusterQueue's.
 	LocalQueues []*Series `protobuf:"bytes,4,rep,name=local_queues,json=localQueues,proto3" json:"local_queues,omitempty"`
 	// Spans for which the log was lost before history had read it.
 	Gaps          []*Gap `protobuf:"bytes,5,rep,name=gaps,proto3" json:"gaps,omitempty"`
@@ -779,6 +780,7 @@ func (x *Series) GetPoints() []*Point {
 }
 
 // Point is one step. Amounts are means over it, in cores, bytes or devices, by resource.
+// Time in a gap or past the end of history does not count, and an amount of zero is left out.
 type Point struct {
 	state protoimpl.MessageState `protogen:"open.v1"`
 	// When the step begins.

@@ -1,0 +1,141 @@
+package history
+
+import (
+	"context"
+	"maps"
+	"slices"
+	"time"
+
+	"github.com/jackc/pgx/v5"
+
+	"usher.dev/usher/libs/state"
+)
+
+// maxEvents is how many of a workload's events are kept, so that no edit loop grows its timeline for ever.
+const maxEvents = 1000
+
+// workload is a row of that table.
+type workload struct {
+	UID          string           `json:"uid"`
+	Namespace    string           `json:"namespace"`
+	Name         string           `json:"name"`
+	Kind         string           `json:"kind"`
+	WorkloadName string           `json:"workload_name"`
+	LocalQueue   string           `json:"local_queue"`
+	CreationTime time.Time        `json:"creation_time"`
+	DeletionTime *time.Time       `json:"deletion_time"`
+	Outcome      string           `json:"outcome"`
+	Pods         int32            `json:"pods"`
+	Requests     map[string]int64 `json:"requests"`
+	Epoch        uint64           `json:"epoch"`
+	Phase        eventType        `json:"phase"`
+}
+
+// event is a row of that table. It is numbered when it is stored.
+type event struct {
+	UID          string
+	Number       int64
+	Time         time.Time
+	Sequence     uint64
+	Type         eventType
+	Reason       string
+	Message      string
+	ClusterQueue string
+	Grants       []grant
+}
+
+type grant struct {
+	Flavor   string `json:"flavor"`
+	Resource string `json:"resource"`
+	Amount   int64  `json:"amount"`
+}
+
+// deletedEarlier stands for a deletion time that history has already, and the state does not.
+var deletedEarlier = time.Unix(0, 0).UTC()
+
+// describe gives the size that w asked for, and not what is left of it once pods have finished.
+func describe(s *state.State, w *state.Workload, m mark, justDeleted bool) workload {
+	row := workload{
+		UID: w.Object.Uid, Namespace: w.Object.Namespace, Name: w.Object.Name, Kind: storable(s.KindOfJob(w)),
+		WorkloadName: storable(w.Fact.WorkloadName), LocalQueue: storable(w.Fact.Demand.GetQueue()),
+		CreationTime: time.Unix(w.Fact.CreatedUnix, 0).UTC(), Outcome: storable(outcomeOf(w)),
+		Requests: map[string]int64{}, Epoch: m.epoch, Phase: m.phase,
+	}
+	for i, podSet := range w.Fact.Demand.GetPodSets() {
+		row.Pods += podSet.Count
+		for _, request := range w.Requests(i) {
+			row.Requests[storable(request.Resource)] += request.Amount * int64(podSet.Count)
+		}
+	}
+	if justDeleted {
+		row.DeletionTime = new(stored(s.Time))
+	} else if m.deleted {
+		row.DeletionTime = &deletedEarlier
+	}
+	return row
+}
+
+func storeTimelines(ctx context.Context, tx pgx.Tx, entries []entry) error {
+	workloads := map[string]workload{}
+	var events []event
+	for _, e := range entries {
+		for _, w := range e.workloads {
+			if earlier := workloads[w.UID].DeletionTime; w.DeletionTime == &deletedEarlier && earlier != nil {
+				w.DeletionTime = earlier
+			}
+			workloads[w.UID] = w
+		}
+		events = append(events, e.events...)
+	}
+	if len(workloads) > 0 {
+		if _, err := tx.Exec(ctx, upsertWorkloads, slices.Collect(maps.Values(workloads))); err != nil {
+			return err
+		}
+	}
+	if len(events) == 0 {
+		return nil
+	}
+	return storeEvents(ctx, tx, events)
+}
+
+const upsertWorkloads = `
+	INSERT INTO visibility.workloads AS old SELECT * FROM jsonb_populate_recordset(NULL::visibility.workloads, $1)
+	ON CONFLICT (uid) DO UPDATE SET
+		kind = excluded.kind, workload_name = excluded.workload_name, local_queue = excluded.local_queue, outcome = excluded.outcome,
+		pods = excluded.pods, requests = excluded.requests, epoch = excluded.epoch, phase = excluded.phase,
+		deletion_time = CASE excluded.deletion_time WHEN 'epoch' THEN old.deletion_time ELSE excluded.deletion_time END
+	WHERE old IS DISTINCT FROM excluded`
+
+func storeEvents(ctx context.Context, tx pgx.Tx, events []event) error {
+	last := map[string]int64{}
+	for _, e := range events {
+		last[e.UID] = 0
+	}
+	rows, _ := tx.Query(ctx, `
+		SELECT uid, number FROM unnest($1::text[]) w (uid),
+		LATERAL (SELECT number FROM visibility.events e WHERE e.uid = w.uid ORDER BY number DESC LIMIT 1) e`, slices.Collect(maps.Keys(last)))
+	var uid string
+	var number int64
+	if _, err := pgx.ForEachRow(rows, []any{&uid, &number}, func() error { last[uid] = number; return nil }); err != nil {
+		return err
+	}
+	var numbered [][]any
+	for _, e := range events {
+		if e.Type == submitted && last[e.UID] > 0 {
+			continue // the log had lost sight of it, and history had not
+		}
+		last[e.UID]++
+		numbered = append(numbered, []any{e.UID, last[e.UID], e.Time, e.Sequence, string(e.Type), e.Reason, e.Message, e.ClusterQueue, e.Grants})
+	}
+	columns := []string{"uid", "number", "time", "sequence", "type", "reason", "message", "cluster_queue", "grants"}
+	if _, err := tx.CopyFrom(ctx, pgx.Identifier{"visibility", "events"}, columns, pgx.CopyFromRows(numbered)); err != nil {
+		return err
+	}
+	var cuts pgx.Batch
+	for uid, number := range last {
+		if number > maxEvents {
+			cuts.Queue("DELETE FROM visibility.events WHERE uid = $1 AND number <= $2", uid, number-maxEvents)
+		}
+	}
+	return tx.SendBatch(ctx, &cuts).Close()
+}

@@ -1,0 +1,142 @@
+package history
+
+import (
+	"context"
+	"fmt"
+	"time"
+
+	"github.com/jackc/pgx/v5"
+	"golang.org/x/sync/errgroup"
+
+	"usher.dev/usher/libs/eventlog"
+)
+
+const (
+	// A transaction takes what comes within linger, up to about batchSize rows.
+	linger    = 50 * time.Millisecond
+	batchSize = 5000
+	// backlog is how many records the fold may be ahead of Postgres.
+	backlog      = 256
+	writeTimeout = 2 * time.Minute
+)
+
+// entry is what one record adds to history.
+type entry struct {
+	cursor
+	// seam is set if the record does not follow the one before.
+	seam      *seam
+	workloads []workload
+	events    []event
+	samples   []sample
+}
+
+// batch is the entries of one transaction, in order.
+type batch struct {
+	entries []entry
+	rows    int
+}
+
+func (b *batch) add(e entry) {
+	b.entries = append(b.entries, e)
+	b.rows += 1 + len(e.workloads) + len(e.events) + len(e.samples)
+}
+
+func (b *batch) full() bool { return b.rows >= batchSize }
+
+func (b *batch) store(ctx context.Context, tx pgx.Tx) error {
+	if err := storeTimelines(ctx, tx, b.entries); err != nil {
+		return fmt.Errorf("store timelines: %w", err)
+	}
+	if err := storeUsage(ctx, tx, b.entries); err != nil {
+		return fmt.Errorf("store usage: %w", err)
+	}
+	return nil
+}
+
+// Write adds to history from its cursor on, until ctx ends or anything fails. It is safe
+// without the lock, which only saves all writers but one from ErrOvertaken.
+func (h *History) Write(ctx context.Context) error {
+	from, err := prepare(ctx, h.writes)
+	if err != nil {
+		return err
+	}
+	entries := make(chan entry, backlog)
+	group, ctx := errgroup.WithContext(ctx)
+	group.Go(func() error { return h.follow(ctx, from, entries) })
+	group.Go(func() error {
+		for at := from; ; {
+			b, err := gather(ctx, entries)
+			if err != nil {
+				return err
+			}
+			if at, err = h.commit(ctx, at, b); err != nil {
+				return err
+			}
+		}
+	})
+	return group.Wait()
+}
+
+// follow sends an entry for each record that history lacks.
+func (h *History) follow(ctx context.Context, from cursor, entries chan<- entry) error {
+	var r *recorder
+	return h.log.Replay(ctx, from.Sequence, latest(from.Time), func(step eventlog.Step) (err error) {
+		var next entry
+		switch {
+		case r != nil:
+			next = r.record(step)
+		case from.names(step):
+			r = newRecorder(from, step.State)
+			return nil
+		case step.State.VouchedAt.After(latest(from.Time)): // which is never so on the way to the cursor
+			if r, next, err = join(ctx, h.writes, from, step); err != nil {
+				return err
+			}
+		default:
+			return nil
+		}
+		select {
+		case entries <- next:
+			return nil
+		case <-ctx.Done():
+			return ctx.Err()
+		}
+	})
+}
+
+func gather(ctx context.Context, entries <-chan entry) (b batch, err error) {
+	var due <-chan time.Time
+	for !b.full() {
+		select {
+		case e := <-entries:
+			if b.add(e); due == nil {
+				due = time.After(linger)
+			}
+		case <-due:
+			for len(entries) > 0 && !b.full() {
+				b.add(<-entries)
+			}
+			return b, nil
+		case <-ctx.Done():
+			return b, ctx.Err()
+		}
+	}
+	return b, nil
+}
+
+func (h *History) commit(ctx context.Context, from cursor, b batch) (cursor, error) {
+	ctx, cancel := context.WithTimeout(ctx, writeTimeout)
+	defer cancel()
+	to := b.entries[len(b.entries)-1].cursor
+	return to, pgx.BeginTxFunc(ctx, h.writes, writing, func(tx pgx.Tx) error {
+		if err := moveCursor(ctx, tx, from, to); err != nil {
+			return err
+		}
+		if seam := b.entries[0].seam; seam != nil { // a term has none after its first entry
+			if err := seam.store(ctx, tx, to.JoinedTime); err != nil {
+				return fmt.Errorf("join the log: %w", err)
+			}
+		}
+		return b.store(ctx, tx)
+	})
+}
