@@ -58,7 +58,7 @@ type Position struct {
 	Time     time.Time
 }
 
-// History is one replica's use of the database.
+// History is one replica's use of the database. Nil is that of a replica which has none.
 type History struct {
 	log      *eventlog.Log
 	election *leader.Election
@@ -71,13 +71,13 @@ type History struct {
 	checked chan struct{}
 }
 
-// Open checks the URL, but does not connect. With none, every answer is ErrNotKept.
+// Open checks the URL, but does not connect. With none it returns nil, whose every answer is ErrNotKept.
 func Open(postgresURL string, log *eventlog.Log, service *host.Service) (_ *History, err error) {
+	if postgresURL == "" {
+		return nil, nil
+	}
 	h := &History{log: log, checked: make(chan struct{})}
 	h.position.Store(&Position{})
-	if postgresURL == "" {
-		return h, nil
-	}
 	if h.election, err = leader.New(leader.Config{PostgresURL: postgresURL, Role: "history", Shards: 1, Fit: h.fit}, service); err != nil {
 		return nil, err
 	}
@@ -94,7 +94,7 @@ func Open(postgresURL string, log *eventlog.Log, service *host.Service) (_ *Hist
 	return h, nil
 }
 
-func (h *History) kept() bool { return h.election != nil }
+func (h *History) kept() bool { return h != nil }
 
 // Close ends the connections.
 func (h *History) Close() {
