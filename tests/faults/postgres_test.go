@@ -74,8 +74,8 @@ func (p *postgres) endLockSessions(service string) {
 		WHERE application_name = 'usher-` + service + `' AND pid IN (SELECT pid FROM pg_locks WHERE locktype = 'advisory' AND granted)`)
 }
 
-// sessions counts those of Usher's services.
+// sessions counts those of Usher's services, but for visibility's pools, which grow to a bound.
 func (p *postgres) sessions() int {
 	p.t.Helper()
-	return p.count(`SELECT count(*) FROM pg_stat_activity WHERE application_name LIKE 'usher-%'`)
+	return p.count(`SELECT count(*) FROM pg_stat_activity WHERE application_name LIKE 'usher-%' AND application_name <> 'usher-visibility'`)
 }

@@ -21,6 +21,8 @@ import (
 // TestHistory gives each case a database of its own, on one server.
 func TestHistory(t *testing.T) {
 	server := rig.Postgres(t)
+	// No case crashes the server, and making their databases durable would take most of the time.
+	(&database{t: t, server: server}).administer("ALTER SYSTEM SET fsync = off", "SELECT pg_reload_conf()::text")
 	for name, test := range map[string]func(*testing.T, *database){
 		"a timeline through preemption":  testTimeline,
 		"checks, refusals and lost pods": testRareEvents,
@@ -34,6 +36,7 @@ func TestHistory(t *testing.T) {
 		"rivals and restarts":            testRivals,
 		"rebuild":                        testRebuild,
 		"a trimmed log":                  testTrimmed,
+		"a log with a hole":              testHole,
 		"a replaced log":                 testReplaced,
 		"a rewound log":                  testRewound,
 		"forget":                         testForget,
@@ -63,7 +66,12 @@ func newDatabase(t testing.TB, server string) *database {
 	return d
 }
 
-func (d *database) administer(sql string) { d.t.Helper(); d.query(d.server, sql) }
+func (d *database) administer(statements ...string) {
+	d.t.Helper()
+	for _, sql := range statements {
+		d.query(d.server, sql)
+	}
+}
 
 // run returns the first column of a statement's rows.
 func (d *database) run(sql string, args ...any) []string {

@@ -51,7 +51,7 @@ func gone(uid string, podsRemain bool) *logv1.Event {
 	return &logv1.Event{Kind: &logv1.Event_Gone{Gone: &logv1.Gone{Uid: uid, PodsRemain: podsRemain}}}
 }
 
-// churn plays a cluster at random, a record each turn. Time moves only between calls of tick, which may be nil.
+// churn plays a cluster at random, a record each turn. tick, unless nil, is told before time moves.
 func churn(log *logtest.Log, seed uint64, turns int, tick func(time.Duration)) {
 	random := rand.New(rand.NewPCG(seed, 0))
 	for turn := range turns {

@@ -70,7 +70,9 @@ func restore(t *testing.T, log *logtest.Log, records uint64) *logtest.Log {
 	t.Helper()
 	original, config := streamOf(t, log), logtest.StartNATS(t)
 	js := connect(t, config)
-	_, err := js.CreateStream(t.Context(), original.CachedInfo().Config)
+	settings := original.CachedInfo().Config
+	settings.DenyDelete = false // so that a test can play a bad disk
+	_, err := js.CreateStream(t.Context(), settings)
 	must(t, err)
 	for sequence := range records {
 		record, err := original.GetMsg(t.Context(), sequence+1)
@@ -110,7 +112,8 @@ func resync(old, log *logtest.Log) {
 }
 
 // afterLoss goes on for a third minute, and checks that the second is all that was lost.
-func afterLoss(t *testing.T, log *logtest.Log, db *database, midnight time.Time) {
+// reachesCursor says that the log still has all that history has.
+func afterLoss(t *testing.T, log *logtest.Log, db *database, midnight time.Time, reachesCursor bool) {
 	t.Helper()
 	log.Now = log.Now.Add(30 * time.Second)
 	log.Admit()
@@ -119,7 +122,7 @@ func afterLoss(t *testing.T, log *logtest.Log, db *database, midnight time.Time)
 	log.Finish("a", "stays")
 
 	rebuilder, before := openHistory(t, log, db), db.rows()
-	if _, err := rebuilder.Rebuild(t.Context()); err == nil || !strings.Contains(err.Error(), "no longer leads") {
+	if _, err := rebuilder.Rebuild(t.Context()); (err == nil) != reachesCursor || err != nil && !strings.Contains(err.Error(), "no longer leads") {
 		t.Errorf("a rebuild from a log that history has not joined gave %v", err)
 	}
 	want(t, "the rows after that", db.rows(), before)
@@ -149,7 +152,7 @@ func testTrimmed(t *testing.T, db *database) {
 	log.Wait(time.Minute)
 	log.Observe(job(log, "b", "new", 8, 0))
 	trim(t, log)
-	afterLoss(t, log, db, midnight)
+	afterLoss(t, log, db, midnight, false)
 
 	fresh := startReplica(t, log, newDatabase(t, db.server).url)
 	fresh.wantStory("a", "stays", "Submitted Adopted Started PodsReady Finished:Succeeded")
@@ -158,12 +161,27 @@ func testTrimmed(t *testing.T, db *database) {
 	want(t, "its gaps", usage.Gaps, []*visibilityv1.Gap{{Start: timestamppb.New(midnight), End: timestamppb.New(midnight.Add(2 * time.Minute))}})
 }
 
+func testHole(t *testing.T, db *database) {
+	sound, midnight := newLog(t)
+	log := restore(t, sound, sound.Sequence())
+	log.Now = midnight
+	beforeLoss(t, log, db)
+	log.Wait(0) // history must take this before it goes round the hole
+	log.Delete("a", "vanishes")
+	lost := log.Sequence()
+	log.Wait(time.Minute)
+	log.Observe(job(log, "b", "new", 8, 0))
+	snapshot(t, log)
+	must(t, streamOf(t, log).DeleteMsg(t.Context(), lost))
+	afterLoss(t, log, db, midnight, true)
+}
+
 func testReplaced(t *testing.T, db *database) {
 	old, midnight := newLog(t)
 	beforeLoss(t, old, db)
 	log := logtest.Open(t, logtest.StartNATS(t))
 	resync(old, log)
-	afterLoss(t, log, db, midnight)
+	afterLoss(t, log, db, midnight, false)
 }
 
 func testRewound(t *testing.T, db *database) {
@@ -171,7 +189,7 @@ func testRewound(t *testing.T, db *database) {
 	empty := beforeLoss(t, old, db)
 	log := restore(t, old, empty+2) // which has the admission of a/stays, for history not to count again
 	resync(old, log)
-	afterLoss(t, log, db, midnight)
+	afterLoss(t, log, db, midnight, false)
 }
 
 func testForget(t *testing.T, db *database) {

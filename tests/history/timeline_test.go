@@ -107,9 +107,14 @@ func testEditLoop(t *testing.T, db *database) {
 	want(t, "its size", r.timeline("a", "resized").Workload.TotalRequests["cpu"], "14")
 
 	log.Wait(time.Minute)
-	for i := range 1020 {
+	log.Observe(job(log, "a", "toggled", 1, 0))
+	r.catchUp()
+	// These stand for most of the loop, in which each record would wait for the disk.
+	db.run(`INSERT INTO visibility.events SELECT uid, generate_series(3, 990), time, sequence, type, reason, message, cluster_queue
+		FROM visibility.events WHERE uid = 'Job:a:toggled' AND number = 2`)
+	for i := range 31 {
 		o := job(log, "a", "toggled", 1, 0)
-		o.GetWorkload().Inactive = i%2 == 1
+		o.GetWorkload().Inactive = i%2 == 0
 		log.Observe(o)
 	}
 	timeline := r.timeline("a", "toggled")

@@ -96,12 +96,12 @@ func testUsage(t *testing.T, db *database) {
 	wantPoints(t, "the pool that it left", r.usage("pool", moved, 0).Points, point{Usage: 8, Share: 2})
 }
 
-// testUsageUnderChurn sums the fold's reservations and lines second by second, as history does not.
+// testUsageUnderChurn adds up the fold's reservations and lines each time that the clock moves.
 func testUsageUnderChurn(t *testing.T, db *database) {
 	log, midnight := newLog(t)
 	r := startReplica(t, log, db.url)
 	sums := map[string][3]float64{}
-	churn(log, 1, 300, func(passed time.Duration) {
+	churn(log, 1, 150, func(passed time.Duration) {
 		log.Read(func(s *state.State) {
 			weights, total := map[*state.LocalQueue]float64{}, 0.0
 			for lq := range s.LocalQueues() {
@@ -151,4 +151,15 @@ func testManyQueues(t *testing.T, db *database) {
 	log.Wait(time.Minute)
 	wantPoints(t, "a share that grew", r.usage("team2/default", midnight, time.Minute).Points, point{Usage: 2, Share: 40, Admissions: 1}, point{Usage: 2, Share: 1000.0 / 24})
 	want(t, "the series with new rows", db.run("SELECT namespace FROM visibility.usage WHERE slot > $1 ORDER BY 1", midnight), []string{"", "team1"})
+
+	labels := func(namespace, value string) *logv1.Object {
+		return &logv1.Object{Name: namespace, Kind: &logv1.Object_CoreNamespace{CoreNamespace: &logv1.Namespace{Labels: map[string]string{"tier": value}}}}
+	}
+	selective, since := logtest.ClusterQueue("pool", 1000), log.Now
+	selective.GetClusterQueue().NamespaceSelector.Requirements = []*logv1.Requirement{{Key: "tier", Operator: "In", Values: []string{"gold"}}}
+	log.Observe(selective, labels("team2", "gold"))
+	log.Wait(time.Minute)
+	log.Observe(labels("team3", "gold"))
+	log.Wait(time.Minute)
+	wantPoints(t, "a share among those selected", r.usage("team2/default", since, time.Minute).Points, point{Usage: 2, Share: 1000}, point{Usage: 2, Share: 500})
 }

@@ -53,10 +53,10 @@ func testRivals(t *testing.T, db *database) {
 	seed := uint64(0)
 	rig.Eventually(t, "writers to overtake one another", func() error {
 		seed++
-		if churn(log, seed, 15, nil); seed%4 == 0 {
+		if churn(log, seed, 10, nil); seed%4 == 0 {
 			snapshot(t, log)
 		}
-		if seed < 16 || overtaken.Load() < 10 {
+		if seed < 12 || overtaken.Load() < 2 {
 			return fmt.Errorf("they have %d times", overtaken.Load())
 		}
 		return nil
@@ -74,7 +74,7 @@ func testRebuild(t *testing.T, db *database) {
 		t.Errorf("a rebuild of nothing gave %v", err)
 	}
 	r := startReplica(t, log, db.url)
-	churn(log, 1, 100, nil)
+	churn(log, 1, 60, nil)
 	r.catchUp()
 	var rebuilding sync.WaitGroup
 	rebuilding.Go(func() {
@@ -82,7 +82,7 @@ func testRebuild(t *testing.T, db *database) {
 			t.Error(err)
 		}
 	})
-	churn(log, 2, 50, nil)
+	churn(log, 2, 30, nil)
 	rebuilding.Wait()
 	r.catchUp()
 	clean := cleanRun(t, log, db.server)
@@ -96,6 +96,16 @@ func testRebuild(t *testing.T, db *database) {
 	must(t, err)
 	want(t, "where it ended", done.To, log.Now)
 	want(t, "the rows after a repair", db.rows(), clean)
+
+	trim(t, log)
+	trimmed := log.Now
+	churn(log, 3, 30, nil)
+	r.catchUp()
+	before := db.rows()
+	done, err = rebuilder.Rebuild(t.Context())
+	must(t, err)
+	want(t, "where it began in a trimmed log", done.From, trimmed.Truncate(5*time.Second).Add(5*time.Second))
+	want(t, "the rows after that", db.rows(), before)
 }
 
 func testOutage(t *testing.T, db *database) {

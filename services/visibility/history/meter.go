@@ -1,23 +1,14 @@
 package history
 
 import (
-	"math"
+	"maps"
 	"math/big"
+	"slices"
 	"time"
 
 	"usher.dev/usher/libs/state"
 	logv1 "usher.dev/usher/proto/usher/log/v1"
 )
-
-// series is one LocalQueue's part in one ClusterQueue, or with no LocalQueue the whole. A
-// LocalQueue that is made anew for another ClusterQueue has two.
-type series struct {
-	ClusterQueue string `json:"cluster_queue"`
-	Namespace    string `json:"namespace"`
-	LocalQueue   string `json:"local_queue"`
-}
-
-func (s series) whole() series { return series{ClusterQueue: s.ClusterQueue} }
 
 // sample is a series after a record that touched it.
 type sample struct {
@@ -27,18 +18,12 @@ type sample struct {
 	waits []time.Duration
 }
 
-// part is what one workload's quota, or one LocalQueue's line, adds to a series and to its whole.
-type part struct {
-	series series
-	levels figures
-}
-
 // meter keeps every series' levels, at a cost that follows what a record changed.
 type meter struct {
 	levels   map[series]figures
 	holdings map[string]part         // by UID
 	lines    map[state.Name]part     // of LocalQueues
-	affects  map[string][]state.Name // by UID: the queues that an object bears on
+	affects  map[string][]state.Name // by UID: what an object bears on
 
 	// Since the last read.
 	stale   map[state.Name]bool
@@ -60,7 +45,7 @@ func newMeter(s *state.State) *meter {
 	return m
 }
 
-// notice looks for a change to a queue's definition. One that the fold ignored does no harm.
+// notice looks for a change to a queue or a namespace. One that the fold ignored does no harm.
 func (m *meter) notice(s *state.State, event *logv1.Event) {
 	if o := event.GetObserved(); o != nil {
 		m.define(o)
@@ -72,7 +57,7 @@ func (m *meter) notice(s *state.State, event *logv1.Event) {
 }
 
 func (m *meter) define(o *logv1.Object) {
-	if kind := state.KindOf(o); kind == state.KindClusterQueue || kind == state.KindLocalQueue {
+	if kind := state.KindOf(o); kind == state.KindClusterQueue || kind == state.KindLocalQueue || kind == state.KindNamespace {
 		m.affects[o.Uid] = []state.Name{{Kind: kind, Namespace: o.Namespace, Name: o.Name}}
 		m.review(o.Uid)
 	}
@@ -95,10 +80,7 @@ func (m *meter) follow(uid string, w *state.Workload) {
 		if r := w.Reservation; r != nil {
 			name.Name = r.LocalQueue.Name
 			m.affects[uid] = append(m.affects[uid], name)
-			holding = part{seriesOf(r.ClusterQueue.Name, r.LocalQueue), figures{}}
-			for key, amount := range r.Amounts() {
-				holding.levels.add(used.of(storable(key.Resource)), big.NewInt(amount), one)
-			}
+			holding = holdingOf(r)
 		}
 		m.review(uid)
 	}
@@ -111,10 +93,6 @@ func (m *meter) admit(w *state.Workload, wait time.Duration) {
 	m.touched[s.whole()] = append(m.touched[s.whole()], wait)
 }
 
-func seriesOf(clusterQueue string, lq *state.LocalQueue) series {
-	return series{storable(clusterQueue), lq.Namespace, storable(lq.Name)}
-}
-
 func replace[K comparable](m *meter, parts map[K]part, key K, now part) {
 	old := parts[key]
 	if old.series == now.series && old.levels.equal(now.levels) {
@@ -122,7 +100,7 @@ func replace[K comparable](m *meter, parts map[K]part, key K, now part) {
 	}
 	m.add(old, minusOne)
 	m.add(now, one)
-	if parts[key] = now; len(now.levels) == 0 {
+	if parts[key] = now; now.series == (series{}) {
 		delete(parts, key)
 	}
 }
@@ -150,10 +128,12 @@ func (m *meter) touch(s series) {
 
 // read returns the series that may have changed since the last read.
 func (m *meter) read(s *state.State) (samples []sample) {
+	m.reviewSelections()
 	for name := range m.stale {
-		if name.Kind == state.KindClusterQueue {
+		switch name.Kind {
+		case state.KindClusterQueue:
 			m.touch(series{ClusterQueue: name.Name})
-		} else {
+		case state.KindLocalQueue:
 			replace(m, m.lines, name, lineOf(s.LocalQueue(name.Namespace, name.Name)))
 		}
 	}
@@ -168,31 +148,14 @@ func (m *meter) read(s *state.State) (samples []sample) {
 	return samples
 }
 
-// lineOf gives nothing for a LocalQueue that does not exist, so a tenant's typing errors make no series.
-func lineOf(lq *state.LocalQueue) part {
-	if lq == nil || lq.Spec == nil || lq.Pending()+lq.Reserving() == 0 {
-		return part{}
+// reviewSelections finds the lines whose ClusterQueue may have begun or ceased to select their namespace.
+func (m *meter) reviewSelections() {
+	if !slices.ContainsFunc(slices.Collect(maps.Keys(m.stale)), func(name state.Name) bool { return name.Kind != state.KindLocalQueue }) {
+		return
 	}
-	line := part{seriesOf(lq.Spec.ClusterQueue, lq), figures{}}
-	line.levels.add(pending, big.NewInt(int64(lq.Pending())), one)
-	if w := lq.Spec.Weight; w > 0 {
-		billionths, _ := big.NewFloat(math.Round(min(w, 1e15) * 1e9)).Int(nil)
-		line.levels.add(weight, billionths, one)
-	}
-	return line
-}
-
-func addQuota(levels figures, cq *state.ClusterQueue) {
-	total := figures{}
-	for key, amount := range cq.Nominal {
-		total.add(nominal.of(storable(key.Resource)), big.NewInt(amount), one)
-	}
-	levels.addAll(total, one)
-	if weights := levels[weight]; weights != nil {
-		each := new(big.Int).Quo(shareScale, weights)
-		for resource, amount := range total.each(nominal) {
-			levels.add(shared.of(resource), amount, one)
-			levels.add(perWeight.of(resource), amount, each)
+	for name, line := range m.lines {
+		if m.stale[state.Name{Kind: state.KindNamespace, Name: name.Namespace}] || m.stale[state.Name{Kind: state.KindClusterQueue, Name: line.series.ClusterQueue}] {
+			m.stale[name] = true
 		}
 	}
 }

@@ -71,6 +71,8 @@ func (r *rebuild) visit(ctx context.Context, tx pgx.Tx, step eventlog.Step) (err
 	switch s := step.State; {
 	case step.Identity != r.end.Log || step.End < r.end.Sequence || s.Sequence >= r.end.Sequence && !r.end.names(step):
 		return errOtherLog
+	case r.recorder != nil && step.Effects.Record == nil:
+		return fmt.Errorf("the log has lost what followed record %d, so nothing was changed", r.recorder.at.Sequence)
 	case r.recorder != nil:
 		err = r.add(ctx, tx, r.recorder.record(step))
 	case s.Sequence >= r.end.JoinedSequence:

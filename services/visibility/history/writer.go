@@ -3,10 +3,10 @@ package history
 import (
 	"context"
 	"fmt"
+	"sync"
 	"time"
 
 	"github.com/jackc/pgx/v5"
-	"golang.org/x/sync/errgroup"
 
 	"usher.dev/usher/libs/eventlog"
 )
@@ -60,27 +60,39 @@ func (h *History) Write(ctx context.Context) error {
 	if err != nil {
 		return err
 	}
+	ctx, stop := context.WithCancel(ctx)
+	var follower sync.WaitGroup
+	defer follower.Wait()
+	defer stop()
 	entries := make(chan entry, backlog)
-	group, ctx := errgroup.WithContext(ctx)
-	group.Go(func() error { return h.follow(ctx, from, entries) })
-	group.Go(func() error {
-		for at := from; ; {
-			b, err := gather(ctx, entries)
-			if err != nil {
-				return err
-			}
-			if at, err = h.commit(ctx, at, b); err != nil {
-				return err
-			}
-		}
+	var ended error
+	follower.Go(func() {
+		defer close(entries)
+		ended = h.follow(ctx, from, entries)
 	})
-	return group.Wait()
+	// What was read before the log failed is stored, since the log may never give it again.
+	for at := from; ; {
+		b := gather(entries)
+		if len(b.entries) == 0 {
+			return ended
+		}
+		if at, err = h.commit(ctx, at, b); err != nil {
+			return err
+		}
+	}
 }
 
 // follow sends an entry for each record that history lacks.
 func (h *History) follow(ctx context.Context, from cursor, entries chan<- entry) error {
 	var r *recorder
 	return h.log.Replay(ctx, from.Sequence, latest(from.Time), func(step eventlog.Step) (err error) {
+		if r != nil && step.Effects.Record == nil {
+			// A seam is made from what is stored, so all before it must be.
+			if r.at.Log != from.Log || r.at.Sequence != from.Sequence {
+				return fmt.Errorf("the log has lost what followed record %d", r.at.Sequence)
+			}
+			r = nil
+		}
 		var next entry
 		switch {
 		case r != nil:
@@ -104,11 +116,15 @@ func (h *History) follow(ctx context.Context, from cursor, entries chan<- entry)
 	})
 }
 
-func gather(ctx context.Context, entries <-chan entry) (b batch, err error) {
+// gather returns an empty batch only once entries is closed.
+func gather(entries <-chan entry) (b batch) {
 	var due <-chan time.Time
 	for !b.full() {
 		select {
-		case e := <-entries:
+		case e, open := <-entries:
+			if !open {
+				return b
+			}
 			if b.add(e); due == nil {
 				due = time.After(linger)
 			}
@@ -116,12 +132,10 @@ func gather(ctx context.Context, entries <-chan entry) (b batch, err error) {
 			for len(entries) > 0 && !b.full() {
 				b.add(<-entries)
 			}
-			return b, nil
-		case <-ctx.Done():
-			return b, ctx.Err()
+			return b
 		}
 	}
-	return b, nil
+	return b
 }
 
 func (h *History) commit(ctx context.Context, from cursor, b batch) (cursor, error) {

@@ -787,7 +787,8 @@ type Point struct {
 	Time  *timestamppb.Timestamp `protobuf:"bytes,1,opt,name=time,proto3" json:"time,omitempty"`
 	Usage map[string]float64     `protobuf:"bytes,2,rep,name=usage,proto3" json:"usage,omitempty" protobuf_key:"bytes,1,opt,name=key" protobuf_val:"fixed64,2,opt,name=value"`
 	// A LocalQueue's part of its ClusterQueue's nominal quota: its weight over the weights of
-	// all that had workloads then, and nothing while it had none.
+	// all that had workloads then, and nothing while it had none. One whose namespace the
+	// ClusterQueue did not select has no weight.
 	FairShare map[string]float64 `protobuf:"bytes,3,rep,name=fair_share,json=fairShare,proto3" json:"fair_share,omitempty" protobuf_key:"bytes,1,opt,name=key" protobuf_val:"fixed64,2,opt,name=value"`
 	// The mean number in line.
 	PendingWorkloads float64 `protobuf:"fixed64,4,opt,name=pending_workloads,json=pendingWorkloads,proto3" json:"pending_workloads,omitempty"`
