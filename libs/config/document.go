@@ -114,6 +114,18 @@ func pointAtSlips(data []byte, found *findings) {
 	}
 }
 
+// FindSlip is pointAtSlips for other YAML. It returns one slip, or nothing.
+func FindSlip(text string) string {
+	for i, line := range strings.Split(text, "\n") {
+		for _, slip := range slips {
+			if slip.pattern.MatchString(line) {
+				return "line " + strconv.Itoa(i+1) + ": " + slip.message
+			}
+		}
+	}
+	return ""
+}
+
 // checkKind reports whether the document is worth checking key by key.
 func checkKind(root value) bool {
 	version, hasVersion := root.child("apiVersion")

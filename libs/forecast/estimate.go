@@ -117,7 +117,7 @@ func whyNoStart(r *run, explainer *scheduler.Explainer, uid string) Estimate {
 	}
 	switch {
 	case r.Work >= maxWork:
-		return unknown(tooFarBack)
+		return unknown(tooFarBack + ": more must happen before it starts than Usher plays through")
 	case explainer.Diagnose(w).Obstacle == scheduler.InsufficientQuota:
 		return unknown("Those that it waits for have no time limit, and their queues have no past runtimes that tell when they will end")
 	}

@@ -51,6 +51,9 @@ func (e *Excerpt) Forecast(ctx context.Context) (*Forecast, error) {
 	var open []string
 	explainer := scheduler.NewExplainer(s)
 	for _, saved := range e.snapshot.Workloads {
+		if err := ctx.Err(); err != nil {
+			return nil, err
+		}
 		uid := saved.Object.Uid
 		if estimate, evident := Evident(s, explainer, s.Workload(uid)); evident {
 			f.estimates[uid] = estimate

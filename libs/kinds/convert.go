@@ -37,7 +37,7 @@ func Template(raw map[string]any) (corev1.PodTemplateSpec, error) {
 // It refuses a quantity such as 1e-999999999, which would never finish parsing, and a negative one,
 // which would offset the requests of other pods. A CRD's schema allows both.
 func Convert[T any](raw any, target *T) error {
-	if count := countValues(raw); count > maxValues {
+	if count := CountValues(raw); count > maxValues {
 		return fmt.Errorf("it has %d fields and items, and the limit is %d", count, maxValues)
 	}
 	if err := CheckQuantities[T](raw); err != nil {
@@ -111,16 +111,17 @@ func typeOfEntry(typ reflect.Type, key string) reflect.Type {
 	return known.(map[string]reflect.Type)[key]
 }
 
-func countValues(raw any) int {
+// CountValues counts the fields and items in a piece of JSON, and the piece itself.
+func CountValues(raw any) int {
 	count := 1
 	switch raw := raw.(type) {
 	case map[string]any:
 		for _, value := range raw {
-			count += countValues(value)
+			count += CountValues(value)
 		}
 	case []any:
 		for _, value := range raw {
-			count += countValues(value)
+			count += CountValues(value)
 		}
 	}
 	return count

@@ -12,6 +12,7 @@ import (
 	strictjson "sigs.k8s.io/json"
 	"sigs.k8s.io/yaml"
 
+	"usher.dev/usher/libs/config"
 	"usher.dev/usher/libs/kinds"
 )
 
@@ -19,7 +20,7 @@ import (
 const (
 	maxDocuments = 32
 	maxDepth     = 64
-	maxValues    = 50_000
+	maxValues    = 20_000
 	maxTextBytes = 2 << 20
 )
 
@@ -48,7 +49,7 @@ func split(text string) (documents []*document, err error) {
 		if err := decoder.Decode(&node); errors.Is(err, io.EOF) {
 			return documents, nil
 		} else if err != nil {
-			return nil, fmt.Errorf("it is not valid YAML or JSON: %s", strings.TrimPrefix(err.Error(), "yaml: "))
+			return nil, explainSyntax(text, err)
 		}
 		root := node.Content[0]
 		if err := left.spend(root, 0); err != nil {
@@ -65,6 +66,14 @@ func split(text string) (documents []*document, err error) {
 			return nil, err
 		}
 	}
+}
+
+func explainSyntax(text string, err error) error {
+	problem := strings.TrimPrefix(err.Error(), "yaml: ")
+	if slip := config.FindSlip(text); slip != "" {
+		problem += " (" + slip + ")"
+	}
+	return errors.New("it is not valid YAML or JSON: " + problem)
 }
 
 // toJSON leaves the meaning of values such as `no` and `010` to the library that kubectl reads them with.
@@ -111,6 +120,9 @@ func objectsIn(line int, data []byte) (documents []*document, err error) {
 	if repeated, err := strictjson.UnmarshalStrict(data, &root); err != nil || len(repeated) > 0 {
 		return nil, fmt.Errorf("the document at line %d: %w", line, append(repeated, err)[0])
 	}
+	if kinds.CountValues(root) > maxValues {
+		return nil, fmt.Errorf("it has over %d values, which is the limit", maxValues)
+	}
 	items := []any{root}
 	if list, _ := root.(map[string]any); list["kind"] == "List" {
 		items, _ = list["items"].([]any)
@@ -127,37 +139,3 @@ func objectsIn(line int, data []byte) (documents []*document, err error) {
 }
 
 func (d *document) String() string { return fmt.Sprintf("the %.60s at line %d", d.GetKind(), d.line) }
-
-// decode refuses unknown fields, as kubectl does: a misspelt one would make a job look smaller than it is meant to be.
-func decode[T any](object map[string]any) (*T, error) {
-	if err := kinds.CheckQuantities[T](object); err != nil {
-		return nil, err
-	}
-	data, err := json.Marshal(object)
-	if err != nil {
-		return nil, err
-	}
-	decoded := new(T)
-	unknown, err := strictjson.UnmarshalStrict(data, decoded, strictjson.DisallowUnknownFields)
-	if mistyped, ok := errors.AsType[*json.UnmarshalTypeError](err); ok {
-		return nil, fmt.Errorf("%s: expected %s, found %s", mistyped.Field, inWords(mistyped), mistyped.Value)
-	} else if err != nil || len(unknown) > 0 {
-		return nil, append(unknown, err)[0]
-	}
-	return decoded, nil
-}
-
-func inWords(mistyped *json.UnmarshalTypeError) string {
-	switch kind := mistyped.Type.Kind().String(); kind {
-	case "string":
-		return "text in quotes"
-	case "bool":
-		return "true or false"
-	case "slice":
-		return "a list"
-	case "map", "struct":
-		return "keys and values"
-	default:
-		return "a whole number (" + kind + ")"
-	}
-}

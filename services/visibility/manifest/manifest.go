@@ -37,7 +37,8 @@ type Manifest struct {
 	Namespace string
 
 	settings *config.Config
-	job      *document // of any kind at all, if it has none that Usher queues
+	kinds    []schema.GroupVersionKind // those that Usher can queue
+	job      *document                 // of any kind at all, if it has none that Usher queues
 	around   surroundings
 	notes    []string
 }
@@ -48,7 +49,10 @@ func Parse(text, namespace string, settings *config.Config) (*Manifest, error) {
 	if err != nil {
 		return nil, err
 	}
-	m := &Manifest{settings: settings}
+	m := &Manifest{settings: settings, kinds: []schema.GroupVersionKind{jobKind.WithVersion("v1"), cronJobKind.WithVersion("v1"), workloadKind.WithVersion("v1beta2")}}
+	for _, d := range settings.Frameworks {
+		m.kinds = append(m.kinds, schema.GroupVersionKind{Group: d.Group, Version: d.Version, Kind: d.Kind})
+	}
 	if m.job, err = m.findJob(documents); err != nil {
 		return nil, err
 	}
@@ -77,9 +81,10 @@ func (m *Manifest) note(format string, args ...any) {
 func (m *Manifest) findJob(documents []*document) (job *document, err error) {
 	var other *document
 	for _, d := range documents {
-		switch kind := d.GroupVersionKind(); {
-		case isMisspeltJob(kind):
-			return nil, fmt.Errorf("%s: a Job or CronJob needs apiVersion batch/v1, and its kind spelt just so", d)
+		kind := d.GroupVersionKind()
+		switch err := m.checkSpelling(kind); {
+		case err != nil:
+			return nil, fmt.Errorf("%s: %w", d, err)
 		case !m.isQueued(kind.GroupKind()):
 			if other == nil && !surrounds(kind.GroupKind()) {
 				other = d
@@ -96,14 +101,23 @@ func (m *Manifest) findJob(documents []*document) (job *document, err error) {
 	return job, nil
 }
 
-// isMisspeltJob finds what would otherwise pass for a kind that runs without admission.
-func isMisspeltJob(kind schema.GroupVersionKind) bool {
-	meant := kind.Group == jobKind.Group || kind.Group == "" && (strings.EqualFold(kind.Kind, jobKind.Kind) || strings.EqualFold(kind.Kind, cronJobKind.Kind))
-	return meant && kind != jobKind.WithVersion("v1") && kind != cronJobKind.WithVersion("v1")
+// checkSpelling finds what Kubernetes would refuse, and would here pass for a kind that runs without admission.
+func (m *Manifest) checkSpelling(kind schema.GroupVersionKind) error {
+	if len(validation.IsDNS1035Label(strings.ToLower(kind.Kind))) > 0 {
+		return fmt.Errorf("%.70q cannot be the name of a kind", kind.Kind)
+	}
+	for _, known := range m.kinds {
+		// Other groups have kinds of these names too, but the core group has none.
+		meant := strings.EqualFold(kind.Kind, known.Kind) && (kind.Group == known.Group || kind.Group == "")
+		if meant && (kind.GroupKind() != known.GroupKind() || known.Group == jobKind.Group && kind != known) {
+			return fmt.Errorf("it needs apiVersion %s and kind %s", known.GroupVersion(), known.Kind)
+		}
+	}
+	return nil
 }
 
 func (m *Manifest) isQueued(kind schema.GroupKind) bool {
-	return kind == jobKind || kind == cronJobKind || kind == workloadKind || m.definition(kind) != nil
+	return slices.ContainsFunc(m.kinds, func(known schema.GroupVersionKind) bool { return known.GroupKind() == kind })
 }
 
 func (m *Manifest) definition(kind schema.GroupKind) *kinds.Definition {
@@ -130,7 +144,7 @@ func (m *Manifest) readMetadata(namespace string) error {
 	case name == "":
 		return errors.New("metadata.name or metadata.generateName is required")
 	case len(problems) > 0:
-		return fmt.Errorf("metadata.name %.70q: %s", name, problems[0])
+		return fmt.Errorf("its name %.70q: %s", name, problems[0])
 	case own != "" && len(validation.IsDNS1123Label(own)) > 0:
 		return fmt.Errorf("metadata.namespace cannot be the name of one: %.70q", own)
 	case own != "" && namespace != "" && own != namespace:

@@ -13,6 +13,9 @@ import (
 	"usher.dev/usher/libs/frameworks/trainjob"
 )
 
+// maxPodSets is as in the CRD.
+const maxPodSets = 18
+
 func (m *Manifest) readJob() (frameworks.Job, error) {
 	switch kind := m.job.GroupVersionKind(); kind.GroupKind() {
 	case jobKind:
@@ -104,8 +107,8 @@ func (m *Manifest) readWorkload() (*kueue.Workload, error) {
 }
 
 func completePodSets(podSets []kueue.PodSet) error {
-	if len(podSets) == 0 {
-		return errors.New("spec.podSets is required")
+	if len(podSets) == 0 || len(podSets) > maxPodSets {
+		return fmt.Errorf("spec.podSets must have from 1 to %d items", maxPodSets)
 	}
 	names, shrinkable := map[kueue.PodSetReference]bool{}, false
 	for i := range podSets {
