@@ -18,9 +18,10 @@ run: build kwok ## Try Usher on a simulated cluster, until Ctrl-C
 	@go build -o .cache/demo/demo ./tools/demo
 	@exec hack/with servers .cache/demo/demo
 
-build: ## Build bin/usher
+build: ## Build bin/usher, and the links that make it a kubectl plugin
 	@echo "Building bin/usher; the first build takes a few minutes"
 	@go build -o bin/usher ./cmd/usher
+	@ln -sf usher bin/kubectl-usher && ln -sf usher bin/kubectl_complete-usher
 
 test: build kwok ## Run every test, against real NATS, Postgres and Kubernetes
 	@$(MAKE) --no-print-directory --keep-going --jobs=2 test-servers test-compute
@@ -55,7 +56,7 @@ lint: ## Run go vet, golangci-lint and buf lint
 	hack/with golangci-lint golangci-lint run ./... ./tests/... ./tools/...
 	hack/with buf buf lint
 
-generate: ## Regenerate the protobuf code and the CRDs
+generate: ## Regenerate the protobuf code, the CRDs and the OpenAPI document
 	hack/generate
 
 check-generated: ## Fail if `make generate` would change anything

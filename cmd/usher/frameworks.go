@@ -12,6 +12,7 @@ import (
 	"github.com/spf13/cobra"
 	"k8s.io/apimachinery/pkg/apis/meta/v1/unstructured"
 
+	"usher.dev/usher/cmd/usher/manifest"
 	"usher.dev/usher/libs/config"
 	"usher.dev/usher/libs/frameworks"
 	"usher.dev/usher/libs/kinds"
@@ -50,7 +51,7 @@ transformations. The exit status is 1 if a job could not be admitted as it is wr
 			if err != nil {
 				return err
 			}
-			objects, err := readManifests(args[1], cmd.InOrStdin())
+			_, objects, err := manifest.Read(args[1], cmd.InOrStdin())
 			if err != nil {
 				return err
 			}

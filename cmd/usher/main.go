@@ -8,22 +8,48 @@ import (
 	"log/slog"
 	"os"
 	"os/signal"
+	"path/filepath"
+	"strings"
 	"syscall"
 
 	"github.com/spf13/cobra"
 	"github.com/spf13/pflag"
 	"k8s.io/klog/v2"
 
+	"usher.dev/usher/cmd/usher/query"
 	"usher.dev/usher/libs/config"
 )
 
 func main() {
 	ctx, stop := signal.NotifyContext(context.Background(), os.Interrupt, syscall.SIGTERM)
 	context.AfterFunc(ctx, stop) // a second signal ends the process at once
-	if err := rootCommand().ExecuteContext(ctx); err != nil {
+	err := commandFor(os.Args).ExecuteContext(ctx)
+	if status, ok := errors.AsType[query.ExitStatus](err); ok {
+		os.Exit(int(status))
+	} else if err != nil {
 		fmt.Fprintln(os.Stderr, "usher:", err)
 		os.Exit(1)
 	}
+}
+
+// commandFor goes by the name that the program was run under, which is how kubectl finds
+// a plugin and its completion.
+func commandFor(args []string) *cobra.Command {
+	program, args := strings.TrimSuffix(filepath.Base(args[0]), ".exe"), args[1:]
+	root := rootCommand()
+	switch program {
+	case "kubectl_complete-usher":
+		args = append([]string{cobra.ShellCompRequestCmd}, args...)
+		fallthrough
+	case "kubectl-usher":
+		root.Annotations = map[string]string{cobra.CommandDisplayNameAnnotation: "kubectl usher"}
+		root.CompletionOptions.DisableDefaultCmd = true // kubectl's own script does it
+		for _, cmd := range root.Commands() {
+			cmd.Example = strings.ReplaceAll(cmd.Example, " usher ", " kubectl usher ")
+		}
+	}
+	root.SetArgs(args)
+	return root
 }
 
 func rootCommand() *cobra.Command {
@@ -46,14 +72,27 @@ func rootCommand() *cobra.Command {
 	root.SetFlagErrorFunc(func(cmd *cobra.Command, err error) error {
 		return fmt.Errorf("%w; see `%s --help`", err, cmd.CommandPath())
 	})
-	root.AddCommand(devCommand(), frameworksCommand(), historyCommand(), serveCommand())
+	addGroup(root, "users", "Ask about jobs and queues:", query.Commands()...)
+	addGroup(root, "operators", "Run Usher:", devCommand(), frameworksCommand(), historyCommand(), serveCommand())
 	nameVariables(root)
 	return root
 }
 
+func addGroup(root *cobra.Command, id, title string, commands ...*cobra.Command) {
+	root.AddGroup(&cobra.Group{ID: id, Title: title})
+	for _, cmd := range commands {
+		cmd.GroupID = id
+		root.AddCommand(cmd)
+	}
+}
+
 // nameVariables adds each flag's environment variable to its help.
 func nameVariables(cmd *cobra.Command) {
-	cmd.LocalFlags().VisitAll(func(flag *pflag.Flag) { flag.Usage += " [$" + config.EnvName(flag.Name) + "]" })
+	cmd.LocalFlags().VisitAll(func(flag *pflag.Flag) {
+		if config.IsBound(flag) {
+			flag.Usage += " [$" + config.EnvName(flag.Name) + "]"
+		}
+	})
 	for _, child := range cmd.Commands() {
 		nameVariables(child)
 	}

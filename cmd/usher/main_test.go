@@ -18,9 +18,9 @@ import (
 )
 
 func TestBadInputStopsStartUpWithItsCause(t *testing.T) {
-	dir := t.TempDir()
-	write := func(name, content string) {
-		path := filepath.Join(dir, name)
+	isolate(t)
+	t.Setenv("KUBECONFIG", "empty") // which must never be used
+	write := func(path, content string) {
 		if err := errors.Join(os.MkdirAll(filepath.Dir(path), 0o700), os.WriteFile(path, []byte(content), 0o600)); err != nil {
 			t.Fatal(err)
 		}
@@ -29,14 +29,6 @@ func TestBadInputStopsStartUpWithItsCause(t *testing.T) {
 		write(name, "")
 	}
 	write("misspelt.yaml", "apiVersion: config.kueue.x-k8s.io/v1beta2\nkind: Configuration\nadmissionFairSharing: {usageHalfLife: 1h}\n")
-	t.Chdir(dir)
-	t.Setenv("KUBECONFIG", "empty") // which must never be used
-	t.Setenv("KUBERNETES_SERVICE_HOST", "")
-	for _, variable := range os.Environ() {
-		if name, _, _ := strings.Cut(variable, "="); strings.HasPrefix(name, "USHER_") {
-			t.Setenv(name, "")
-		}
-	}
 	port, err := process.FreePort()
 	if err != nil {
 		t.Fatal(err)
@@ -83,15 +75,23 @@ func TestBadInputStopsStartUpWithItsCause(t *testing.T) {
 }
 
 func TestTheManualNamesEveryFlagAndVariable(t *testing.T) {
-	manual, err := os.ReadFile("../../docs/configuration.md")
-	if err != nil {
-		t.Fatal(err)
-	}
-	var visit func(*cobra.Command)
+	var visit func(cmd *cobra.Command)
 	visit = func(cmd *cobra.Command) {
+		page := "docs/configuration.md"
+		if cmd.GroupID == "users" {
+			page = "docs/cli.md"
+		}
+		manual, err := os.ReadFile("../../" + page)
+		if err != nil {
+			t.Fatal(err)
+		}
 		cmd.LocalFlags().VisitAll(func(flag *pflag.Flag) {
-			if row := "| `--" + flag.Name + "` | `" + config.EnvName(flag.Name) + "` |"; !strings.Contains(string(manual), row) {
-				t.Errorf("docs/configuration.md lacks the row %s", row)
+			want := "`--" + flag.Name + "`"
+			if config.IsBound(flag) {
+				want = "| " + want + " | `" + config.EnvName(flag.Name) + "` |"
+			}
+			if !strings.Contains(string(manual), want) {
+				t.Errorf("%s lacks %s", page, want)
 			}
 		})
 		for _, child := range cmd.Commands() {

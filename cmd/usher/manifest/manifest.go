@@ -1,4 +1,5 @@
-package main
+// Package manifest reads the files that users give to kubectl.
+package manifest
 
 import (
 	"bufio"
@@ -6,6 +7,7 @@ import (
 	"fmt"
 	"io"
 	"os"
+	"strings"
 
 	"golang.org/x/text/encoding/unicode"
 	"golang.org/x/text/transform"
@@ -14,38 +16,40 @@ import (
 	"k8s.io/apimachinery/pkg/util/yaml"
 )
 
-// readManifests returns the objects in a file of YAML or JSON, with the items of lists in their place.
-func readManifests(path string, stdin io.Reader) (objects []*unstructured.Unstructured, err error) {
+// Read returns the text of a file of YAML or JSON in UTF-8, and its objects, with the items of
+// lists in their place. The path - is stdin.
+func Read(path string, stdin io.Reader) (text string, objects []*unstructured.Unstructured, err error) {
 	name, source := "standard input", stdin
 	if path != "-" {
 		file, err := os.Open(path)
 		if err != nil {
-			return nil, fmt.Errorf("reading the objects: %w", err)
+			return "", nil, fmt.Errorf("reading the objects: %w", err)
 		}
 		defer file.Close()
 		name, source = path, file
 	}
-	documents := yaml.NewYAMLReader(bufio.NewReader(transform.NewReader(source, unicode.BOMOverride(transform.Nop))))
+	var read strings.Builder
+	documents := yaml.NewYAMLReader(bufio.NewReader(io.TeeReader(transform.NewReader(source, unicode.BOMOverride(transform.Nop)), &read)))
 	for n := 1; ; n++ {
 		document, err := documents.Read()
 		if errors.Is(err, io.EOF) {
 			break
 		} else if err != nil {
-			return nil, fmt.Errorf("%s: %w", name, err)
+			return "", nil, fmt.Errorf("%s: %w", name, err)
 		}
-		found, err := decodeManifest(document)
+		found, err := decode(document)
 		if err != nil {
-			return nil, fmt.Errorf("%s, document %d: %w", name, n, err)
+			return "", nil, fmt.Errorf("%s, document %d: %w", name, n, err)
 		}
 		objects = append(objects, found...)
 	}
 	if len(objects) == 0 {
-		return nil, fmt.Errorf("%s holds no object", name)
+		return "", nil, fmt.Errorf("%s holds no object", name)
 	}
-	return objects, nil
+	return read.String(), objects, nil
 }
 
-func decodeManifest(document []byte) (objects []*unstructured.Unstructured, err error) {
+func decode(document []byte) (objects []*unstructured.Unstructured, err error) {
 	var decoded any
 	if err := yaml.UnmarshalStrict(document, &decoded); err != nil || decoded == nil {
 		return nil, err
