@@ -60,6 +60,7 @@ func Handler(service *api.Service) http.Handler {
 		i := slices.IndexFunc(methods, func(m grpc.MethodDesc) bool { return m.MethodName == route.Method })
 		router.Method(route.Verb, route.Path, unary(service, methods[i].Handler))
 	}
+	router.Get("/openapi.json", describe(service))
 	router.NotFound(func(w http.ResponseWriter, r *http.Request) {
 		Fail(w, status.Errorf(codes.NotFound, "there is nothing at %.300q; %s/openapi.json lists the routes", r.URL.Path, Prefix))
 	})
