@@ -13,7 +13,6 @@ package api
 
 import (
 	"context"
-	"slices"
 	"sync/atomic"
 	"time"
 
@@ -78,24 +77,11 @@ func (s *Service) admit(ctx context.Context, request proto.Message) (access.Scop
 	if r, ok := request.(interface{ GetNamespace() string }); ok {
 		named = r.GetNamespace()
 	}
-	scope, err := s.config.Gate.Scope(ctx, named, s.namespacesInUse)
+	scope, err := s.config.Gate.Scope(ctx, named, func() []string { return s.namespacesInUse(request) })
 	if err != nil {
 		return scope, err
 	}
 	return scope, checkSearched(scope, request)
-}
-
-func (s *Service) namespacesInUse() (names []string) {
-	s.config.Log.Read(func(current *state.State) {
-		for lq := range current.LocalQueues() {
-			names = append(names, lq.Namespace)
-		}
-		for w := range current.Held() {
-			names = append(names, w.Object.Namespace)
-		}
-	})
-	slices.Sort(names)
-	return slices.Compact(names)
 }
 
 type request interface {

@@ -1,13 +1,48 @@
 package api
 
 import (
+	"slices"
+
 	"google.golang.org/grpc/codes"
 	"google.golang.org/grpc/status"
 	"google.golang.org/protobuf/proto"
 
+	"usher.dev/usher/libs/state"
 	visibilityv1 "usher.dev/usher/proto/usher/visibility/v1"
 	"usher.dev/usher/services/visibility/access"
 )
+
+// namespacesInUse returns those among which the gate is to find the caller's. If they are
+// too many, a request about one ClusterQueue makes do with those that feed it.
+func (s *Service) namespacesInUse(request proto.Message) (names []string) {
+	var clusterQueue string
+	switch r := request.(type) {
+	case *visibilityv1.GetClusterQueueRequest:
+		clusterQueue = r.Name
+	case interface{ GetClusterQueue() string }:
+		clusterQueue = r.GetClusterQueue()
+	}
+	var feeding []string
+	s.config.Log.Read(func(current *state.State) {
+		for lq := range current.LocalQueues() {
+			if names = append(names, lq.Namespace); lq.Spec.GetClusterQueue() == clusterQueue {
+				feeding = append(feeding, lq.Namespace)
+			}
+		}
+		for w := range current.Held() {
+			names = append(names, w.Object.Namespace)
+		}
+	})
+	if names = distinct(names); len(names) > access.MaxNamespaces && clusterQueue != "" {
+		return distinct(feeding)
+	}
+	return names
+}
+
+func distinct(names []string) []string {
+	slices.Sort(names)
+	return slices.Compact(names)
+}
 
 // checkSearched refuses what cannot be answered without knowing the caller's namespaces,
 // since an empty list would pass for the truth.
