@@ -24,6 +24,7 @@ func TestTheGreedyTeamIsOvertaken(t *testing.T) {
 	c := newCluster(t)
 	installer := rig.StartDev(t, c.Kubeconfig, t.TempDir(), "--config", configFile(t, fairSharing),
 		"--postgres-url", rig.Postgres(t), "--without", "ingest,admission,visibility,queue-sync")
+	check(t, is(strings.Contains(installer.Log(), `API is not registered" because="--without visibility"`), true))
 	addresses, nats := map[string]string{}, rig.NATS(t)
 	for _, service := range []string{"visibility", "queue-sync", "admission", "ingest"} {
 		_, addresses[service] = installer.Serve(service, "--nats-url", nats)

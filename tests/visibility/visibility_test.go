@@ -1,0 +1,57 @@
+// Package visibility tests who may see what, from outside, with a real API server's tokens and RBAC.
+package visibility
+
+import (
+	"fmt"
+	"strings"
+	"testing"
+)
+
+// One cluster serves all the cases, which run in turn.
+func TestVisibility(t *testing.T) {
+	w := newWorld(t)
+	// A right outlasts its removal by some seconds, which the other cases fill.
+	streamsEnded := w.revokeWhileWatching(t)
+
+	t.Run("strangers get nothing", w.testStrangers)
+	t.Run("an administrator sees all", w.testAdministrator)
+	t.Run("a tenant sees no other tenant's names", w.testTenants)
+	t.Run("a tenant sees the others' counts and amounts", w.testCounts)
+	t.Run("the dashboard goes by the same rights", w.testDashboard)
+	t.Run("each right shows what it says", w.testRights)
+	t.Run("gRPC's own services", w.testReflection)
+	t.Run("a reverse proxy works where tokens are asked for", w.testReverseProxy)
+	t.Run("Kueue's API through the API server", w.testKueueAPI)
+	t.Run("the cluster stays healthy", w.testDiscovery)
+	t.Run("TLS", w.testTLS)
+	t.Run("front-proxy headers need its certificate", w.testFrontProxy)
+	t.Run("two replicas outlast admission's leader", w.testFailover)
+	t.Run("a revoked right ends streams", streamsEnded)
+	t.Run("the registration lasts as long as usher dev", w.testRegistration)
+	t.Run("without the API server nobody new gets in", w.testOutage)
+	t.Run("no token is logged", w.testLogs)
+}
+
+func check(t *testing.T, err error) {
+	t.Helper()
+	if err != nil {
+		t.Fatal(err)
+	}
+}
+
+// is returns an error, for rig.Eventually, unless got is want.
+func is[T comparable](got, want T) error {
+	if got != want {
+		return fmt.Errorf("got %v, want %v", got, want)
+	}
+	return nil
+}
+
+func contains(text string, parts ...string) error {
+	for _, part := range parts {
+		if !strings.Contains(text, part) {
+			return fmt.Errorf("there is no %q in: %s", part, text)
+		}
+	}
+	return nil
+}
