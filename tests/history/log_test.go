@@ -36,11 +36,11 @@ func job(log *logtest.Log, namespace, name string, cpus int64, priority int32) *
 	return o
 }
 
-// run submits a job and starts it.
-func run(log *logtest.Log, namespace, name string, cpus int64) {
-	log.Observe(job(log, namespace, name, cpus, 0))
+// run submits a job in namespace a, and starts it.
+func run(log *logtest.Log, name string, cpus int64) {
+	log.Observe(job(log, "a", name, cpus, 0))
 	log.Admit()
-	log.Start(namespace, name)
+	log.Start("a", name)
 }
 
 func halt(log *logtest.Log, namespace, name string) {

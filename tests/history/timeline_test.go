@@ -17,7 +17,7 @@ import (
 func testTimeline(t *testing.T, db *database) {
 	log, midnight := newLog(t)
 	r := startReplica(t, log, db.url)
-	run(log, "a", "low", 6)
+	run(log, "low", 6)
 	log.Wait(time.Minute)
 	log.Observe(job(log, "b", "urgent", 6, 10))
 	log.Admit()
@@ -74,7 +74,7 @@ func testRareEvents(t *testing.T, db *database) {
 	r.wantStory("a", "refused", "Submitted Queued Admitted StartRefused:FailedToStart Held:FailedToStart Queued")
 	log.Delete("a", "refused")
 
-	run(log, "a", "lingers", 1)
+	run(log, "lingers", 1)
 	log.Change("a", "lingers", func(w *logv1.Workload) { w.Ready = false })
 	log.Append(gone("Job:a:lingers", true))
 	deletion := log.Now

@@ -39,7 +39,7 @@ func namesOf(usage *visibilityv1.GetUsageHistoryResponse) string {
 // twoTenants takes 150 seconds. a holds 6 CPUs for the first 75. b asks for 4 at 30 and
 // again at 60, and gets both at 75.
 func twoTenants(log *logtest.Log) {
-	run(log, "a", "first", 6)
+	run(log, "first", 6)
 	log.Wait(30 * time.Second)
 	log.Observe(job(log, "b", "second", 4, 0))
 	log.Wait(30 * time.Second)

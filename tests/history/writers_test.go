@@ -116,7 +116,7 @@ func testOutage(t *testing.T, db *database) {
 	wantStatus(t, err, codes.Unavailable, "without --postgres-url")
 
 	r := startReplica(t, log, db.url)
-	run(log, "a", "job", 1)
+	run(log, "job", 1)
 	r.catchUp()
 	db.administer("ALTER DATABASE " + db.name + " ALLOW_CONNECTIONS false")
 	db.administer("SELECT pg_terminate_backend(pid)::text FROM pg_stat_activity WHERE datname = '" + db.name + "'")

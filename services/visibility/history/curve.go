@@ -27,7 +27,7 @@ func (w *window) curves(ctx context.Context, db querier, all []series, edges []t
 			parts = append(parts, s)
 		}
 	}
-	all, edges = append(wholes, parts...), slices.Clone(edges)
+	all, edges = slices.Concat(wholes, parts), slices.Clone(edges)
 	for i := range edges {
 		edges[i] = w.clamp(edges[i])
 	}
