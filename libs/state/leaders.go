@@ -11,8 +11,8 @@ import (
 func (s *State) Leaders() []*logv1.Leader { return s.leaders }
 
 func (s *State) startTerm(term *logv1.TermStarted) {
-	others := slices.DeleteFunc(slices.Clone(s.leaders), func(l *logv1.Leader) bool { return l.Role == term.Role })
-	s.leaders = append(others, &logv1.Leader{Role: term.Role, Holder: term.Holder, SinceUnixNano: toNanos(s.Time)})
+	s.leaders = slices.DeleteFunc(slices.Clone(s.leaders), func(l *logv1.Leader) bool { return l.Role == term.Role })
+	s.leaders = append(s.leaders, &logv1.Leader{Role: term.Role, Holder: term.Holder, SinceUnixNano: toNanos(s.Time)})
 	slices.SortFunc(s.leaders, func(a, b *logv1.Leader) int { return strings.Compare(a.Role, b.Role) })
 	if term.Policy != nil {
 		s.setPolicy(term.Policy)

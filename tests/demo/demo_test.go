@@ -27,10 +27,11 @@ func TestEveryTeamCompletesJobsAndCtrlCLeavesNothing(t *testing.T) {
 
 	_, err := rig.Get(t, regexp.MustCompile(`http://\S+`).FindString(demo.Log()))
 	must(t, err)
-	submit := regexp.MustCompile(`.* create -f .*`).FindString(demo.Log())
-	out, err := exec.CommandContext(t.Context(), "sh", "-c", "cd / && "+submit).CombinedOutput()
-	if err != nil {
-		t.Fatalf("%s: %v\n%s", submit, err, out)
+	for _, pattern := range []string{`.* create -f .*`, `.* pending --server .*`} {
+		command := regexp.MustCompile(pattern).FindString(demo.Log())
+		if out, err := exec.CommandContext(t.Context(), "sh", "-c", "cd / && "+command).CombinedOutput(); err != nil {
+			t.Fatalf("%s: %v\n%s", command, err, out)
+		}
 	}
 
 	config, err := clientcmd.BuildConfigFromFlags("", filepath.Join(dir, "cluster", "kubeconfig"))

@@ -7,6 +7,7 @@ import (
 	"net"
 	"net/http"
 	"os"
+	"path/filepath"
 	"slices"
 	"strings"
 	"time"
@@ -22,16 +23,20 @@ const (
 // usher is a running `usher dev`.
 type usher struct {
 	*process.Process
-	url, log string
+	path, url, log string
 }
 
 func startUsher(path, dataDir, kubeconfig, config string) (*usher, error) {
+	path, err := filepath.Abs(path) // the user is told to run it from anywhere
+	if err != nil {
+		return nil, err
+	}
 	port, err := dashboardPort()
 	if err != nil {
 		return nil, err
 	}
 	address := fmt.Sprint("127.0.0.1:", port)
-	u := &usher{url: "http://" + address, log: dataDir + ".log"}
+	u := &usher{path: path, url: "http://" + address, log: dataDir + ".log"}
 	u.Process, err = process.Start(process.Command{
 		Path: path, Log: u.log,
 		Args: []string{"dev", "--kubeconfig", kubeconfig, "--data-dir", dataDir, "--listen", address, "--config", config},

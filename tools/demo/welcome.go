@@ -20,9 +20,13 @@ In another terminal, submit a Job and watch it pass team-a's backlog, run and fi
   %[2]s create -f %[3]s
   %[2]s get jobs -n team-c --watch
 
+Ask who waits, and then about one of them with "why JOB" in place of "pending":
+
+  %[5]s pending --server %[1]s
+
 Usher's log is %[4]s. Ctrl-C stops everything.
 
-`, usher.url, shellWord(kubectl)+" --kubeconfig "+shellWord(kubeconfig), shellWord(job), usher.log)
+`, usher.url, shellWord(kubectl)+" --kubeconfig "+shellWord(kubeconfig), shellWord(job), usher.log, shellWord(usher.path))
 }
 
 var plainWord = regexp.MustCompile(`^[\w./-]+$`)
