@@ -24,7 +24,7 @@ func TestTenantSeesNoOtherTenantsNames(t *testing.T) {
 	s.Admit()
 	s.Observe(logtest.Job("ours", "mine", 4))
 
-	s.getAs("ann", "/namespaces/ours/workloads/mine").says(ok, "Who is ahead and why other tenants 2 workloads")
+	s.getAs("ann", "/namespaces/ours/workloads/mine").says(ok, "Who is ahead, and why other tenants 2 workloads")
 	s.getAs("ann", "/clusterqueues/main").says(ok, "1 other LocalQueue")
 	s.getAs("ann", "/namespaces/ours/localqueues/hopeful").says(ok, "Namespace not selected", "misdirected")
 	mentions := func(r reply) bool { return strings.Contains(r.Body.String(), "secret") }

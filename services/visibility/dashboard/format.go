@@ -41,7 +41,7 @@ var templateFuncs = template.FuncMap{
 	"stale":    stale,
 }
 
-// tones gives phases, reasons, events and states their classes in style.css.
+// tones gives phases, reasons, events and states their classes in frame.css.
 var tones = func() map[string]string {
 	byName := map[string]string{}
 	for tone, names := range map[string]string{

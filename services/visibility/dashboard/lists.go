@@ -57,7 +57,7 @@ func readLists(v *visit, clusterQueue string, queue queueName, colors palette) (
 	if l.AskNamespace {
 		queue.Namespace = v.query.Get("namespace")
 	}
-	l.Filtered = kind+resource+v.query.Get("namespace") != ""
+	l.Filtered = kind+resource != "" || l.AskNamespace && queue.Namespace != ""
 	offset, err := v.query.count("offset")
 	if err != nil {
 		return nil, err

@@ -39,7 +39,7 @@ func TestLineIsInOrderAndPaged(t *testing.T) {
 	s.get("/workloads?kind=JobSet").says(ok, "Nothing that matches these filters is waiting")
 
 	s.get("/namespaces/y/workloads/job-y1").says(ok, "Insufficient quota", "3 of 17", "Can it ever fit? Yes",
-		"cpu on standard 4 0 4 4", "Who is ahead and why x/default 2 workloads", "that it lacks x/default 1 workload")
+		"cpu on standard 4 0 4 4", "Who is ahead, and why x/default 2 workloads", "that it lacks x/default 1 workload")
 	s.get("/namespaces/x/workloads/x1").says(ok, "Starting", "4 cpu on standard")
 	s.Observe(logtest.Job("x", "huge", 100))
 	s.get("/namespaces/x/workloads/huge").says(ok, "Never fits", "Can it ever fit? No")

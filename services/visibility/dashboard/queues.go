@@ -1,10 +1,7 @@
 package dashboard
 
 import (
-	"cmp"
-	"maps"
 	"slices"
-	"strings"
 
 	"google.golang.org/grpc/codes"
 	"google.golang.org/grpc/status"
@@ -78,44 +75,4 @@ func resourcesOf[T interface{ GetResource() string }](items []T) (resources []st
 		resources = append(resources, item.GetResource())
 	}
 	return resources
-}
-
-// chartPickers is the links above a chart, and the panel that they lead to.
-type chartPickers struct {
-	Resources, Ranges []choice
-	Panel             string
-}
-
-// chartPickers takes the queue as parameters of the panel.
-func (q query) chartPickers(resources []string, queue ...string) (chartPickers, error) {
-	span, err := q.chartRange()
-	if err != nil {
-		return chartPickers{}, err
-	}
-	resources = slices.Compact(slices.Sorted(slices.Values(resources)))
-	// Devices are what people queue for, where there are any.
-	usual := "cpu"
-	if i := slices.IndexFunc(resources, func(name string) bool { return strings.Contains(name, "/") }); i >= 0 {
-		usual = resources[i]
-	} else if len(resources) > 0 {
-		usual = resources[0]
-	}
-	resource := cmp.Or(q.Get("chart"), usual)
-	return chartPickers{
-		Resources: q.choices("chart", resource, resources),
-		Ranges:    q.choices("range", span, rangeNames()),
-		Panel:     link("/panels/usage", append(queue, "chart", resource, "range", span)...),
-	}, nil
-}
-
-func rangeNames() []string {
-	return slices.SortedFunc(maps.Keys(ranges), func(a, b string) int { return cmp.Compare(ranges[a].length, ranges[b].length) })
-}
-
-func (q query) chartRange() (string, error) {
-	name := cmp.Or(q.Get("range"), "1h")
-	if _, found := ranges[name]; !found {
-		return "", status.Errorf(codes.InvalidArgument, `parameter "range" must be one of %s, and is %.50q`, strings.Join(rangeNames(), ", "), name)
-	}
-	return name, nil
 }

@@ -3,15 +3,14 @@ package dashboard
 import (
 	"cmp"
 	"fmt"
-	"hash/crc32"
 	"math"
 	"slices"
 
 	visibilityv1 "usher.dev/usher/proto/usher/visibility/v1"
 )
 
-// colors is how many classes style.css has for tenants.
-const colors = 8
+// colorCount is how many classes frame.css has for tenants.
+const colorCount = 8
 
 type queueName struct{ Namespace, Name string }
 
@@ -26,20 +25,11 @@ func newPalette(queues ...*visibilityv1.LocalQueue) palette {
 	return p
 }
 
-// color follows the namespace where it can, so that a team keeps it from one queue to the next.
+// color gives the next one to a LocalQueue that has none yet.
 func (p palette) color(namespace, name string) string {
 	key := queueName{namespace, name}
-	if p[key] != "" {
-		return p[key]
-	}
-	uses := map[string]int{}
-	for _, class := range p {
-		uses[class]++
-	}
-	for i := crc32.ChecksumIEEE([]byte(namespace)) % colors; p[key] == ""; i++ {
-		if class := fmt.Sprint("color", i%colors); uses[class] <= len(p)/colors {
-			p[key] = class
-		}
+	if p[key] == "" {
+		p[key] = fmt.Sprint("color", len(p)%colorCount)
 	}
 	return p[key]
 }
