@@ -28,22 +28,22 @@ func TestDashboard(t *testing.T) {
 	browser := startBrowser(t)
 
 	t.Run("Looks", func(t *testing.T) {
-		b := newTab(t, browser, r.url)
+		b := newTab(browser, t, r.url)
 		for name, path := range views {
 			b.open(path)
 			b.want(`document.querySelector(".apology")?.innerText`, "undefined")
 			b.inspect(name)
 		}
 	})
-	t.Run("Keyboard", func(t *testing.T) { byKeyboard(newTab(t, browser, r.url)) })
-	t.Run("Search", func(t *testing.T) { search(newTab(t, browser, r.url)) })
-	t.Run("Theme", func(t *testing.T) { theme(newTab(t, browser, r.url)) })
-	t.Run("Live", func(t *testing.T) { live(newTab(t, browser, r.url), log) })
-	t.Run("SignIn", func(t *testing.T) { signIn(newTab(t, browser, r.url, "status of 401"), door) })
+	t.Run("Keyboard", func(t *testing.T) { byKeyboard(newTab(browser, t, r.url)) })
+	t.Run("Search", func(t *testing.T) { search(newTab(browser, t, r.url)) })
+	t.Run("Theme", func(t *testing.T) { theme(newTab(browser, t, r.url)) })
+	t.Run("Live", func(t *testing.T) { live(newTab(browser, t, r.url), log) })
+	t.Run("SignIn", func(t *testing.T) { signIn(newTab(browser, t, r.url, "status of 401"), door) })
 	t.Run("Outages", func(t *testing.T) {
 		empty := logtest.StartNATS(t)
 		r := startReplica(t, visibility.Config{Log: empty, Gate: access.Open{}})
-		b := newTab(t, browser, r.url, "net::ERR_")
+		b := newTab(browser, t, r.url, "net::ERR_")
 		b.open("/")
 		b.see("main", "Waiting to hear from the cluster")
 		b.see("footer", "The log is empty")

@@ -53,7 +53,7 @@ type tab struct {
 
 // newTab fails the case if the console gets any message but those that have one of the expected texts.
 // Exceptions, failed requests and violations of the content security policy all show there.
-func newTab(t *testing.T, browser context.Context, site string, expected ...string) *tab {
+func newTab(browser context.Context, t *testing.T, site string, expected ...string) *tab {
 	t.Helper()
 	ctx, cancel := context.WithTimeout(browser, 2*rig.Patience)
 	b := &tab{t, ctx, site}

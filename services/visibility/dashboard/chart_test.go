@@ -14,11 +14,11 @@ import (
 func TestChartStacksTenantsAndMarksGaps(t *testing.T) {
 	const gib, hostile = 1 << 30, `"><img src=x>`
 	start := time.Date(2030, 1, 1, 12, 0, 0, 0, time.UTC)
-	minute := func(n time.Duration) *timestamppb.Timestamp { return timestamppb.New(start.Add(n * time.Minute)) }
+	minute := func(n int) *timestamppb.Timestamp { return timestamppb.New(start.Add(time.Duration(n) * time.Minute)) }
 	points := func(share float64, usage ...float64) (points []*visibilityv1.Point) {
 		for i, used := range usage {
 			points = append(points, &visibilityv1.Point{
-				Time: minute(15 * time.Duration(i)), Usage: map[string]float64{"memory": used * gib}, FairShare: map[string]float64{"memory": share * gib},
+				Time: minute(15 * i), Usage: map[string]float64{"memory": used * gib}, FairShare: map[string]float64{"memory": share * gib},
 			})
 		}
 		return points
