@@ -75,7 +75,7 @@ func TestAnswersAsClientsSeeThem(t *testing.T) {
 		"pods": 2, "totalRequests": {"cpu": "8", "memory": "2Gi"},
 		"positionInClusterQueue": 0, "positionInLocalQueue": 0, "timeLimit": null, "usage": [], "evictions": {},
 		"phase": "Pending", "since": "2023-11-14T22:13:20Z", "reason": "InsufficientQuota",
-		"message": "Not enough quota is free: it needs 8 cpu and flavor standard has 2 free"}]}`)
+		"message": "Not enough quota is free: it needs 8 cpu (2 free in standard)"}]}`)
 	wantJSON(t, f.get("/api/v1/clusterqueues/other"), `{`+log+`,
 		"error": {"code": 404, "status": "NOT_FOUND", "message": "ClusterQueue \"other\" does not exist"}}`)
 

@@ -190,10 +190,10 @@ func TestEveryWaitingWorkloadHasAReason(t *testing.T) {
 	if diff := cmp.Diff([]string{
 		"inactive: ClusterQueueInactive: ClusterQueue broken is inactive: it names missing ResourceFlavors: gone",
 		"exotic: NeverFits: It can never fit: resource example.com/fpga unavailable in ClusterQueue main",
-		"huge: NeverFits: It can never fit: it needs 5 cpu and flavor standard has at most 4; untolerated taint spot in flavor spot",
+		"huge: NeverFits: It can never fit: it needs 5 cpu (at most 4 in standard); untolerated taint spot in flavor spot",
 		"fits: AwaitingDecision: The workload fits, and waits for admission's next decision",
 		"lost: ClusterQueueMissing: ClusterQueue missing doesn't exist",
-		"head: NeverFits: It can never fit: it needs 5 cpu and flavor standard has at most 4",
+		"head: NeverFits: It can never fit: it needs 5 cpu (at most 4 in standard)",
 		"behind: AwaitingTurn: The workload fits, and waits for those ahead of it because ClusterQueue strict is StrictFIFO",
 		"paused: Held: The workload is deactivated",
 		"stopped: LocalQueueStopped: LocalQueue default is stopped",

@@ -24,7 +24,7 @@ func handler(service *api.Service, rpc http.Handler, logger *slog.Logger) http.H
 	web.Handle("/*", dashboard.Handler(service, logger))
 
 	return http.HandlerFunc(func(w http.ResponseWriter, r *http.Request) {
-		r = r.WithContext(access.WithToken(r.Context(), access.BearerToken(r)))
+		r = r.WithContext(access.WithHint(access.WithToken(r.Context(), access.BearerToken(r)), r.Header.Get(access.NamespacesHeader)))
 		// Nothing outlasts a stream, so a client that stops reading cannot keep its place.
 		connection, end := http.NewResponseController(w), time.Now().Add(api.StreamLife+bodyTimeout)
 		_ = connection.SetWriteDeadline(end) // every net/http server has deadlines

@@ -7,8 +7,11 @@ import (
 	"strings"
 	"testing"
 
+	"google.golang.org/grpc/metadata"
+
 	"usher.dev/usher/libs/eventlog/logtest"
 	logv1 "usher.dev/usher/proto/usher/log/v1"
+	visibilityv1 "usher.dev/usher/proto/usher/visibility/v1"
 	"usher.dev/usher/services/visibility"
 	"usher.dev/usher/services/visibility/access"
 )
@@ -34,7 +37,7 @@ func TestATenantAmongTooManyIsToldToNameANamespace(t *testing.T) {
 	for _, allQueues := range []bool{false, true} {
 		r := startReplica(t, visibility.Config{Log: log.Config, Gate: crowdedCluster{allQueues}})
 		r.awaitSequence(log.Sequence())
-		queues := reply{code: http.StatusBadRequest, body: "right to list clusterqueues"}
+		queues := reply{code: http.StatusBadRequest, body: "Usher-Namespaces"}
 		if allQueues {
 			queues = reply{code: http.StatusOK, body: `"pool"`}
 		}
@@ -50,6 +53,11 @@ func TestATenantAmongTooManyIsToldToNameANamespace(t *testing.T) {
 			if got := r.get("/api/v1" + path); got.code != want.code || !strings.Contains(got.body, want.body) {
 				t.Errorf("%s: got %d %s, want %d %s", path, got.code, got.body, want.code, want.body)
 			}
+		}
+		hinted := metadata.AppendToOutgoingContext(t.Context(), access.NamespacesHeader, "a, unused")
+		list, err := visibilityv1.NewVisibilityServiceClient(r.connect()).ListPendingWorkloads(hinted, &visibilityv1.ListPendingWorkloadsRequest{})
+		if namesOf(list.GetItems()) != "one" {
+			t.Errorf("with a hint: %v, %v", list, err)
 		}
 	}
 }

@@ -13,10 +13,13 @@ import (
 	"time"
 
 	"github.com/spf13/cobra"
+	"google.golang.org/grpc/metadata"
+	"k8s.io/apimachinery/pkg/util/validation"
 
 	"usher.dev/usher/cmd/usher/query/client"
 	"usher.dev/usher/libs/config"
 	visibilityv1 "usher.dev/usher/proto/usher/visibility/v1"
+	"usher.dev/usher/services/visibility/access"
 )
 
 // Commands returns them all, to be added to the root.
@@ -87,7 +90,11 @@ func (s *session) connected(cmd *cobra.Command, run func(context.Context) error)
 	defer conn.Close()
 	s.api, s.program = visibilityv1.NewVisibilityServiceClient(conn), cmd.Root().DisplayName()
 	s.stdin, s.stdout, s.stderr = cmd.InOrStdin(), cmd.OutOrStdout(), cmd.ErrOrStderr()
-	return run(cmd.Context())
+	if len(validation.IsDNS1123Label(s.namespace)) > 0 { // none, or one that the server will refuse
+		return run(cmd.Context())
+	}
+	// On a large cluster, this is how requests with no namespace of their own find the caller's.
+	return run(metadata.AppendToOutgoingContext(cmd.Context(), access.NamespacesHeader, s.namespace))
 }
 
 // flagNames turns the API's words for a request's fields into ours.
@@ -95,6 +102,7 @@ var flagNames = strings.NewReplacer(
 	`parameter "kind" must say which`, "say which with KIND/NAME",
 	`parameter "localQueue" needs a "namespace"`, "--localqueue needs --namespace",
 	`parameter "namespace" cannot be the name of one`, "no namespace can have this name",
+	"in the header "+access.NamespacesHeader, "with --namespace",
 	`parameter "namespace"`, "--namespace",
 	`parameter "clusterQueue"`, "--clusterqueue",
 	`parameter "localQueue"`, "--localqueue",

@@ -67,6 +67,23 @@ func Token(ctx context.Context) string {
 	return token
 }
 
+// NamespacesHeader lets a caller say, with commas between them, among which namespaces their
+// own are to be sought when over MaxNamespaces are in use.
+const NamespacesHeader = "Usher-Namespaces"
+
+type hintKey struct{}
+
+// WithHint passes on the value of that header.
+func WithHint(ctx context.Context, namespaces string) context.Context {
+	return context.WithValue(ctx, hintKey{}, namespaces)
+}
+
+// Hint returns the names in what WithHint was given.
+func Hint(ctx context.Context) []string {
+	namespaces, _ := ctx.Value(hintKey{}).(string)
+	return strings.Fields(strings.ReplaceAll(namespaces, ",", " "))
+}
+
 // BearerToken returns the token in a request's Authorization header, or nothing.
 func BearerToken(r *http.Request) string {
 	if scheme, token, _ := strings.Cut(r.Header.Get("Authorization"), " "); strings.EqualFold(scheme, "Bearer") {

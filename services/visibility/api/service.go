@@ -73,11 +73,15 @@ func (s *Service) admit(ctx context.Context, request proto.Message) (access.Scop
 	if err := validate(request); err != nil {
 		return access.Scope{}, err
 	}
+	hint := access.Hint(ctx)
+	if len(hint) > access.MaxNamespaces {
+		return access.Scope{}, invalid("header %s has %d names, and may have %d", access.NamespacesHeader, len(hint), access.MaxNamespaces)
+	}
 	var named string
 	if r, ok := request.(interface{ GetNamespace() string }); ok {
 		named = r.GetNamespace()
 	}
-	scope, err := s.config.Gate.Scope(ctx, named, func() []string { return s.namespacesInUse(request) })
+	scope, err := s.config.Gate.Scope(ctx, named, func() []string { return s.namespacesInUse(request, hint) })
 	if err != nil {
 		return scope, err
 	}

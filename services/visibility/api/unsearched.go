@@ -13,8 +13,8 @@ import (
 )
 
 // namespacesInUse returns those among which the gate is to find the caller's. If they are
-// too many, a request about one ClusterQueue makes do with those that feed it.
-func (s *Service) namespacesInUse(request proto.Message) (names []string) {
+// too many, it makes do with those that the caller hints at, or that feed the request's ClusterQueue.
+func (s *Service) namespacesInUse(request proto.Message, hint []string) (names []string) {
 	var clusterQueue string
 	switch r := request.(type) {
 	case *visibilityv1.GetClusterQueueRequest:
@@ -33,7 +33,11 @@ func (s *Service) namespacesInUse(request proto.Message) (names []string) {
 			names = append(names, w.Object.Namespace)
 		}
 	})
-	if names = distinct(names); len(names) > access.MaxNamespaces && clusterQueue != "" {
+	switch names = distinct(names); {
+	case len(names) <= access.MaxNamespaces:
+	case len(hint) > 0:
+		return slices.DeleteFunc(names, func(name string) bool { return !slices.Contains(hint, name) })
+	case clusterQueue != "":
 		return distinct(feeding)
 	}
 	return names
@@ -50,7 +54,6 @@ func checkSearched(scope access.Scope, request proto.Message) error {
 	if !scope.Unsearched {
 		return nil
 	}
-	remedy := `name yours in the parameter "namespace"`
 	switch request.(type) {
 	case *visibilityv1.GetSystemRequest, *visibilityv1.ListFrameworksRequest, *visibilityv1.WatchRequest:
 		return nil
@@ -58,8 +61,7 @@ func checkSearched(scope access.Scope, request proto.Message) error {
 		if scope.AllQueues {
 			return nil
 		}
-		remedy = `list the ClusterQueues with the parameter "namespace", or ask for the right to list clusterqueues.kueue.x-k8s.io`
 	}
-	return status.Errorf(codes.FailedPrecondition, "over %d namespaces use queues, which is too many to search for those that %s may see: %s",
-		access.MaxNamespaces, scope.User, remedy)
+	return status.Errorf(codes.FailedPrecondition, "over %d namespaces use queues, which is too many to search for those that %s may see: name yours in the header %s",
+		access.MaxNamespaces, scope.User, access.NamespacesHeader)
 }

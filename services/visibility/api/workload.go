@@ -105,14 +105,6 @@ func (v *view) whyWaiting(w *state.Workload) (reason, message string) {
 	case d.PodSet == "" && len(d.Lacks)+len(d.Exclusions) == 0:
 		return string(d.Obstacle), d.Message
 	}
-	var phrases []string
-	for _, lack := range d.Lacks {
-		has := quota.Format(lack.Resource, lack.Available) + " free"
-		if d.Obstacle == scheduler.NeverFits {
-			has = "at most " + quota.Format(lack.Resource, w.Queue().ClusterQueue.Node.Potential(lack.Key))
-		}
-		phrases = append(phrases, fmt.Sprintf("it needs %s %s and flavor %s has %s", quota.Format(lack.Resource, lack.Need), lack.Resource, lack.Flavor, has))
-	}
 	opening := "Not enough quota is free"
 	if d.Obstacle == scheduler.NeverFits {
 		opening = "It can never fit"
@@ -120,11 +112,33 @@ func (v *view) whyWaiting(w *state.Workload) (reason, message string) {
 	if len(w.Fact.Demand.PodSets) > 1 {
 		opening += " (pod set " + d.PodSet + ")"
 	}
-	message = opening + ": " + strings.Join(append(phrases, d.Exclusions...), "; ")
+	message = opening + ": " + strings.Join(append(phraseLacks(w.Queue().ClusterQueue, d), d.Exclusions...), "; ")
 	if d.Restraint != "" {
 		message += ". " + d.Restraint
 	}
 	return string(d.Obstacle), message
+}
+
+// phraseLacks says each need once, however many flavors lack it.
+func phraseLacks(cq *state.ClusterQueue, d scheduler.Diagnosis) []string {
+	var needs []string
+	has := map[string][]string{}
+	for _, lack := range d.Lacks {
+		need := quota.Format(lack.Resource, lack.Need) + " " + lack.Resource
+		if has[need] == nil {
+			needs = append(needs, need)
+		}
+		amount := quota.Format(lack.Resource, lack.Available) + " free"
+		if d.Obstacle == scheduler.NeverFits {
+			amount = "at most " + quota.Format(lack.Resource, cq.Node.Potential(lack.Key))
+		}
+		has[need] = append(has[need], amount+" in "+lack.Flavor)
+	}
+	if len(needs) == 0 {
+		return nil
+	}
+	needs = each(needs, func(need string) string { return fmt.Sprintf("%s (%s)", need, strings.Join(has[need], ", ")) })
+	return []string{"it needs " + strings.Join(needs, " and ")}
 }
 
 func (v *view) whyUnchecked(w *state.Workload) string {

@@ -1,6 +1,7 @@
 package dashboard_test
 
 import (
+	"fmt"
 	"net/http"
 	"net/url"
 	"slices"
@@ -9,6 +10,7 @@ import (
 
 	"usher.dev/usher/libs/eventlog/logtest"
 	logv1 "usher.dev/usher/proto/usher/log/v1"
+	"usher.dev/usher/services/visibility/access"
 )
 
 func TestTenantSeesNoOtherTenantsNames(t *testing.T) {
@@ -50,6 +52,31 @@ func TestTenantSeesNoOtherTenantsNames(t *testing.T) {
 		default:
 			got.says(http.StatusForbidden, "No access")
 		}
+	}
+}
+
+func TestTenantAmongTooManyIsAskedForTheirNamespaces(t *testing.T) {
+	s := newSite(t)
+	paused := logtest.Job("ours", "paused", 1)
+	paused.GetWorkload().Inactive, paused.GetWorkload().Demand.Queue = true, "missing"
+	objects := []*logv1.Object{logtest.ClusterQueue("main", 1), logtest.LocalQueue("ours", "default", "main", 1), logtest.Job("ours", "mine", 1), paused}
+	for i := range access.MaxNamespaces {
+		objects = append(objects, logtest.LocalQueue(fmt.Sprint("n", i), "default", "main", 1))
+	}
+	s.Observe(objects...)
+	s.getAs("ann", "/").says(http.StatusBadRequest, "Which namespaces are yours?")
+
+	answering := func(namespaces string) (cookies string) {
+		form := strings.NewReader(url.Values{"namespaces": {namespaces}}.Encode())
+		set := s.send(http.MethodPost, "/namespaces", form, "Content-Type", "application/x-www-form-urlencoded").says(http.StatusSeeOther)
+		cookie, _, _ := strings.Cut(set.Header().Get("Set-Cookie"), ";")
+		return "ann; " + cookie
+	}
+	s.getAs(answering("n1"), "/").says(http.StatusForbidden, "Which namespaces are yours?", "may see nothing")
+	cookies := answering("n1, ours")
+	s.getAs(cookies, "/clusterqueues/main").says(ok, "mine", "200 other LocalQueues")
+	for _, got := range s.crawl(cookies, "/", "/search") {
+		got.says(ok)
 	}
 }
 

@@ -5,7 +5,7 @@
 //   - A page is drawn only from the API's answers to its visitor, so it shows no more than they may see.
 //   - A URL holds all that a view depends on. The script keeps a page live by fetching that URL again.
 //   - What needs Postgres or a forecast is a panel: a request of its own, which may be slow or fail alone.
-//   - The token in the cookie counts on these routes only, and none of them changes anything but the cookie.
+//   - The token in the cookie counts on these routes only, and none of them changes anything but a cookie.
 //   - There is no inline script or style, which the content security policy forbids. Lengths are SVG attributes.
 package dashboard
 
@@ -53,6 +53,7 @@ func Handler(service *api.Service, logger *slog.Logger) http.Handler {
 	mux.Handle("GET /signin", http.RedirectHandler("/", http.StatusSeeOther)) // any page asks, if it must
 	mux.HandleFunc("POST /signin", s.signIn)
 	mux.HandleFunc("POST /signout", signOut)
+	mux.HandleFunc("POST /namespaces", setNamespaces)
 	mux.HandleFunc("GET /assets/{name}", serveAsset)
 	return http.NewCrossOriginProtection().Handler(withCookie(mux))
 }

@@ -8,6 +8,7 @@ import (
 	"net/http"
 	"net/http/httptest"
 	"regexp"
+	"slices"
 	"strings"
 	"testing"
 
@@ -24,10 +25,14 @@ import (
 // gate knows the tokens admin, ann, who may see the namespace ours, and nobody.
 type gate struct{}
 
-func (gate) Scope(ctx context.Context, named string, _ func() []string) (access.Scope, error) {
+func (gate) Scope(ctx context.Context, named string, inUse func() []string) (access.Scope, error) {
 	switch token := access.Token(ctx); {
 	case token == "admin":
 		return access.Scope{User: token, Everything: true}, nil
+	case token == "ann" && named == "" && len(inUse()) > access.MaxNamespaces:
+		return access.Scope{User: token, Unsearched: true}, nil
+	case token == "ann" && named == "" && len(access.Hint(ctx)) > 0 && !slices.Contains(inUse(), "ours"):
+		return access.Scope{}, status.Error(codes.PermissionDenied, "ann may see nothing here")
 	case token == "ann" && (named == "" || named == "ours"):
 		return access.Scope{User: token, Namespaces: []string{"ours"}}, nil
 	case token == "ann", token == "nobody":

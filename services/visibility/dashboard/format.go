@@ -22,6 +22,7 @@ import (
 var templateFuncs = template.FuncMap{
 	"link":             link,
 	"clusterQueueLink": clusterQueueLink,
+	"queueLink":        queueLink,
 	"localQueueLink":   localQueueLink,
 	"workloadLink":     workloadLink,
 

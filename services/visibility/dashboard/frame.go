@@ -104,6 +104,9 @@ func stale(at *visibilityv1.LogPosition) bool { return age(at) > staleAfter }
 type problem struct{ Heading, Message, Advice string }
 
 func (v *visit) failure(err error) *page {
+	if form := v.askNamespaces(err); form != nil {
+		return form
+	}
 	p := problem{Heading: http.StatusText(rest.StatusOf(err)), Message: sentence(status.Convert(err).Message())}
 	switch status.Code(err) {
 	case codes.Unauthenticated:

@@ -7,6 +7,8 @@ import (
 
 	"google.golang.org/grpc/codes"
 	"google.golang.org/grpc/status"
+
+	visibilityv1 "usher.dev/usher/proto/usher/visibility/v1"
 )
 
 // query is a view's filters, pickers and pages.
@@ -51,6 +53,14 @@ func localQueueLink(namespace, name string) string {
 		return link("/workloads", "namespace", namespace)
 	}
 	return "/namespaces/" + url.PathEscape(namespace) + "/localqueues/" + url.PathEscape(name)
+}
+
+// queueLink leads to a workload's LocalQueue or, if that does not exist, to its namespace's workloads.
+func queueLink(w *visibilityv1.Workload) string {
+	if w.ClusterQueue == "" {
+		return localQueueLink(w.Namespace, "")
+	}
+	return localQueueLink(w.Namespace, w.LocalQueue)
 }
 
 // named is a workload, live or past.

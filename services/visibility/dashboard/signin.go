@@ -13,7 +13,7 @@ import (
 )
 
 const (
-	cookieName = "usher-token"
+	tokenCookie = "usher-token"
 	// maxToken fits, with the cookie's name, in the 4096 bytes that browsers keep.
 	maxToken = 4000
 	maxForm  = 64 << 10
@@ -25,8 +25,10 @@ type signInForm struct{ Next, Problem string }
 
 func (f signInForm) page() *page { return &page{template: "signin", Title: "Sign in", Body: f} }
 
-func cookieToken(r *http.Request) string {
-	cookie, err := r.Cookie(cookieName)
+func cookieToken(r *http.Request) string { return cookieValue(r, tokenCookie) }
+
+func cookieValue(r *http.Request, name string) string {
+	cookie, err := r.Cookie(name)
 	if err != nil {
 		return ""
 	}
@@ -39,14 +41,17 @@ func withCookie(next http.Handler) http.Handler {
 		if access.Token(r.Context()) == "" {
 			r = r.WithContext(access.WithToken(r.Context(), cookieToken(r)))
 		}
+		if namespaces := cookieValue(r, namespacesCookie); namespaces != "" {
+			r = r.WithContext(access.WithHint(r.Context(), namespaces))
+		}
 		next.ServeHTTP(w, r)
 	})
 }
 
-func newCookie(r *http.Request, token string) *http.Cookie {
+func newCookie(r *http.Request, name, value string) *http.Cookie {
 	scheme, _, _ := strings.Cut(r.Header.Get("X-Forwarded-Proto"), ",")
 	return &http.Cookie{
-		Name: cookieName, Value: token, Path: "/", HttpOnly: true, SameSite: http.SameSiteStrictMode,
+		Name: name, Value: value, Path: "/", HttpOnly: true, SameSite: http.SameSiteStrictMode,
 		Secure: r.TLS != nil || strings.EqualFold(strings.TrimSpace(scheme), "https"),
 	}
 }
@@ -58,9 +63,7 @@ func (s *server) signIn(w http.ResponseWriter, r *http.Request) {
 	switch message := sentence(status.Convert(err).Message()); status.Code(err) {
 	case codes.OK:
 		http.SetCookie(w, cookie)
-		// Not http.Redirect, which would clean the path after it was checked.
-		w.Header().Set("Location", form.Next)
-		w.WriteHeader(http.StatusSeeOther)
+		returnTo(w, form.Next)
 		return
 	case codes.Unauthenticated:
 		form.Problem = "The cluster does not accept that token. It may have expired, or be cut short."
@@ -77,7 +80,7 @@ func (s *server) checkToken(r *http.Request) (*http.Cookie, error) {
 		return nil, status.Errorf(codes.InvalidArgument, "the form cannot be read: %v", err)
 	}
 	token := strings.TrimPrefix(strings.TrimSpace(r.PostForm.Get("token")), "Bearer ")
-	cookie := newCookie(r, token)
+	cookie := newCookie(r, tokenCookie, token)
 	switch {
 	case token == "":
 		return nil, status.Error(codes.InvalidArgument, "paste a token first")
@@ -87,6 +90,12 @@ func (s *server) checkToken(r *http.Request) (*http.Cookie, error) {
 		return nil, status.Error(codes.InvalidArgument, "that is not a token: it has spaces, quotes or other characters that tokens lack")
 	}
 	return cookie, s.api.Authorize(access.WithToken(r.Context(), token))
+}
+
+// returnTo does not use http.Redirect, which would clean the path after it was checked.
+func returnTo(w http.ResponseWriter, target string) {
+	w.Header().Set("Location", localPath(target))
+	w.WriteHeader(http.StatusSeeOther)
 }
 
 // localPath returns target if it stays on this site, and else the overview's path.
@@ -99,8 +108,10 @@ func localPath(target string) string {
 }
 
 func signOut(w http.ResponseWriter, r *http.Request) {
-	cookie := newCookie(r, "")
-	cookie.MaxAge = -1
-	http.SetCookie(w, cookie)
+	for _, name := range []string{tokenCookie, namespacesCookie} {
+		cookie := newCookie(r, name, "")
+		cookie.MaxAge = -1
+		http.SetCookie(w, cookie)
+	}
 	http.Redirect(w, r, "/", http.StatusSeeOther)
 }

@@ -182,7 +182,8 @@ type Caller struct {
 	AllNamespaces bool   `protobuf:"varint,2,opt,name=all_namespaces,json=allNamespaces,proto3" json:"all_namespaces,omitempty"`
 	// Otherwise, these.
 	Namespaces []string `protobuf:"bytes,3,rep,name=namespaces,proto3" json:"namespaces,omitempty"`
-	// Too many namespaces are in use to find the caller's, so each request must name one.
+	// Too many namespaces are in use to find the caller's, so each request must name one,
+	// in its namespace field or in the header Usher-Namespaces.
 	MustNameNamespace bool `protobuf:"varint,4,opt,name=must_name_namespace,json=mustNameNamespace,proto3" json:"must_name_namespace,omitempty"`
 	unknownFields     protoimpl.UnknownFields
 	sizeCache         protoimpl.SizeCache
