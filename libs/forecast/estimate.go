@@ -50,7 +50,7 @@ func Evident(s *state.State, explainer *scheduler.Explainer, w *state.Workload) 
 		if r.AwaitsChecks() {
 			return Estimate{Started, r.Since, "It has its quota, and starts when its admission checks have passed"}, true
 		}
-		return Estimate{Started, cmp.Or(r.Started, r.Admitted), "It has been started"}, true
+		return Estimate{Started, cmp.Or(r.Started, r.Admitted), "It has been admitted"}, true
 	case s.Synced == 0:
 		return unknown("Usher has not read the whole cluster yet"), true
 	case r == nil && w.Fact.Blocked.GetReason() == state.ReasonInadmissible:

@@ -49,13 +49,16 @@ type Lack struct {
 // Diagnose is Explain in full. It also tells a workload that lacks quota from one that would
 // not fit if nothing else ran, and then describes what stands in its way for ever.
 func (e *Explainer) Diagnose(w *state.Workload) Diagnosis {
-	d := e.explain(w)
+	d := e.explain(w, obstacles{everyGroup: true})
+	if d.Obstacle == AwaitingTurn && w.Queue().ClusterQueue.Spec.StrictFifo && e.head(w.Queue().ClusterQueue) == w {
+		return Diagnosis{}
+	}
 	if d.Obstacle != InsufficientQuota {
 		return d
 	}
 	cq := w.Queue().ClusterQueue
 	p := e.passOf(cq.Tree)
-	var why obstacles
+	why := obstacles{everyGroup: true}
 	a := p.placer(w, cq.Tree.NewUsage())
 	if a.why = &why; a.assign().grade != fits {
 		d = why.diagnosis(NeverFits, "")
@@ -64,6 +67,16 @@ func (e *Explainer) Diagnose(w *state.Workload) Diagnosis {
 		d.Lacks[i].Available = p.held.Available(cq.Node, lack.Key)
 	}
 	return d
+}
+
+func (e *Explainer) head(cq *state.ClusterQueue) *state.Workload {
+	if e.heads[cq] == nil {
+		for w := range Line(e.state, cq, e.state.Time) {
+			e.heads[cq] = w
+			break
+		}
+	}
+	return e.heads[cq]
 }
 
 func inadmissible(obstacle Obstacle, format string, args ...any) Diagnosis {

@@ -21,11 +21,12 @@ type Explainer struct {
 	state *state.State
 	// fresh has not been played. rested has, and is nil if that decided anything.
 	fresh, rested map[*state.Tree]*pass
+	heads         map[*state.ClusterQueue]*state.Workload
 }
 
 // NewExplainer returns one that is valid until s next changes.
 func NewExplainer(s *state.State) *Explainer {
-	return &Explainer{state: s, fresh: map[*state.Tree]*pass{}, rested: map[*state.Tree]*pass{}}
+	return &Explainer{state: s, fresh: map[*state.Tree]*pass{}, rested: map[*state.Tree]*pass{}, heads: map[*state.ClusterQueue]*state.Workload{}}
 }
 
 func (e *Explainer) passOf(tree *state.Tree) *pass {
@@ -52,13 +53,13 @@ func (e *Explainer) Standing(tree *state.Tree, node *quota.Node) (value float64,
 
 // Explain is as the function of that name.
 func (e *Explainer) Explain(w *state.Workload) *state.Cause {
-	if d := e.explain(w); d.Obstacle != "" {
+	if d := e.explain(w, obstacles{}); d.Obstacle != "" {
 		return &d.Cause
 	}
 	return nil
 }
 
-func (e *Explainer) explain(w *state.Workload) Diagnosis {
+func (e *Explainer) explain(w *state.Workload, why obstacles) Diagnosis {
 	switch {
 	case w.Held != nil:
 		return Diagnosis{Obstacle: Held, Cause: *w.Held}
@@ -74,6 +75,8 @@ func (e *Explainer) explain(w *state.Workload) Diagnosis {
 		return inadmissible(LocalQueueMissing, "LocalQueue %s doesn't exist", lq.Name)
 	case lq.Stopped():
 		return inadmissible(LocalQueueStopped, "LocalQueue %s is stopped", lq.Name)
+	case cq.Name == "":
+		return inadmissible(ClusterQueueMissing, "LocalQueue %s names no ClusterQueue", lq.Name)
 	case cq.Spec == nil:
 		return inadmissible(ClusterQueueMissing, "ClusterQueue %s doesn't exist", cq.Name)
 	case cq.Inactive != nil:
@@ -83,7 +86,7 @@ func (e *Explainer) explain(w *state.Workload) Diagnosis {
 	case !lq.Selected:
 		return pending(NamespaceNotSelected, "The workload's namespace doesn't match the namespaceSelector of ClusterQueue %s", cq.Name)
 	}
-	if d := e.whyNoQuota(w, cq.Tree); d.Obstacle != "" {
+	if d := e.whyNoQuota(w, cq.Tree, why); d.Obstacle != "" {
 		return d
 	}
 	switch {
@@ -97,7 +100,7 @@ func (e *Explainer) explain(w *state.Workload) Diagnosis {
 	return Diagnosis{}
 }
 
-func (e *Explainer) whyNoQuota(w *state.Workload, tree *state.Tree) Diagnosis {
+func (e *Explainer) whyNoQuota(w *state.Workload, tree *state.Tree, why obstacles) Diagnosis {
 	p := e.passOf(tree)
 	if n := p.claimOf(w); n != nil {
 		if p.held.Fits(n.queue.Node, n.amounts) {
@@ -105,7 +108,6 @@ func (e *Explainer) whyNoQuota(w *state.Workload, tree *state.Tree) Diagnosis {
 		}
 		return pending(AwaitingVictims, "Quota is held for the workload, which waits for those that it preempted to stop")
 	}
-	var why obstacles
 	a := p.placer(w, p.held)
 	a.why = &why
 	n := a.assign()

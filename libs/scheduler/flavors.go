@@ -51,17 +51,25 @@ func (a *assigner) podSet(n *nominee, i int) bool {
 			return false
 		}
 	}
+	placed := true
 	for _, group := range n.queue.Spec.ResourceGroups {
 		wanted := charged(group, n.Requests(i))
 		if len(wanted) == 0 {
 			continue
 		}
-		best := a.choose(n, i, assignment, group, wanted)
-		if best.grade == noFit {
-			return false
-		}
+		var before obstacles
 		if a.why != nil {
-			*a.why = obstacles{} // flavors passed over on the way to one that fits
+			before = *a.why
+		}
+		best := a.choose(n, i, assignment, group, wanted)
+		switch {
+		case best.grade == noFit && before.everyGroup:
+			placed = false
+			continue
+		case best.grade == noFit:
+			return false
+		case a.why != nil:
+			*a.why = before // less the flavors passed over on the way to one that fits
 		}
 		n.grade, n.level = min(n.grade, best.lowest), max(n.level, best.highest)
 		a.grant(assignment, best.flavor, wanted)
@@ -69,7 +77,7 @@ func (a *assigner) podSet(n *nominee, i int) bool {
 	slices.SortFunc(assignment.Grants, func(x, y *logv1.Grant) int { return strings.Compare(x.Resource, y.Resource) })
 	n.amounts.Add(assignment.Grants, assignment.Count)
 	n.admission.PodSets = append(n.admission.PodSets, assignment)
-	return true
+	return placed
 }
 
 // option is a flavor with the prospect of its worst resource. By one preference that need

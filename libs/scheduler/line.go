@@ -9,7 +9,6 @@ import (
 	"github.com/tidwall/btree"
 
 	"usher.dev/usher/libs/fairshare"
-	"usher.dev/usher/libs/quota"
 	"usher.dev/usher/libs/state"
 	logv1 "usher.dev/usher/proto/usher/log/v1"
 )
@@ -40,12 +39,25 @@ func Line(s *state.State, cq *state.ClusterQueue, now time.Time) iter.Seq[*state
 				return
 			}
 			if admissions[shape] == nil && cq.FairSharing && cq.Inactive == nil {
-				a := assigner{pass: &pass{state: s}, workload: w, judge: func(*state.Workload, quota.Key, int64) prospect { return prospect{grade: fits} }}
-				admissions[shape] = a.assign().admission
+				admissions[shape] = (&pass{state: s}).givenAlone(w)
 			}
 			line.take(admissions[shape])
 		}
 	}
+}
+
+// givenAlone is what w would get if nothing else ran. That is nothing if it can never
+// fit: it is tried in its turn, and costs its LocalQueue no penalty.
+func (p *pass) givenAlone(w *state.Workload) *logv1.Admission {
+	a := p.placer(w, w.Queue().ClusterQueue.Tree.NewUsage())
+	whole, least := counts(w), a.counts
+	for _, size := range [][]int32{whole, least} {
+		a.counts = size
+		if n := a.assign(); n.grade == fits {
+			return n.admission
+		}
+	}
+	return &logv1.Admission{}
 }
 
 // line merges the sorted shapes of each LocalQueue, and those queues by score. It

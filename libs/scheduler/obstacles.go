@@ -10,6 +10,9 @@ import (
 // obstacles is what stood in one pod set's way. A nil one records nothing, so the
 // deciding path pays for no text.
 type obstacles struct {
+	// everyGroup looks on past the first resource group that has no flavor for it.
+	everyGroup bool
+
 	podSet     string
 	found      []string // lacks and exclusions, in the order of the flavors
 	lacks      []Lack

@@ -124,6 +124,31 @@ func TestExplanationNamesOnlyWhatTheCallerMaySee(t *testing.T) {
 	}
 }
 
+func TestShortfallCoversEveryResourceGroup(t *testing.T) {
+	f := newFixture(t)
+	cq := logtest.ClusterQueue("main", 4)
+	spec := cq.GetClusterQueue()
+	spec.StrictFifo = true
+	spec.ResourceGroups = append(spec.ResourceGroups, &logv1.ResourceGroup{Resources: []string{"gpu"}, Flavors: []*logv1.FlavorQuota{{Flavor: "a100", Nominal: []int64{2}}}})
+	withGPUs := func(o *logv1.Object) *logv1.Object {
+		pods := o.GetWorkload().Demand.PodSets[0]
+		pods.Requests = append(pods.Requests, &logv1.Request{Resource: "gpu", Amount: 1})
+		return o
+	}
+	f.Observe(cq, &logv1.Object{Name: "a100", Kind: &logv1.Object_Flavor{Flavor: &logv1.Flavor{}}}, logtest.LocalQueue("x", "default", "main", 1),
+		logtest.Job("x", "cpus", 4), withGPUs(logtest.Job("x", "gpus", 0)), withGPUs(logtest.Job("x", "both", 1)))
+	if head, next := f.workload("x", "cpus").Workload.Reason, f.workload("x", "gpus").Workload.Reason; head != "AwaitingDecision" || next != "AwaitingTurn" {
+		t.Errorf("the head of a strict line is %s, and the next %s", head, next)
+	}
+	f.Admit()
+	both := f.workload("x", "both")
+	wantExplanation(t, both, "can ever fit: true", "standard cpu: needs 1, 0 free, 1 missing, 4 at most", "a100 gpu: needs 2, 0 free, 2 missing, 2 at most",
+		"holding: 2 of x/default with 4 cpu, SameClusterQueue", "holding: such as cpus gpus")
+	if want := "Not enough quota is free: it needs 1 cpu (0 free in standard) and 2 gpu (0 free in a100)"; both.Workload.Message != want {
+		t.Errorf("got %q, want %q", both.Workload.Message, want)
+	}
+}
+
 func TestPointingAtAClusterQueueDoesNotRevealIt(t *testing.T) {
 	f := newFixture(t)
 	closed := inCohort(logtest.ClusterQueue("closed", 10))

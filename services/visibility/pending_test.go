@@ -2,6 +2,7 @@ package visibility_test
 
 import (
 	"fmt"
+	"slices"
 	"strings"
 	"testing"
 	"time"
@@ -49,6 +50,22 @@ func TestListedOrderIsAdmissionOrder(t *testing.T) {
 	}
 	if left := f.pending("/clusterqueues/main/pending"); left.Total != 0 || len(left.Items) != 0 {
 		t.Errorf("admitted workloads are still listed: %v", left)
+	}
+}
+
+func TestListedOrderIsAdmissionOrderInAFullQueue(t *testing.T) {
+	f := newFixture(t)
+	f.Observe(logtest.ClusterQueue("main", 4), logtest.LocalQueue("x", "default", "main", 1), logtest.LocalQueue("y", "default", "main", 2))
+	f.Observe(logtest.Job("x", "giant", 5000))
+	f.Observe(slices.Concat(logtest.Jobs("x", "x", 3, 4), logtest.Jobs("y", "y", 6, 4))...)
+	listed, admitted := namesOf(f.pending("/pending").Items), "giant" // which is tried first, and passed over for nothing
+	for range 9 {
+		name := f.Admit()[0]
+		admitted += " " + name
+		f.Finish(name[:1], name)
+	}
+	if want := "giant x1 y1 y2 x2 y3 y4 x3 y5 y6"; listed != want || admitted != want {
+		t.Errorf("listed %s\nadmitted %s\nwant %s", listed, admitted, want)
 	}
 }
 

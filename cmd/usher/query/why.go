@@ -58,7 +58,7 @@ func (c *why) explain(ctx context.Context, got *visibilityv1.GetWorkloadResponse
 	var history *visibilityv1.GetTimelineResponse
 	var err error
 	if got.Explanation != nil {
-		estimated, err = c.api.EstimateStart(client.Once(ctx), &visibilityv1.EstimateStartRequest{Namespace: w.Namespace, Name: w.Name, Kind: w.Kind, MinSequence: got.Log.GetSequence()})
+		estimated, err = c.api.EstimateStart(client.Once(ctx), &visibilityv1.EstimateStartRequest{Namespace: w.Namespace, Name: w.Name, Kind: w.Kind})
 		if err != nil {
 			c.remark("Warning: there is no estimate of its start: %v", err)
 		}
