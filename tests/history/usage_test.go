@@ -68,6 +68,7 @@ func testUsage(t *testing.T, db *database) {
 	wantPoints(t, "a in the pool", pool.LocalQueues[1].Points, pointsOfA...)
 	wantPoints(t, "b alone", r.usage("b/default", midnight.Add(time.Second), time.Minute).Points, pointsOfB...)
 	want(t, "gaps", len(pool.Gaps), 0)
+	want(t, "gaps in the days before the log", len(r.usage("pool", midnight.Add(-3*day), day).Gaps), 1)
 
 	past, err := r.GetUsageHistory(r.ctx, &visibilityv1.GetUsageHistoryRequest{
 		ClusterQueue: "pool", Start: timestamppb.New(midnight.Add(70 * time.Second)), End: timestamppb.New(midnight.Add(80 * time.Second)),

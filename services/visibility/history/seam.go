@@ -15,8 +15,6 @@ import (
 // seam is where history joins a log that does not continue it, as it does when it begins.
 type seam struct {
 	after cursor
-	// trimmed says that the log's own beginning is lost.
-	trimmed bool
 	// vanished are the workloads that history has as existing, and the log does not.
 	vanished []string
 }
@@ -39,7 +37,7 @@ func join(ctx context.Context, db querier, from cursor, step eventlog.Step) (*re
 		e.tell(s, w, before, nil)
 		delete(known, uid)
 	}
-	e.seam = &seam{after: from, trimmed: step.Effects.Record == nil, vanished: slices.Sorted(maps.Keys(known))}
+	e.seam = &seam{after: from, vanished: slices.Sorted(maps.Keys(known))}
 	for _, uid := range e.seam.vanished {
 		e.events = append(e.events, event{
 			UID: uid, Time: at.Time, Sequence: at.Sequence, Type: deleted, Reason: "Vanished",
@@ -67,7 +65,7 @@ func readMarks(ctx context.Context, db querier, uids []string) (map[string]mark,
 // store ends all that was going on before the seam, which is at that time.
 func (s *seam) store(ctx context.Context, tx pgx.Tx, at time.Time) error {
 	if !s.after.begun() {
-		_, err := tx.Exec(ctx, "INSERT INTO visibility.gaps SELECT NULL, $1 WHERE $2", at, s.trimmed)
+		_, err := tx.Exec(ctx, "INSERT INTO visibility.gaps VALUES (NULL, $1)", at) // the cluster may have been busy before
 		return err
 	}
 	var statements pgx.Batch
