@@ -62,6 +62,9 @@ func (lq *LocalQueue) Pending() int {
 // Shapes yields its waiting workloads, grouped. No shape is empty.
 func (lq *LocalQueue) Shapes() iter.Seq[*Shape] { return values(&lq.shapes) }
 
+// Variety counts its Shapes.
+func (lq *LocalQueue) Variety() int { return lq.shapes.Len() }
+
 // Waiting yields its waiting workloads, shape by shape, even if it is stopped.
 func (lq *LocalQueue) Waiting() iter.Seq[*Workload] {
 	return func(yield func(*Workload) bool) {

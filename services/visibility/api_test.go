@@ -137,6 +137,7 @@ func TestErrorsNameTheirCause(t *testing.T) {
 		{"/clusterqueues/ghost/pending", 404, `"ghost"`},
 		{"/clusterqueues/%FF", 400, `"name"`},
 		{"/namespaces/z/localqueues/other/pending", 404, `"other" does not exist in namespace "z"`},
+		{"/clusterqueues?cohort=nobody", 404, `"nobody"`},
 		{"/queues", 404, "/api/v1/queues"},
 		{"/namespaces/x/workloads/y1", 404, `"y1" in namespace "x"`},
 		{"/namespaces/X/workloads/x1", 400, `"namespace"`},

@@ -6,6 +6,7 @@ import (
 	"runtime/debug"
 	"strings"
 
+	"golang.org/x/sync/semaphore"
 	"google.golang.org/grpc"
 	"google.golang.org/grpc/codes"
 	"google.golang.org/grpc/health"
@@ -23,10 +24,16 @@ type rpcServer struct {
 	service *api.Service
 	health  *health.Server
 	logger  *slog.Logger
+	// Health has its own room, so that strangers cannot take that of reflection.
+	healthStreams, reflectionStreams *semaphore.Weighted
 }
+
+// maxSideStreams holds for health and for reflection. The API counts its own.
+const maxSideStreams = 64
 
 func newRPCServer(service *api.Service, logger *slog.Logger) *rpcServer {
 	s := &rpcServer{service: service, health: health.NewServer(), logger: logger}
+	s.healthStreams, s.reflectionStreams = semaphore.NewWeighted(maxSideStreams), semaphore.NewWeighted(maxSideStreams)
 	s.Server = grpc.NewServer(grpc.MaxRecvMsgSize(api.MaxRequestBytes), grpc.UnaryInterceptor(s.unary), grpc.StreamInterceptor(s.stream))
 	visibilityv1.RegisterVisibilityServiceServer(s, service)
 	grpc_health_v1.RegisterHealthServer(s, s.health)
@@ -47,11 +54,20 @@ func (s *rpcServer) unary(ctx context.Context, request any, _ *grpc.UnaryServerI
 
 func (s *rpcServer) stream(server any, stream grpc.ServerStream, info *grpc.StreamServerInfo, handle grpc.StreamHandler) (err error) {
 	defer s.survive(&err)
-	if strings.HasPrefix(info.FullMethod, "/grpc.reflection.") {
+	room := s.healthStreams
+	switch {
+	case info.FullMethod == visibilityv1.VisibilityService_Watch_FullMethodName:
+		return handle(server, stream)
+	case strings.HasPrefix(info.FullMethod, "/grpc.reflection."):
 		if err := s.service.Authorize(stream.Context()); err != nil {
 			return err
 		}
+		room = s.reflectionStreams
 	}
+	if !room.TryAcquire(1) {
+		return status.Errorf(codes.ResourceExhausted, "this replica has %d such streams open, which is its limit", maxSideStreams)
+	}
+	defer room.Release(1)
 	return handle(server, stream)
 }
 

@@ -133,20 +133,30 @@ func TestWatchFollowsAWorkloadUntilTheRightIsLost(t *testing.T) {
 
 func TestStreamsAreBounded(t *testing.T) {
 	f := burst(t)
-	client := visibilityv1.NewVisibilityServiceClient(f.connect())
-	open := func(ctx context.Context) error {
-		stream, err := client.Watch(ctx, &visibilityv1.WatchRequest{})
-		check(t, err)
+	connection := f.connect()
+	for limit, open := range map[int]func(context.Context) error{
+		api.MaxStreamsPerUser: func(ctx context.Context) error {
+			return first(visibilityv1.NewVisibilityServiceClient(connection).Watch(ctx, &visibilityv1.WatchRequest{}))
+		},
+		64: func(ctx context.Context) error {
+			return first(grpc_health_v1.NewHealthClient(connection).Watch(ctx, &grpc_health_v1.HealthCheckRequest{}))
+		},
+	} {
+		ctx, hangUp := context.WithCancel(t.Context())
+		for range limit {
+			check(t, open(ctx))
+		}
+		if err := open(ctx); status.Code(err) != codes.ResourceExhausted {
+			t.Errorf("one more than %d gives %v", limit, err)
+		}
+		hangUp()
+		f.await("room for a stream", func() bool { return open(t.Context()) == nil })
+	}
+}
+
+func first[T any](stream grpc.ServerStreamingClient[T], err error) error {
+	if err == nil {
 		_, err = stream.Recv()
-		return err
 	}
-	ctx, hangUp := context.WithCancel(t.Context())
-	for range api.MaxStreamsPerUser {
-		check(t, open(ctx))
-	}
-	if err := open(ctx); status.Code(err) != codes.ResourceExhausted {
-		t.Errorf("one too many gives %v", err)
-	}
-	hangUp()
-	f.await("room for a stream", func() bool { return open(t.Context()) == nil })
+	return err
 }

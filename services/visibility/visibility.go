@@ -51,7 +51,7 @@ func Run(ctx context.Context, config Config) error {
 	service.Mux.Handle("/", guard(config.Gate, handler(answers, rpc, service.Logger)))
 	var kueue *kueueapi.Server
 	if config.KueueAPI != nil {
-		if kueue, err = kueueapi.New(*config.KueueAPI, log, service); err != nil {
+		if kueue, err = kueueapi.New(*config.KueueAPI, answers.Reader(), service); err != nil {
 			return err
 		}
 	}

@@ -27,6 +27,9 @@ func (s *Service) ListClusterQueues(ctx context.Context, r *visibilityv1.ListClu
 			return nil, err
 		}
 		_, cohort := v.state.Cohort(r.Cohort)
+		if r.Cohort != "" && cohort == nil && (v.scope.Everything || v.scope.AllQueues) {
+			return nil, notFound("cohort %q does not exist, or its ancestors form a cycle", r.Cohort)
+		}
 		wanted := func(cq *state.ClusterQueue) bool {
 			return (r.Cohort == "" || cohort != nil && cq.Node.Within(cohort)) && (r.Namespace == "" || isFedFrom(cq, r.Namespace)) && v.seesQueue(cq)
 		}

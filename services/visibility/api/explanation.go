@@ -24,7 +24,7 @@ func (v *view) explain(w *state.Workload) (*visibilityv1.Workload, *visibilityv1
 		at, out.Ahead, out.NearestAhead = v.whoIsAhead(w)
 		out.FairShare = v.describeFairShare(w.Queue())
 	}
-	d := v.explainer.Diagnose(w)
+	d := v.diagnose(w)
 	switch d.Obstacle {
 	case scheduler.Held, scheduler.LocalQueueMissing, scheduler.LocalQueueStopped, scheduler.ClusterQueueMissing, scheduler.ClusterQueueInactive:
 	case scheduler.NamespaceNotSelected:
@@ -49,15 +49,12 @@ func (v *view) explain(w *state.Workload) (*visibilityv1.Workload, *visibilityv1
 func (v *view) whoIsAhead(w *state.Workload) (at placed, groups []*visibilityv1.Group, nearest []*visibilityv1.Workload) {
 	ahead := tally{}
 	var seen []placed
-	for at = range v.line(w.Queue().ClusterQueue) {
-		if at.Workload == w {
-			break
+	at = v.place(w, func(other placed) {
+		ahead.of(other.Queue(), whyAhead(other.Workload, w)).addRequests(other.Workload)
+		if v.scope.Sees(other.Object.Namespace) {
+			seen = append(seen[max(0, len(seen)+1-maxExamples):], other)
 		}
-		ahead.of(at.Queue(), whyAhead(at.Workload, w)).addRequests(at.Workload)
-		if v.scope.Sees(at.Object.Namespace) {
-			seen = append(seen[max(0, len(seen)+1-maxExamples):], at)
-		}
-	}
+	})
 	return at, v.describeGroups(ahead), each(seen, v.describePlaced)
 }
 
@@ -86,7 +83,7 @@ func (v *view) whoHolds(cq *state.ClusterQueue, lacks []scheduler.Lack) (groups 
 				return cq.Node.Potential(l.Key) <= cq.Nominal[l.Key] && other.Usage[l.Key] <= other.Nominal[l.Key]
 			})
 		}
-		for w := range other.Holders() {
+		for w := range v.budget.Scan(other.Holders()) {
 			held, totals := w.Reservation.Amounts(), map[string]int64{}
 			for _, lack := range contested {
 				if amount := held[lack.Key]; amount > 0 {

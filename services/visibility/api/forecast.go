@@ -2,6 +2,7 @@ package api
 
 import (
 	"context"
+	"time"
 
 	"usher.dev/usher/libs/forecast"
 	"usher.dev/usher/libs/state"
@@ -22,7 +23,7 @@ func (s *Service) EstimateStart(ctx context.Context, r *visibilityv1.EstimateSta
 		}
 		uid, need = w.Object.Uid, forecastNeed{
 			tree:  forecast.TreeOf(v.state, w).Queues[0].Name,
-			since: max(r.MinSequence, v.state.Revised(w)), latest: v.state.Sequence,
+			since: max(r.MinSequence, v.state.Revised(w)), latest: v.state.Sequence, asked: time.Now(),
 		}
 		return nil, nil
 	})

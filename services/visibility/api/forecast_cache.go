@@ -7,6 +7,7 @@ import (
 	"time"
 
 	"usher.dev/usher/libs/forecast"
+	"usher.dev/usher/services/visibility/turns"
 )
 
 // A forecast serves for this long however the log grows, or for four times as long as it took.
@@ -14,7 +15,7 @@ const forecastLife = 2 * time.Second
 
 // forecasts shares each tree's forecast among all who ask, and makes one at a time.
 type forecasts struct {
-	turns *turnstile // by tree
+	turns *turns.Turnstile // by tree
 
 	mu     sync.Mutex
 	byTree map[string]keptForecast
@@ -22,7 +23,7 @@ type forecasts struct {
 
 type keptForecast struct {
 	*forecast.Forecast
-	expires time.Time
+	began, expires time.Time
 }
 
 // forecastNeed is what a forecast must know to answer one request.
@@ -31,10 +32,11 @@ type forecastNeed struct {
 	tree string
 	// since is the oldest sequence that will do. latest is the log's when the request came.
 	since, latest uint64
+	asked         time.Time
 }
 
 func newForecasts() *forecasts {
-	return &forecasts{turns: newTurnstile("estimates"), byTree: map[string]keptForecast{}}
+	return &forecasts{turns: turns.NewTurnstile("estimates"), byTree: map[string]keptForecast{}}
 }
 
 // get calls simulate only if no forecast will do. If the caller gives up, the next in line starts afresh.
@@ -46,10 +48,10 @@ func (f *forecasts) get(ctx context.Context, need forecastNeed, simulate func(co
 	if found() {
 		return made, nil
 	}
-	err = f.turns.pass(ctx, need.tree, found, func(ctx context.Context) (err error) {
+	err = f.turns.Pass(ctx, need.tree, found, func(ctx context.Context) (err error) {
 		began := time.Now()
 		if made, err = simulate(ctx); err == nil {
-			f.keep(need.tree, made, max(forecastLife, 4*time.Since(began)))
+			f.keep(need.tree, made, began)
 		}
 		return err
 	})
@@ -60,17 +62,18 @@ func (f *forecasts) find(need forecastNeed) *forecast.Forecast {
 	f.mu.Lock()
 	defer f.mu.Unlock()
 	kept, found := f.byTree[need.tree]
-	if found && (kept.Sequence >= need.latest || kept.Sequence >= need.since && time.Now().Before(kept.expires)) {
+	// An earlier forecast of a later sequence is of a log that has since been replaced.
+	if found && (kept.began.After(need.asked) || need.since <= kept.Sequence && kept.Sequence <= need.latest && need.asked.Before(kept.expires)) {
 		return kept.Forecast
 	}
 	return nil
 }
 
-func (f *forecasts) keep(tree string, made *forecast.Forecast, life time.Duration) {
+func (f *forecasts) keep(tree string, made *forecast.Forecast, began time.Time) {
 	f.mu.Lock()
 	defer f.mu.Unlock()
 	now := time.Now()
 	// One that has expired still serves those who waited for it.
-	maps.DeleteFunc(f.byTree, func(_ string, old keptForecast) bool { return now.Sub(old.expires) > turnWait })
-	f.byTree[tree] = keptForecast{made, now.Add(life)}
+	maps.DeleteFunc(f.byTree, func(_ string, old keptForecast) bool { return now.Sub(old.expires) > turns.Wait })
+	f.byTree[tree] = keptForecast{made, began, now.Add(max(forecastLife, 4*now.Sub(began)))}
 }

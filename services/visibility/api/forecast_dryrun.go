@@ -22,7 +22,7 @@ func (s *Service) DryRun(ctx context.Context, r *visibilityv1.DryRunRequest) (an
 		return nil, err
 	}
 	var m *manifest.Manifest
-	err = s.dryRuns.pass(ctx, scope.User, nil, func(context.Context) (err error) {
+	err = s.dryRuns.Pass(ctx, scope.User, nil, func(context.Context) (err error) {
 		m, err = manifest.Parse(r.Manifest, r.Namespace, s.settings())
 		return badManifest(err)
 	})
@@ -47,7 +47,7 @@ func (s *Service) DryRun(ctx context.Context, r *visibilityv1.DryRunRequest) (an
 	if err != nil {
 		return nil, err
 	}
-	err = s.dryRuns.pass(ctx, scope.User, nil, func(ctx context.Context) error {
+	err = s.dryRuns.Pass(ctx, scope.User, nil, func(ctx context.Context) error {
 		submission, err := m.Submit(namespace)
 		if err != nil {
 			return badManifest(err)
@@ -75,7 +75,7 @@ func (s *Service) try(ctx context.Context, scope access.Scope, submission *manif
 	if err != nil {
 		return nil, err
 	}
-	answer := newView(trial.State, scope).describeTrial(trial)
+	answer := newView(trial.State, scope, nil).describeTrial(trial)
 	answer.Log, answer.Notes = at, append(answer.Notes, submission.Notes...)
 	return answer, nil
 }

@@ -56,7 +56,7 @@ func (v *view) findWorkload(namespace, name, kind string) (*state.Workload, erro
 func (v *view) inNamespace(namespace, name, uid string) iter.Seq[*state.Workload] {
 	return func(yield func(*state.Workload) bool) {
 		if v.scope.Sees(namespace) {
-			v.state.WorkloadsFrom(namespace, name, uid)(func(w *state.Workload) bool { return w.Object.Namespace == namespace && yield(w) })
+			v.budget.Scan(v.state.WorkloadsFrom(namespace, name, uid))(func(w *state.Workload) bool { return w.Object.Namespace == namespace && yield(w) })
 		}
 	}
 }
@@ -70,7 +70,7 @@ func (s *Service) SearchWorkloads(ctx context.Context, r *visibilityv1.SearchWor
 		}
 		var last [3]string
 		copy(last[:], p.after.GetNames())
-		candidates := filter(v.state.WorkloadsFrom(last[0], last[1], last[2]), func(w *state.Workload) bool { return v.scope.Sees(w.Object.Namespace) })
+		candidates := filter(v.budget.Scan(v.state.WorkloadsFrom(last[0], last[1], last[2])), func(w *state.Workload) bool { return v.scope.Sees(w.Object.Namespace) })
 		if r.Namespace != "" {
 			candidates = v.inNamespace(r.Namespace, last[1], last[2])
 		}

@@ -8,7 +8,6 @@ import (
 	"slices"
 	"strings"
 
-	"usher.dev/usher/libs/scheduler"
 	"usher.dev/usher/libs/state"
 	visibilityv1 "usher.dev/usher/proto/usher/visibility/v1"
 )
@@ -64,7 +63,7 @@ func (v *view) line(cq *state.ClusterQueue) iter.Seq[placed] {
 	return func(yield func(placed) bool) {
 		var position int32
 		within := map[*state.LocalQueue]int32{}
-		for w := range scheduler.Line(v.state, cq, v.state.Time) {
+		for w := range v.budget.Line(v.state, cq) {
 			if !yield(placed{w, position, within[w.Queue()]}) {
 				return
 			}
@@ -72,6 +71,19 @@ func (v *view) line(cq *state.ClusterQueue) iter.Seq[placed] {
 			within[w.Queue()]++
 		}
 	}
+}
+
+// place finds w in its line, if it has one, and shows passed each of those ahead.
+func (v *view) place(w *state.Workload, passed func(placed)) placed {
+	if inLine(w) {
+		for at := range v.line(w.Queue().ClusterQueue) {
+			if at.Workload == w {
+				return at
+			}
+			passed(at)
+		}
+	}
+	return placed{Workload: w}
 }
 
 func (v *view) describePlaced(w placed) *visibilityv1.Workload {
@@ -94,18 +106,18 @@ func (s selection) waiting() *waiting {
 	all := &waiting{selection: s, lines: map[*state.ClusterQueue]int{}}
 	for lq := range s.localQueues() {
 		if !hasLine(lq) {
-			all.aside = slices.AppendSeq(all.aside, filter(lq.Waiting(), s.hasWorkload))
+			all.aside = slices.AppendSeq(all.aside, filter(s.budget.Scan(lq.Waiting()), s.hasWorkload))
 			continue
 		}
 		n := lq.Pending()
 		if s.kind+s.resource != "" {
-			n = len(slices.Collect(filter(lq.Waiting(), s.hasWorkload)))
+			n = len(slices.Collect(filter(s.budget.Scan(lq.Waiting()), s.hasWorkload)))
 		}
 		if all.total += n; n > 0 {
 			all.lines[lq.ClusterQueue] += n
 		}
 	}
-	for w := range s.state.Held() {
+	for w := range s.budget.Scan(s.state.Held()) {
 		if s.hasName(w.Object.Namespace, w.Fact.Demand.GetQueue()) && s.hasWorkload(w) && matches(s.clusterQueue, s.clusterQueueOf(w)) {
 			all.aside = append(all.aside, w)
 		}

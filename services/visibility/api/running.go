@@ -29,7 +29,7 @@ func (s *Service) ListRunningWorkloads(ctx context.Context, r *visibilityv1.List
 // hold quota in the ClusterQueue that it left.
 func (s selection) holders(yield func(*state.Workload) bool) {
 	for lq := range filter(s.state.LocalQueues(), s.hasQueue) {
-		for w := range lq.Holders() {
+		for w := range s.budget.Scan(lq.Holders()) {
 			if matches(s.clusterQueue, w.Reservation.ClusterQueue.Name) && s.hasWorkload(w) && !yield(w) {
 				return
 			}

@@ -7,7 +7,8 @@
 //   - Only a view turns state into messages, and it names nothing outside the caller's scope.
 //   - An answer about the present is made in one read of the state, and as of log time.
 //     Replicas at one sequence therefore agree on everything but the answer's age.
-//   - A read holds up the fold, so it only copies out what it needs. Asking Kubernetes or
+//   - A read holds up the fold, so it only copies out what it needs, and walks workloads on a budget.
+//     Asking Kubernetes or
 //     Postgres, running the scheduler forward and writing to a client all happen outside it.
 package api
 
@@ -27,6 +28,7 @@ import (
 	visibilityv1 "usher.dev/usher/proto/usher/visibility/v1"
 	"usher.dev/usher/services/visibility/access"
 	"usher.dev/usher/services/visibility/history"
+	"usher.dev/usher/services/visibility/turns"
 )
 
 // sequenceWait is how long a request waits for its min_sequence.
@@ -46,15 +48,19 @@ type Service struct {
 	visibilityv1.UnimplementedVisibilityServiceServer
 	config    Config
 	caughtUp  atomic.Bool
+	reader    *turns.Reader
 	streams   *streams
 	forecasts *forecasts
-	dryRuns   *turnstile // by user
+	dryRuns   *turns.Turnstile // by user
 }
 
 // New returns a service that is unavailable until Open is called.
 func New(config Config) *Service {
-	return &Service{config: config, streams: newStreams(), forecasts: newForecasts(), dryRuns: newTurnstile("dry runs")}
+	return &Service{config: config, reader: turns.NewReader(config.Log), streams: newStreams(), forecasts: newForecasts(), dryRuns: turns.NewTurnstile("dry runs")}
 }
+
+// Reader is for whatever else walks the same state, so that all take turns.
+func (s *Service) Reader() *turns.Reader { return s.reader }
 
 // Open says that the fold has caught up with the log.
 func (s *Service) Open() { s.caughtUp.Store(true) }
@@ -93,7 +99,8 @@ type request interface {
 	GetMinSequence() uint64
 }
 
-// ask answers a request about the present. The answer must share nothing with the state.
+// ask answers a request about the present. The answer must share nothing with the state,
+// and the question may be put twice.
 func ask[T any](ctx context.Context, s *Service, r request, question func(*view) (T, error)) (answer T, err error) {
 	scope, err := s.admit(ctx, r)
 	if err != nil {
@@ -108,8 +115,8 @@ func read[T any](ctx context.Context, s *Service, scope access.Scope, minSequenc
 		defer cancel()
 		_ = s.config.Log.Await(waiting, func(current *state.State) bool { return current.Sequence >= minSequence }) // the read tells
 	}
-	s.config.Log.Read(func(current *state.State) {
-		v := newView(current, scope)
+	unread := s.reader.Read(ctx, scope.User, func(current *state.State, budget *turns.Budget) {
+		v := newView(current, scope, budget)
 		if current.Sequence < minSequence {
 			err = status.Errorf(codes.Unavailable, "this replica has read up to record %d, and minSequence is %d", current.Sequence, minSequence)
 		} else {
@@ -117,6 +124,9 @@ func read[T any](ctx context.Context, s *Service, scope access.Scope, minSequenc
 		}
 		err = withPosition(err, v.position)
 	})
+	if unread != nil {
+		return *new(T), unread
+	}
 	return answer, err
 }
 

@@ -29,9 +29,6 @@ func (s *Service) namespacesInUse(request proto.Message, hint []string) (names [
 				feeding = append(feeding, lq.Namespace)
 			}
 		}
-		for w := range current.Held() {
-			names = append(names, w.Object.Namespace)
-		}
 	})
 	switch names = distinct(names); {
 	case len(names) <= access.MaxNamespaces:

@@ -9,22 +9,38 @@ import (
 	"usher.dev/usher/libs/state"
 	visibilityv1 "usher.dev/usher/proto/usher/visibility/v1"
 	"usher.dev/usher/services/visibility/access"
+	"usher.dev/usher/services/visibility/turns"
 )
 
 // view is a state as one caller may see it, for the length of one read.
 type view struct {
 	state     *state.State
 	scope     access.Scope
+	budget    *turns.Budget
+	paid      map[*state.Tree]bool
 	position  *visibilityv1.LogPosition
 	explainer *scheduler.Explainer
 	scores    map[*state.ClusterQueue][]float64 // sorted, and filled when first needed
 }
 
-func newView(s *state.State, scope access.Scope) *view {
+func newView(s *state.State, scope access.Scope, budget *turns.Budget) *view {
 	return &view{
-		state: s, scope: scope, position: logPosition(s.Sequence, s.Time),
+		state: s, scope: scope, budget: budget, paid: map[*state.Tree]bool{}, position: logPosition(s.Sequence, s.Time),
 		explainer: scheduler.NewExplainer(s), scores: map[*state.ClusterQueue][]float64{},
 	}
+}
+
+// diagnose pays once for each tree, since it may have to play a pass of it.
+func (v *view) diagnose(w *state.Workload) scheduler.Diagnosis {
+	if inLine(w) {
+		if tree := w.Queue().ClusterQueue.Tree; tree != nil && !v.paid[tree] {
+			if !v.budget.Order(tree.Queues...) {
+				return scheduler.Diagnosis{}
+			}
+			v.paid[tree] = true
+		}
+	}
+	return v.explainer.Diagnose(w)
 }
 
 // seesQueue asks that the ClusterQueue selects the caller's namespace, since anyone can

@@ -4,6 +4,7 @@ import (
 	"cmp"
 	"fmt"
 	"maps"
+	"slices"
 	"strings"
 	"time"
 
@@ -96,7 +97,7 @@ func (v *view) phaseOf(w *state.Workload) phase {
 }
 
 func (v *view) whyWaiting(w *state.Workload) (reason, message string) {
-	d := v.explainer.Diagnose(w)
+	d := v.diagnose(w)
 	switch {
 	case d.Obstacle == "" && v.state.Synced == 0:
 		return "AwaitingSync", "The workload fits, and waits for Usher to have read the whole cluster"
@@ -111,6 +112,9 @@ func (v *view) whyWaiting(w *state.Workload) (reason, message string) {
 	}
 	if len(w.Fact.Demand.PodSets) > 1 {
 		opening += " (pod set " + d.PodSet + ")"
+	}
+	if slices.ContainsFunc(w.Fact.Demand.PodSets, func(p *logv1.PodSet) bool { return p.MinCount > 0 }) {
+		opening += ", even at its smallest size"
 	}
 	message = opening + ": " + strings.Join(append(phraseLacks(w.Queue().ClusterQueue, d), d.Exclusions...), "; ")
 	if d.Restraint != "" {

@@ -58,7 +58,7 @@ func TestOverviewShowsTheTreeAndWhoBorrows(t *testing.T) {
 	wantEqual(t, "the tree", got.find(nodes), "all lender lab borrower caught solo")
 	wantEqual(t, "where the quotas end", got.find(`class="limit" height="100%" x="([^"]*)"`), "25.00% 25.00% 50.00%")
 	wantEqual(t, "one cohort", s.get("/?cohort=lab").find(nodes), "lab borrower")
-	s.get("/?cohort=none").says(ok, "No ClusterQueues here")
+	s.get("/?cohort=none").says(http.StatusNotFound, "does not exist")
 	wantEqual(t, "found", s.get("/search?q=L").find(`</span><b>([^<]*)<`), "all lab lender solo x/default y/default")
 }
 

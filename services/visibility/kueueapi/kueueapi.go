@@ -21,10 +21,10 @@ import (
 
 	"k8s.io/client-go/rest"
 
-	"usher.dev/usher/libs/eventlog"
 	"usher.dev/usher/libs/host"
 	"usher.dev/usher/libs/kube"
 	"usher.dev/usher/services/visibility/access"
+	"usher.dev/usher/services/visibility/turns"
 )
 
 // Config is where the API is served, and for which cluster.
@@ -39,16 +39,16 @@ type Config struct {
 // Server answers for one replica.
 type Server struct {
 	config   Config
-	log      *eventlog.Log
+	reader   *turns.Reader
 	service  *host.Service
 	proxy    *frontProxy
 	caughtUp atomic.Bool
 }
 
 // New returns a server whose lines are unavailable until Open is called.
-func New(config Config, log *eventlog.Log, service *host.Service) (*Server, error) {
+func New(config Config, reader *turns.Reader, service *host.Service) (*Server, error) {
 	proxy, err := newFrontProxy(config.Cluster, service.Logger)
-	return &Server{config: config, log: log, service: service, proxy: proxy}, err
+	return &Server{config: config, reader: reader, service: service, proxy: proxy}, err
 }
 
 // Open says that the fold has caught up with the log. It returns once the API server can get answers.

@@ -15,9 +15,9 @@ import (
 	kueue "sigs.k8s.io/kueue/apis/kueue/v1beta2"
 	"sigs.k8s.io/kueue/apis/visibility/v1beta2"
 
-	"usher.dev/usher/libs/scheduler"
 	"usher.dev/usher/libs/state"
 	"usher.dev/usher/services/visibility/access"
+	"usher.dev/usher/services/visibility/turns"
 )
 
 const (
@@ -45,15 +45,15 @@ func (s *Server) pending(version schema.GroupVersion, resource string) route {
 		}
 		// The two versions differ only in name.
 		summary := &v1beta2.PendingWorkloadsSummary{TypeMeta: metav1.TypeMeta{APIVersion: version.String(), Kind: summaryKind}}
-		s.log.Read(func(current *state.State) {
+		unread := s.reader.Read(r.Context(), user.Username, func(current *state.State, budget *turns.Budget) {
 			summary.Annotations = position(current)
 			if namespace == "" {
-				summary.Items, err = inClusterQueue(current, name, wanted)
+				summary.Items, err = inClusterQueue(current, budget, name, wanted)
 			} else {
-				summary.Items, err = inLocalQueue(current, namespace, name, wanted)
+				summary.Items, err = inLocalQueue(current, budget, namespace, name, wanted)
 			}
 		})
-		return summary, err
+		return summary, cmp.Or(unread, err)
 	}
 }
 
@@ -81,15 +81,15 @@ func position(s *state.State) map[string]string {
 	return annotations
 }
 
-func inClusterQueue(s *state.State, name string, wanted window) ([]v1beta2.PendingWorkload, error) {
+func inClusterQueue(s *state.State, budget *turns.Budget, name string, wanted window) ([]v1beta2.PendingWorkload, error) {
 	cq := s.ClusterQueue(name)
 	if cq == nil {
 		return nil, apierrors.NewNotFound(v1beta2.Resource("clusterqueue"), name)
 	}
-	return walk(s, cq, nil, wanted, cq.Pending()), nil
+	return walk(s, budget, cq, nil, wanted, cq.Pending()), nil
 }
 
-func inLocalQueue(s *state.State, namespace, name string, wanted window) ([]v1beta2.PendingWorkload, error) {
+func inLocalQueue(s *state.State, budget *turns.Budget, namespace, name string, wanted window) ([]v1beta2.PendingWorkload, error) {
 	lq := s.LocalQueue(namespace, name)
 	switch {
 	case lq == nil || lq.Spec == nil || lq.Stopped():
@@ -97,18 +97,18 @@ func inLocalQueue(s *state.State, namespace, name string, wanted window) ([]v1be
 	case lq.ClusterQueue.Spec == nil:
 		return []v1beta2.PendingWorkload{}, nil
 	}
-	return walk(s, lq.ClusterQueue, lq, wanted, lq.Pending()), nil
+	return walk(s, budget, lq.ClusterQueue, lq, wanted, lq.Pending()), nil
 }
 
 // walk goes no further along the line than it must. Of its workloads, total are in only, or all if that is nil.
-func walk(s *state.State, cq *state.ClusterQueue, only *state.LocalQueue, wanted window, total int) []v1beta2.PendingWorkload {
+func walk(s *state.State, budget *turns.Budget, cq *state.ClusterQueue, only *state.LocalQueue, wanted window, total int) []v1beta2.PendingWorkload {
 	items := make([]v1beta2.PendingWorkload, 0, min(wanted.limit, max(0, int64(total)-wanted.offset)))
 	if cap(items) == 0 {
 		return items
 	}
 	var ahead int32
 	within, skip := map[*state.LocalQueue]int32{}, wanted.offset
-	for w := range scheduler.Line(s, cq, s.Time) {
+	for w := range budget.Line(s, cq) {
 		if listed := only == nil || w.Queue() == only; listed && skip > 0 {
 			skip--
 		} else if listed {

@@ -1,4 +1,4 @@
-package api
+package turns
 
 import (
 	"context"
@@ -10,37 +10,38 @@ import (
 )
 
 const (
-	// turnWait is how long a simulation waits for its turn.
-	turnWait = 10 * time.Second
+	// Wait is how long work waits for its turn.
+	Wait = 10 * time.Second
 	// turnLength backs up the bound that a simulation has on its own work.
 	turnLength = 20 * time.Second
 )
 
-// turnstile lets one simulation run at a time. Those of one key queue up in a lane of their
+// Turnstile lets one piece of work run at a time. Those of one key queue up in a lane of their
 // own first, so that however many they are, they take only every other turn.
-type turnstile struct {
+type Turnstile struct {
 	what  string
 	seed  maphash.Seed
 	lanes [64]chan struct{}
 	slot  chan struct{}
 }
 
-func newTurnstile(what string) *turnstile {
-	t := &turnstile{what: what, seed: maphash.MakeSeed(), slot: make(chan struct{}, 1)}
+// NewTurnstile takes what the work is called, in the plural.
+func NewTurnstile(what string) *Turnstile {
+	t := &Turnstile{what: what, seed: maphash.MakeSeed(), slot: make(chan struct{}, 1)}
 	for i := range t.lanes {
 		t.lanes[i] = make(chan struct{}, 1)
 	}
 	return t
 }
 
-func (t *turnstile) lane(key string) chan struct{} {
+func (t *Turnstile) lane(key string) chan struct{} {
 	return t.lanes[maphash.String(t.seed, key)%uint64(len(t.lanes))]
 }
 
-// pass calls run in its turn, unless needless, which may be nil, says on the way that another
+// Pass calls run in its turn, unless needless, which may be nil, says on the way that another
 // has done the work. Its errors are statuses.
-func (t *turnstile) pass(ctx context.Context, key string, needless func() bool, run func(context.Context) error) error {
-	patience := time.NewTimer(turnWait)
+func (t *Turnstile) Pass(ctx context.Context, key string, needless func() bool, run func(context.Context) error) error {
+	patience := time.NewTimer(Wait)
 	defer patience.Stop()
 	for _, gate := range []chan struct{}{t.lane(key), t.slot} {
 		select {
