@@ -11,6 +11,21 @@ import (
 	visibilityv1 "usher.dev/usher/proto/usher/visibility/v1"
 )
 
+func TestAYoungHistoryGetsAShorterRange(t *testing.T) {
+	now := time.Date(2030, 1, 1, 12, 0, 0, 0, time.UTC)
+	ago := func(minutes time.Duration) *timestamppb.Timestamp {
+		return timestamppb.New(now.Add(-minutes * time.Minute))
+	}
+	for _, c := range []struct {
+		from, to time.Duration
+		want     string
+	}{{60, 1, "2m"}, {61, 10, "15m"}, {60, 20, "1h"}, {30, 1, "1h"}} {
+		if got := ranges[1].fitted([]*visibilityv1.Gap{{Start: ago(c.from), End: ago(c.to)}}, now); got.name != c.want {
+			t.Errorf("an hour with a gap from %d to %d minutes ago is shown as %s, want %s", c.from, c.to, got.name, c.want)
+		}
+	}
+}
+
 func TestChartStacksTenantsAndMarksGaps(t *testing.T) {
 	const gib, hostile = 1 << 30, `"><img src=x>`
 	start := time.Date(2030, 1, 1, 12, 0, 0, 0, time.UTC)

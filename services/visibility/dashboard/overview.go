@@ -19,6 +19,8 @@ type overview struct {
 	// Alone is the ClusterQueues that are in no cohort.
 	Alone []*board
 	Pager pager
+	// Lists is set if there is just one ClusterQueue, which leaves room for its workloads.
+	Lists *lists
 
 	ClusterQueues, LocalQueues, Waiting, Running int32
 	// Strays have workloads that reach no ClusterQueue. Without a notice, a mistyped name would make a job vanish.
@@ -60,6 +62,12 @@ func readOverview(v *visit) (*page, error) {
 	o.plant(cohorts, queues.Items)
 	o.tally(localQueues)
 	o.ClusterQueues, o.Pager = queues.Total, v.query.tokenPager("ClusterQueues", "page", queues.NextPageToken)
+	if queues.Total == 1 && len(queues.Items) == 1 && o.Cohort == "" {
+		only := queues.Items[0]
+		if o.Lists, err = readLists(v, only.Name, queueName{}, newPalette(only.LocalQueues...)); err != nil {
+			return nil, err
+		}
+	}
 	for _, f := range frameworks.Items {
 		if tone(f.State) == "bad" {
 			o.BrokenFrameworks++

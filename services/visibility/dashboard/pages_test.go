@@ -35,6 +35,7 @@ func TestLineIsInOrderAndPaged(t *testing.T) {
 	late := s.get("/clusterqueues/main?offset=40").says(ok, "past the end of the 17")
 	wantEqual(t, "the page before a late one", late.find(`rel="prev" href="([^"]*)"`), "?offset=2")
 	wantEqual(t, "one LocalQueue", s.get("/namespaces/x/localqueues/default").says(ok, "divided by weight 1").find(workloadNames), "x2 x3 x1")
+	wantEqual(t, "the overview of one ClusterQueue", s.get("/").find(workloadNames), first.find(workloadNames))
 	wantEqual(t, "one namespace", s.get("/workloads?namespace=x").find(workloadNames), "x2 x3 x1")
 	s.get("/workloads?kind=JobSet").says(ok, "Nothing that matches these filters is waiting")
 

@@ -34,6 +34,21 @@ var (
 	rangeNames = each(ranges, func(r timeRange) string { return r.name })
 )
 
+// fitted is the shortest range that still shows all that is known of r, so that a young
+// history is not a sliver beside the gap before it.
+func (r timeRange) fitted(gaps []*visibilityv1.Gap, now time.Time) timeRange {
+	if len(gaps) == 0 || gaps[0].Start.AsTime().After(now.Add(-r.length)) {
+		return r
+	}
+	known := now.Sub(gaps[0].End.AsTime())
+	for _, shorter := range append([]timeRange{{"2m", 2 * time.Minute, 30 * time.Second, time.TimeOnly}, {"5m", 5 * time.Minute, time.Minute, "15:04"}}, ranges...) {
+		if known <= shorter.length && shorter.length < r.length {
+			return shorter
+		}
+	}
+	return r
+}
+
 // chartPickers is the links above a chart, and the panel that they lead to.
 type chartPickers struct {
 	Resources, Ranges []choice
@@ -82,6 +97,10 @@ func readUsage(v *visit) (any, error) {
 	}
 	r.Start, r.End = timestamppb.New(now.Add(-span.length)), timestamppb.New(now)
 	history, err := v.api.GetUsageHistory(v.Context(), r)
+	if shorter := span.fitted(history.GetGaps(), now); shorter != span {
+		span, r.Start = shorter, timestamppb.New(now.Add(-shorter.length))
+		history, err = v.api.GetUsageHistory(v.Context(), r)
+	}
 	if err != nil {
 		return nil, err
 	}
