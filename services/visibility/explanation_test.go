@@ -77,7 +77,8 @@ func inCohort(cq *logv1.Object) *logv1.Object {
 	return cq
 }
 
-// Kueue's issue 2833 asks who is ahead or running, and how much each takes, subject to RBAC.
+// Kueue's users ask who is ahead or running, and how much each takes.
+// https://github.com/kubernetes-sigs/kueue/issues/2833
 func TestExplanationNamesOnlyWhatTheCallerMaySee(t *testing.T) {
 	f := newFixture(t)
 	f.Observe(inCohort(logtest.ClusterQueue("main", 10)), inCohort(logtest.ClusterQueue("theirs", 4)),

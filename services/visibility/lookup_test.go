@@ -10,7 +10,8 @@ import (
 	visibilityv1 "usher.dev/usher/proto/usher/visibility/v1"
 )
 
-// Kueue's issue 1657: the only way to the 40,000th workload was through all the pages before it.
+// In Kueue, the only way to the 40,000th workload is through all the pages before it.
+// https://github.com/kubernetes-sigs/kueue/issues/1657
 func TestOneLookupFindsAWorkloadFarBackInLine(t *testing.T) {
 	f := newFixture(t)
 	f.Observe(logtest.ClusterQueue("main", 1), logtest.LocalQueue("x", "default", "main", 1))

@@ -89,7 +89,8 @@ func TestUsageOutranksPriorityOnlyUnderFairSharing(t *testing.T) {
 	}
 }
 
-// Kueue's issue 10575 mixed up LocalQueues of one name, as x's and y's are.
+// x's and y's LocalQueues have one name, which Kueue once mixed up.
+// https://github.com/kubernetes-sigs/kueue/issues/10575
 func TestPaging(t *testing.T) {
 	f := burst(t)
 	for _, c := range []struct {
@@ -123,7 +124,7 @@ func TestLimitHasADefaultAndACap(t *testing.T) {
 	}
 }
 
-// Kueue's issue 1555.
+// https://github.com/kubernetes-sigs/kueue/issues/1555
 func TestDeletedWorkloadLeavesTheLine(t *testing.T) {
 	f := burst(t)
 	f.Delete("x", "x1")
@@ -147,7 +148,9 @@ func TestLocalQueuesThatCannotAdmit(t *testing.T) {
 	}
 }
 
-// Kueue's issues 9096 and 1510: jobs of one second reshuffled, and only the leader could answer.
+// In Kueue, jobs of one second were reshuffled, and only the leader could answer.
+// https://github.com/kubernetes-sigs/kueue/issues/9096
+// https://github.com/kubernetes-sigs/kueue/issues/1510
 func TestReplicasAgree(t *testing.T) {
 	f := burst(t)
 	f.Admit()
