@@ -13,11 +13,11 @@ import (
 
 func TestAYoungHistoryGetsAShorterRange(t *testing.T) {
 	now := time.Date(2030, 1, 1, 12, 0, 0, 0, time.UTC)
-	ago := func(minutes time.Duration) *timestamppb.Timestamp {
-		return timestamppb.New(now.Add(-minutes * time.Minute))
+	ago := func(minutes int) *timestamppb.Timestamp {
+		return timestamppb.New(now.Add(-time.Duration(minutes) * time.Minute))
 	}
 	for _, c := range []struct {
-		from, to time.Duration
+		from, to int
 		want     string
 	}{{60, 1, "2m"}, {61, 10, "15m"}, {60, 20, "1h"}, {30, 1, "1h"}} {
 		if got := ranges[1].fitted([]*visibilityv1.Gap{{Start: ago(c.from), End: ago(c.to)}}, now); got.name != c.want {
