@@ -3,5 +3,6 @@ modules:
   - path: proto
 lint:
   use: [STANDARD]
+  ignore: [proto/armada] # its names are Armada's
 breaking:
   use: [FILE]

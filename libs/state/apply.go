@@ -34,6 +34,8 @@ type Effects struct {
 	Workloads []*Workload
 	// Decisions are the record's decisions that were not void.
 	Decisions []*logv1.Event
+	// ArmadaQueues are the names whose resources changed. One may appear twice.
+	ArmadaQueues []string
 }
 
 // Apply folds in the record stored at sequence. After an error the state is
@@ -96,6 +98,8 @@ func (s *State) applyEvent(event *logv1.Event, basis uint64) bool {
 		s.vouch()
 	case *logv1.Event_StartRefused:
 		s.refuse(e.StartRefused)
+	case *logv1.Event_ArmadaReported:
+		s.reportArmada(e.ArmadaReported)
 	case *logv1.Event_Admitted:
 		return s.admit(e.Admitted, basis)
 	case *logv1.Event_Cleared:
@@ -182,6 +186,8 @@ func checkEvent(event *logv1.Event) error {
 		return checkObject(e.Observed)
 	case *logv1.Event_TermStarted:
 		return checkPolicy(e.TermStarted.Policy)
+	case *logv1.Event_ArmadaReported:
+		return checkStanding(e.ArmadaReported.Standing)
 	}
 	return nil
 }

@@ -23,6 +23,9 @@ const (
 	KindWorkload              Kind = "Workload"
 	KindFramework             Kind = "Framework"
 	KindFrameworkAccess       Kind = "FrameworkAccess"
+	KindArmadaQueue           Kind = "Queue"
+	KindArmadaCRD             Kind = "ArmadaCRD"
+	KindArmadaLink            Kind = "ArmadaLink"
 )
 
 // KindOf returns the kind of object that o was read from.
@@ -48,6 +51,12 @@ func KindOf(o *logv1.Object) Kind {
 		return KindFramework
 	case *logv1.Object_FrameworkAccess:
 		return KindFrameworkAccess
+	case *logv1.Object_ArmadaQueue:
+		return KindArmadaQueue
+	case *logv1.Object_ArmadaCrd:
+		return KindArmadaCRD
+	case *logv1.Object_ArmadaLink:
+		return KindArmadaLink
 	}
 	if o.GetWorkload().GetFramework() != "" {
 		return KindJob
@@ -141,6 +150,8 @@ func (s *State) redefine(name Name, old, o *logv1.Object) {
 		}
 	case KindFramework, KindFrameworkAccess:
 		s.redefineFramework(name, old)
+	case KindArmadaQueue:
+		s.defineArmadaResource(name, o)
 	case KindCohort:
 		s.uprooted = true
 	case KindClusterQueue:

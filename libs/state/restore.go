@@ -34,9 +34,13 @@ func Restore(snapshot *logv1.Snapshot) (*State, error) {
 	}
 	s.podDefault = s.findPodDefault()
 	for _, o := range snapshot.Objects {
-		if name := nameOf(o); name.Kind == KindCohort || name.Kind == KindClusterQueue || name.Kind == KindLocalQueue {
+		switch name := nameOf(o); name.Kind {
+		case KindCohort, KindClusterQueue, KindLocalQueue, KindArmadaQueue:
 			s.redefine(name, nil, o)
 		}
+	}
+	for _, saved := range snapshot.ArmadaQueues {
+		s.changeArmadaQueue(saved.Standing.Name, func(q *ArmadaQueue) { q.Standing, q.Recent = saved.Standing, saved.Recent })
 	}
 	s.replant()
 	for _, saved := range snapshot.Workloads {
@@ -118,6 +122,11 @@ func checkSnapshot(snapshot *logv1.Snapshot) error {
 		r := w.Reservation
 		if w.Object.GetWorkload() == nil || r != nil && (r.Admission == nil || len(r.Pods) != len(r.Admission.PodSets)) {
 			return fmt.Errorf("workload %s is incomplete", w.Object.GetUid())
+		}
+	}
+	for _, q := range snapshot.ArmadaQueues {
+		if err := checkStanding(q.Standing); err != nil {
+			return err
 		}
 	}
 	return checkPolicy(snapshot.Policy)

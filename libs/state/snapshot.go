@@ -31,6 +31,11 @@ func (s *State) Snapshot() *logv1.Snapshot {
 	for lq := range s.LocalQueues() {
 		snapshot.LocalQueues = append(snapshot.LocalQueues, lq.save())
 	}
+	for q := range s.ArmadaQueues() {
+		if q.Standing != nil {
+			snapshot.ArmadaQueues = append(snapshot.ArmadaQueues, &logv1.ArmadaQueueState{Standing: q.Standing, Recent: q.Recent})
+		}
+	}
 	for _, w := range s.workloads {
 		snapshot.Workloads = append(snapshot.Workloads, w.save())
 	}

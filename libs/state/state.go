@@ -64,6 +64,8 @@ type State struct {
 	arrivals      uint64
 	podDefault    string // the PriorityClass of pods that name none
 
+	armadaQueues btree.Map[string, ArmadaQueue]
+
 	trees    []*Tree
 	cohorts  map[string]cohortPlace
 	uprooted bool // the trees are out of date; never so between records

@@ -50,7 +50,7 @@ func (t *Term) everything() []change {
 	}
 	t.log.Read(func(s *state.State) {
 		for o := range s.Objects() {
-			if !cached[o.Uid] && state.KindOf(o) != state.KindFrameworkAccess { // which is queue-sync's to say
+			if !cached[o.Uid] && o.GetFrameworkAccess() == nil && o.GetArmadaLink() == nil { // which are queue-sync's to say
 				surplus = append(surplus, change{objectKey: objectKey{state.KindOf(o), o.Uid}})
 			}
 		}

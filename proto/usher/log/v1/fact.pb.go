@@ -276,6 +276,9 @@ type Object struct {
 	//	*Object_AdmissionCheck
 	//	*Object_Framework
 	//	*Object_FrameworkAccess
+	//	*Object_ArmadaQueue
+	//	*Object_ArmadaCrd
+	//	*Object_ArmadaLink
 	Kind          isObject_Kind `protobuf_oneof:"kind"`
 	unknownFields protoimpl.UnknownFields
 	sizeCache     protoimpl.SizeCache
@@ -461,6 +464,33 @@ func (x *Object) GetFrameworkAccess() *FrameworkAccess {
 	return nil
 }
 
+func (x *Object) GetArmadaQueue() *ArmadaQueue {
+	if x != nil {
+		if x, ok := x.Kind.(*Object_ArmadaQueue); ok {
+			return x.ArmadaQueue
+		}
+	}
+	return nil
+}
+
+func (x *Object) GetArmadaCrd() *Framework {
+	if x != nil {
+		if x, ok := x.Kind.(*Object_ArmadaCrd); ok {
+			return x.ArmadaCrd
+		}
+	}
+	return nil
+}
+
+func (x *Object) GetArmadaLink() *ArmadaLink {
+	if x != nil {
+		if x, ok := x.Kind.(*Object_ArmadaLink); ok {
+			return x.ArmadaLink
+		}
+	}
+	return nil
+}
+
 type isObject_Kind interface {
 	isObject_Kind()
 }
@@ -513,6 +543,19 @@ type Object_FrameworkAccess struct {
 	FrameworkAccess *FrameworkAccess `protobuf:"bytes,17,opt,name=framework_access,json=frameworkAccess,proto3,oneof"`
 }
 
+type Object_ArmadaQueue struct {
+	ArmadaQueue *ArmadaQueue `protobuf:"bytes,18,opt,name=armada_queue,json=armadaQueue,proto3,oneof"`
+}
+
+type Object_ArmadaCrd struct {
+	// How far ingest can see Queue resources. There is no such fact while their CRD is not installed.
+	ArmadaCrd *Framework `protobuf:"bytes,19,opt,name=armada_crd,json=armadaCrd,proto3,oneof"`
+}
+
+type Object_ArmadaLink struct {
+	ArmadaLink *ArmadaLink `protobuf:"bytes,20,opt,name=armada_link,json=armadaLink,proto3,oneof"`
+}
+
 func (*Object_CoreNamespace) isObject_Kind() {}
 
 func (*Object_Flavor) isObject_Kind() {}
@@ -536,6 +579,12 @@ func (*Object_AdmissionCheck) isObject_Kind() {}
 func (*Object_Framework) isObject_Kind() {}
 
 func (*Object_FrameworkAccess) isObject_Kind() {}
+
+func (*Object_ArmadaQueue) isObject_Kind() {}
+
+func (*Object_ArmadaCrd) isObject_Kind() {}
+
+func (*Object_ArmadaLink) isObject_Kind() {}
 
 // Gone withdraws an object.
 type Gone struct {
@@ -2655,7 +2704,7 @@ var File_usher_log_v1_fact_proto protoreflect.FileDescriptor
 
 const file_usher_log_v1_fact_proto_rawDesc = "" +
 	"\n" +
-	"\x17usher/log/v1/fact.proto\x12\fusher.log.v1\"\x8f\a\n" +
+	"\x17usher/log/v1/fact.proto\x12\fusher.log.v1\x1a\x19usher/log/v1/armada.proto\"\xc6\b\n" +
 	"\x06Object\x12\x10\n" +
 	"\x03uid\x18\x01 \x01(\tR\x03uid\x12\x1c\n" +
 	"\tnamespace\x18\x02 \x01(\tR\tnamespace\x12\x12\n" +
@@ -2675,7 +2724,12 @@ const file_usher_log_v1_fact_proto_rawDesc = "" +
 	"\x06cohort\x18\x0e \x01(\v2\x14.usher.log.v1.CohortH\x00R\x06cohort\x12G\n" +
 	"\x0fadmission_check\x18\x0f \x01(\v2\x1c.usher.log.v1.AdmissionCheckH\x00R\x0eadmissionCheck\x127\n" +
 	"\tframework\x18\x10 \x01(\v2\x17.usher.log.v1.FrameworkH\x00R\tframework\x12J\n" +
-	"\x10framework_access\x18\x11 \x01(\v2\x1d.usher.log.v1.FrameworkAccessH\x00R\x0fframeworkAccessB\x06\n" +
+	"\x10framework_access\x18\x11 \x01(\v2\x1d.usher.log.v1.FrameworkAccessH\x00R\x0fframeworkAccess\x12>\n" +
+	"\farmada_queue\x18\x12 \x01(\v2\x19.usher.log.v1.ArmadaQueueH\x00R\varmadaQueue\x128\n" +
+	"\n" +
+	"armada_crd\x18\x13 \x01(\v2\x17.usher.log.v1.FrameworkH\x00R\tarmadaCrd\x12;\n" +
+	"\varmada_link\x18\x14 \x01(\v2\x18.usher.log.v1.ArmadaLinkH\x00R\n" +
+	"armadaLinkB\x06\n" +
 	"\x04kind\"g\n" +
 	"\x04Gone\x12\x10\n" +
 	"\x03uid\x18\x01 \x01(\tR\x03uid\x12\x18\n" +
@@ -2961,6 +3015,8 @@ var file_usher_log_v1_fact_proto_goTypes = []any{
 	nil,                     // 39: usher.log.v1.PodSetUpdate.AnnotationsEntry
 	nil,                     // 40: usher.log.v1.PodSetUpdate.NodeSelectorEntry
 	nil,                     // 41: usher.log.v1.PodSet.NodeSelectorEntry
+	(*ArmadaQueue)(nil),     // 42: usher.log.v1.ArmadaQueue
+	(*ArmadaLink)(nil),      // 43: usher.log.v1.ArmadaLink
 }
 var file_usher_log_v1_fact_proto_depIdxs = []int32{
 	8,  // 0: usher.log.v1.Object.core_namespace:type_name -> usher.log.v1.Namespace
@@ -2975,49 +3031,52 @@ var file_usher_log_v1_fact_proto_depIdxs = []int32{
 	10, // 9: usher.log.v1.Object.admission_check:type_name -> usher.log.v1.AdmissionCheck
 	6,  // 10: usher.log.v1.Object.framework:type_name -> usher.log.v1.Framework
 	7,  // 11: usher.log.v1.Object.framework_access:type_name -> usher.log.v1.FrameworkAccess
-	0,  // 12: usher.log.v1.Framework.state:type_name -> usher.log.v1.FrameworkState
-	34, // 13: usher.log.v1.Namespace.labels:type_name -> usher.log.v1.Namespace.LabelsEntry
-	35, // 14: usher.log.v1.Flavor.node_labels:type_name -> usher.log.v1.Flavor.NodeLabelsEntry
-	32, // 15: usher.log.v1.Flavor.taints:type_name -> usher.log.v1.Taint
-	33, // 16: usher.log.v1.Flavor.tolerations:type_name -> usher.log.v1.Toleration
-	16, // 17: usher.log.v1.ClusterQueue.resource_groups:type_name -> usher.log.v1.ResourceGroup
-	30, // 18: usher.log.v1.ClusterQueue.namespace_selector:type_name -> usher.log.v1.Selector
-	1,  // 19: usher.log.v1.ClusterQueue.stop_policy:type_name -> usher.log.v1.StopPolicy
-	12, // 20: usher.log.v1.ClusterQueue.preemption:type_name -> usher.log.v1.Preemption
-	14, // 21: usher.log.v1.ClusterQueue.admission_checks:type_name -> usher.log.v1.CheckRule
-	13, // 22: usher.log.v1.ClusterQueue.fungibility:type_name -> usher.log.v1.Fungibility
-	2,  // 23: usher.log.v1.Preemption.within_cluster_queue:type_name -> usher.log.v1.PreemptionPolicy
-	2,  // 24: usher.log.v1.Preemption.reclaim_within_cohort:type_name -> usher.log.v1.PreemptionPolicy
-	16, // 25: usher.log.v1.Cohort.resource_groups:type_name -> usher.log.v1.ResourceGroup
-	17, // 26: usher.log.v1.ResourceGroup.flavors:type_name -> usher.log.v1.FlavorQuota
-	36, // 27: usher.log.v1.FlavorQuota.borrowing_limits:type_name -> usher.log.v1.FlavorQuota.BorrowingLimitsEntry
-	37, // 28: usher.log.v1.FlavorQuota.lending_limits:type_name -> usher.log.v1.FlavorQuota.LendingLimitsEntry
-	1,  // 29: usher.log.v1.LocalQueue.stop_policy:type_name -> usher.log.v1.StopPolicy
-	26, // 30: usher.log.v1.Workload.demand:type_name -> usher.log.v1.Demand
-	25, // 31: usher.log.v1.Workload.blocked:type_name -> usher.log.v1.Outcome
-	25, // 32: usher.log.v1.Workload.finished:type_name -> usher.log.v1.Outcome
-	21, // 33: usher.log.v1.Workload.charges:type_name -> usher.log.v1.Charge
-	22, // 34: usher.log.v1.Workload.verdicts:type_name -> usher.log.v1.Verdicts
-	28, // 35: usher.log.v1.Charge.requests:type_name -> usher.log.v1.Request
-	23, // 36: usher.log.v1.Verdicts.checks:type_name -> usher.log.v1.Verdict
-	3,  // 37: usher.log.v1.Verdict.state:type_name -> usher.log.v1.CheckState
-	24, // 38: usher.log.v1.Verdict.updates:type_name -> usher.log.v1.PodSetUpdate
-	38, // 39: usher.log.v1.PodSetUpdate.labels:type_name -> usher.log.v1.PodSetUpdate.LabelsEntry
-	39, // 40: usher.log.v1.PodSetUpdate.annotations:type_name -> usher.log.v1.PodSetUpdate.AnnotationsEntry
-	40, // 41: usher.log.v1.PodSetUpdate.node_selector:type_name -> usher.log.v1.PodSetUpdate.NodeSelectorEntry
-	33, // 42: usher.log.v1.PodSetUpdate.tolerations:type_name -> usher.log.v1.Toleration
-	27, // 43: usher.log.v1.Demand.pod_sets:type_name -> usher.log.v1.PodSet
-	28, // 44: usher.log.v1.PodSet.requests:type_name -> usher.log.v1.Request
-	41, // 45: usher.log.v1.PodSet.node_selector:type_name -> usher.log.v1.PodSet.NodeSelectorEntry
-	30, // 46: usher.log.v1.PodSet.affinity:type_name -> usher.log.v1.Selector
-	33, // 47: usher.log.v1.PodSet.tolerations:type_name -> usher.log.v1.Toleration
-	22, // 48: usher.log.v1.WorkloadEdit.verdicts:type_name -> usher.log.v1.Verdicts
-	31, // 49: usher.log.v1.Selector.requirements:type_name -> usher.log.v1.Requirement
-	50, // [50:50] is the sub-list for method output_type
-	50, // [50:50] is the sub-list for method input_type
-	50, // [50:50] is the sub-list for extension type_name
-	50, // [50:50] is the sub-list for extension extendee
-	0,  // [0:50] is the sub-list for field type_name
+	42, // 12: usher.log.v1.Object.armada_queue:type_name -> usher.log.v1.ArmadaQueue
+	6,  // 13: usher.log.v1.Object.armada_crd:type_name -> usher.log.v1.Framework
+	43, // 14: usher.log.v1.Object.armada_link:type_name -> usher.log.v1.ArmadaLink
+	0,  // 15: usher.log.v1.Framework.state:type_name -> usher.log.v1.FrameworkState
+	34, // 16: usher.log.v1.Namespace.labels:type_name -> usher.log.v1.Namespace.LabelsEntry
+	35, // 17: usher.log.v1.Flavor.node_labels:type_name -> usher.log.v1.Flavor.NodeLabelsEntry
+	32, // 18: usher.log.v1.Flavor.taints:type_name -> usher.log.v1.Taint
+	33, // 19: usher.log.v1.Flavor.tolerations:type_name -> usher.log.v1.Toleration
+	16, // 20: usher.log.v1.ClusterQueue.resource_groups:type_name -> usher.log.v1.ResourceGroup
+	30, // 21: usher.log.v1.ClusterQueue.namespace_selector:type_name -> usher.log.v1.Selector
+	1,  // 22: usher.log.v1.ClusterQueue.stop_policy:type_name -> usher.log.v1.StopPolicy
+	12, // 23: usher.log.v1.ClusterQueue.preemption:type_name -> usher.log.v1.Preemption
+	14, // 24: usher.log.v1.ClusterQueue.admission_checks:type_name -> usher.log.v1.CheckRule
+	13, // 25: usher.log.v1.ClusterQueue.fungibility:type_name -> usher.log.v1.Fungibility
+	2,  // 26: usher.log.v1.Preemption.within_cluster_queue:type_name -> usher.log.v1.PreemptionPolicy
+	2,  // 27: usher.log.v1.Preemption.reclaim_within_cohort:type_name -> usher.log.v1.PreemptionPolicy
+	16, // 28: usher.log.v1.Cohort.resource_groups:type_name -> usher.log.v1.ResourceGroup
+	17, // 29: usher.log.v1.ResourceGroup.flavors:type_name -> usher.log.v1.FlavorQuota
+	36, // 30: usher.log.v1.FlavorQuota.borrowing_limits:type_name -> usher.log.v1.FlavorQuota.BorrowingLimitsEntry
+	37, // 31: usher.log.v1.FlavorQuota.lending_limits:type_name -> usher.log.v1.FlavorQuota.LendingLimitsEntry
+	1,  // 32: usher.log.v1.LocalQueue.stop_policy:type_name -> usher.log.v1.StopPolicy
+	26, // 33: usher.log.v1.Workload.demand:type_name -> usher.log.v1.Demand
+	25, // 34: usher.log.v1.Workload.blocked:type_name -> usher.log.v1.Outcome
+	25, // 35: usher.log.v1.Workload.finished:type_name -> usher.log.v1.Outcome
+	21, // 36: usher.log.v1.Workload.charges:type_name -> usher.log.v1.Charge
+	22, // 37: usher.log.v1.Workload.verdicts:type_name -> usher.log.v1.Verdicts
+	28, // 38: usher.log.v1.Charge.requests:type_name -> usher.log.v1.Request
+	23, // 39: usher.log.v1.Verdicts.checks:type_name -> usher.log.v1.Verdict
+	3,  // 40: usher.log.v1.Verdict.state:type_name -> usher.log.v1.CheckState
+	24, // 41: usher.log.v1.Verdict.updates:type_name -> usher.log.v1.PodSetUpdate
+	38, // 42: usher.log.v1.PodSetUpdate.labels:type_name -> usher.log.v1.PodSetUpdate.LabelsEntry
+	39, // 43: usher.log.v1.PodSetUpdate.annotations:type_name -> usher.log.v1.PodSetUpdate.AnnotationsEntry
+	40, // 44: usher.log.v1.PodSetUpdate.node_selector:type_name -> usher.log.v1.PodSetUpdate.NodeSelectorEntry
+	33, // 45: usher.log.v1.PodSetUpdate.tolerations:type_name -> usher.log.v1.Toleration
+	27, // 46: usher.log.v1.Demand.pod_sets:type_name -> usher.log.v1.PodSet
+	28, // 47: usher.log.v1.PodSet.requests:type_name -> usher.log.v1.Request
+	41, // 48: usher.log.v1.PodSet.node_selector:type_name -> usher.log.v1.PodSet.NodeSelectorEntry
+	30, // 49: usher.log.v1.PodSet.affinity:type_name -> usher.log.v1.Selector
+	33, // 50: usher.log.v1.PodSet.tolerations:type_name -> usher.log.v1.Toleration
+	22, // 51: usher.log.v1.WorkloadEdit.verdicts:type_name -> usher.log.v1.Verdicts
+	31, // 52: usher.log.v1.Selector.requirements:type_name -> usher.log.v1.Requirement
+	53, // [53:53] is the sub-list for method output_type
+	53, // [53:53] is the sub-list for method input_type
+	53, // [53:53] is the sub-list for extension type_name
+	53, // [53:53] is the sub-list for extension extendee
+	0,  // [0:53] is the sub-list for field type_name
 }
 
 func init() { file_usher_log_v1_fact_proto_init() }
@@ -3025,6 +3084,7 @@ func file_usher_log_v1_fact_proto_init() {
 	if File_usher_log_v1_fact_proto != nil {
 		return
 	}
+	file_usher_log_v1_armada_proto_init()
 	file_usher_log_v1_fact_proto_msgTypes[0].OneofWrappers = []any{
 		(*Object_CoreNamespace)(nil),
 		(*Object_Flavor)(nil),
@@ -3038,6 +3098,9 @@ func file_usher_log_v1_fact_proto_init() {
 		(*Object_AdmissionCheck)(nil),
 		(*Object_Framework)(nil),
 		(*Object_FrameworkAccess)(nil),
+		(*Object_ArmadaQueue)(nil),
+		(*Object_ArmadaCrd)(nil),
+		(*Object_ArmadaLink)(nil),
 	}
 	file_usher_log_v1_fact_proto_msgTypes[5].OneofWrappers = []any{}
 	file_usher_log_v1_fact_proto_msgTypes[7].OneofWrappers = []any{}

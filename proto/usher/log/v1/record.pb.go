@@ -227,6 +227,7 @@ type Event struct {
 	//	*Event_Parked
 	//	*Event_Unclaimed
 	//	*Event_StartRefused
+	//	*Event_ArmadaReported
 	Kind          isEvent_Kind `protobuf_oneof:"kind"`
 	unknownFields protoimpl.UnknownFields
 	sizeCache     protoimpl.SizeCache
@@ -395,6 +396,15 @@ func (x *Event) GetStartRefused() *StartRefused {
 	return nil
 }
 
+func (x *Event) GetArmadaReported() *ArmadaReported {
+	if x != nil {
+		if x, ok := x.Kind.(*Event_ArmadaReported); ok {
+			return x.ArmadaReported
+		}
+	}
+	return nil
+}
+
 type isEvent_Kind interface {
 	isEvent_Kind()
 }
@@ -459,6 +469,10 @@ type Event_StartRefused struct {
 	StartRefused *StartRefused `protobuf:"bytes,10,opt,name=start_refused,json=startRefused,proto3,oneof"`
 }
 
+type Event_ArmadaReported struct {
+	ArmadaReported *ArmadaReported `protobuf:"bytes,15,opt,name=armada_reported,json=armadaReported,proto3,oneof"`
+}
+
 func (*Event_TermStarted) isEvent_Kind() {}
 
 func (*Event_Observed) isEvent_Kind() {}
@@ -486,6 +500,8 @@ func (*Event_Parked) isEvent_Kind() {}
 func (*Event_Unclaimed) isEvent_Kind() {}
 
 func (*Event_StartRefused) isEvent_Kind() {}
+
+func (*Event_ArmadaReported) isEvent_Kind() {}
 
 // TermStarted is a leader's first record. Storing it fences the leader before.
 type TermStarted struct {
@@ -1120,7 +1136,7 @@ var File_usher_log_v1_record_proto protoreflect.FileDescriptor
 
 const file_usher_log_v1_record_proto_rawDesc = "" +
 	"\n" +
-	"\x19usher/log/v1/record.proto\x12\fusher.log.v1\x1a\x1busher/log/v1/decision.proto\x1a\x17usher/log/v1/fact.proto\"\xc1\x01\n" +
+	"\x19usher/log/v1/record.proto\x12\fusher.log.v1\x1a\x19usher/log/v1/armada.proto\x1a\x1busher/log/v1/decision.proto\x1a\x17usher/log/v1/fact.proto\"\xc1\x01\n" +
 	"\x06Record\x12\x16\n" +
 	"\x06format\x18\x01 \x01(\rR\x06format\x12$\n" +
 	"\x0etime_unix_nano\x18\x02 \x01(\x03R\ftimeUnixNano\x12!\n" +
@@ -1129,7 +1145,7 @@ const file_usher_log_v1_record_proto_rawDesc = "" +
 	"\x06events\x18\x05 \x03(\v2\x13.usher.log.v1.EventR\x06events\";\n" +
 	"\x05Basis\x12\x1a\n" +
 	"\bsequence\x18\x01 \x01(\x04R\bsequence\x12\x16\n" +
-	"\x06digest\x18\x02 \x01(\fR\x06digest\"\x8d\x06\n" +
+	"\x06digest\x18\x02 \x01(\fR\x06digest\"\xd6\x06\n" +
 	"\x05Event\x12>\n" +
 	"\fterm_started\x18\x01 \x01(\v2\x19.usher.log.v1.TermStartedH\x00R\vtermStarted\x122\n" +
 	"\bobserved\x18\x02 \x01(\v2\x14.usher.log.v1.ObjectH\x00R\bobserved\x12(\n" +
@@ -1145,7 +1161,8 @@ const file_usher_log_v1_record_proto_rawDesc = "" +
 	"\x06parked\x18\r \x01(\v2\x14.usher.log.v1.ParkedH\x00R\x06parked\x127\n" +
 	"\tunclaimed\x18\x0e \x01(\v2\x17.usher.log.v1.UnclaimedH\x00R\tunclaimed\x12A\n" +
 	"\rstart_refused\x18\n" +
-	" \x01(\v2\x1a.usher.log.v1.StartRefusedH\x00R\fstartRefusedB\x06\n" +
+	" \x01(\v2\x1a.usher.log.v1.StartRefusedH\x00R\fstartRefused\x12G\n" +
+	"\x0farmada_reported\x18\x0f \x01(\v2\x1c.usher.log.v1.ArmadaReportedH\x00R\x0earmadaReportedB\x06\n" +
 	"\x04kind\"g\n" +
 	"\vTermStarted\x12\x12\n" +
 	"\x04role\x18\x01 \x01(\tR\x04role\x12\x16\n" +
@@ -1223,30 +1240,31 @@ func file_usher_log_v1_record_proto_rawDescGZIP() []byte {
 var file_usher_log_v1_record_proto_enumTypes = make([]protoimpl.EnumInfo, 1)
 var file_usher_log_v1_record_proto_msgTypes = make([]protoimpl.MessageInfo, 14)
 var file_usher_log_v1_record_proto_goTypes = []any{
-	(ShareStrategy)(0),   // 0: usher.log.v1.ShareStrategy
-	(*Record)(nil),       // 1: usher.log.v1.Record
-	(*Basis)(nil),        // 2: usher.log.v1.Basis
-	(*Event)(nil),        // 3: usher.log.v1.Event
-	(*TermStarted)(nil),  // 4: usher.log.v1.TermStarted
-	(*Policy)(nil),       // 5: usher.log.v1.Policy
-	(*PodsReady)(nil),    // 6: usher.log.v1.PodsReady
-	(*FairSharing)(nil),  // 7: usher.log.v1.FairSharing
-	(*Synced)(nil),       // 8: usher.log.v1.Synced
-	(*Heartbeat)(nil),    // 9: usher.log.v1.Heartbeat
-	(*Adopted)(nil),      // 10: usher.log.v1.Adopted
-	(*UsageAdopted)(nil), // 11: usher.log.v1.UsageAdopted
-	(*StartRefused)(nil), // 12: usher.log.v1.StartRefused
-	nil,                  // 13: usher.log.v1.FairSharing.ResourceWeightsEntry
-	nil,                  // 14: usher.log.v1.UsageAdopted.ConsumedEntry
-	(*Object)(nil),       // 15: usher.log.v1.Object
-	(*Gone)(nil),         // 16: usher.log.v1.Gone
-	(*Admitted)(nil),     // 17: usher.log.v1.Admitted
-	(*Evicted)(nil),      // 18: usher.log.v1.Evicted
-	(*Preempted)(nil),    // 19: usher.log.v1.Preempted
-	(*Cleared)(nil),      // 20: usher.log.v1.Cleared
-	(*Parked)(nil),       // 21: usher.log.v1.Parked
-	(*Unclaimed)(nil),    // 22: usher.log.v1.Unclaimed
-	(*Admission)(nil),    // 23: usher.log.v1.Admission
+	(ShareStrategy)(0),     // 0: usher.log.v1.ShareStrategy
+	(*Record)(nil),         // 1: usher.log.v1.Record
+	(*Basis)(nil),          // 2: usher.log.v1.Basis
+	(*Event)(nil),          // 3: usher.log.v1.Event
+	(*TermStarted)(nil),    // 4: usher.log.v1.TermStarted
+	(*Policy)(nil),         // 5: usher.log.v1.Policy
+	(*PodsReady)(nil),      // 6: usher.log.v1.PodsReady
+	(*FairSharing)(nil),    // 7: usher.log.v1.FairSharing
+	(*Synced)(nil),         // 8: usher.log.v1.Synced
+	(*Heartbeat)(nil),      // 9: usher.log.v1.Heartbeat
+	(*Adopted)(nil),        // 10: usher.log.v1.Adopted
+	(*UsageAdopted)(nil),   // 11: usher.log.v1.UsageAdopted
+	(*StartRefused)(nil),   // 12: usher.log.v1.StartRefused
+	nil,                    // 13: usher.log.v1.FairSharing.ResourceWeightsEntry
+	nil,                    // 14: usher.log.v1.UsageAdopted.ConsumedEntry
+	(*Object)(nil),         // 15: usher.log.v1.Object
+	(*Gone)(nil),           // 16: usher.log.v1.Gone
+	(*Admitted)(nil),       // 17: usher.log.v1.Admitted
+	(*Evicted)(nil),        // 18: usher.log.v1.Evicted
+	(*Preempted)(nil),      // 19: usher.log.v1.Preempted
+	(*Cleared)(nil),        // 20: usher.log.v1.Cleared
+	(*Parked)(nil),         // 21: usher.log.v1.Parked
+	(*Unclaimed)(nil),      // 22: usher.log.v1.Unclaimed
+	(*ArmadaReported)(nil), // 23: usher.log.v1.ArmadaReported
+	(*Admission)(nil),      // 24: usher.log.v1.Admission
 }
 var file_usher_log_v1_record_proto_depIdxs = []int32{
 	2,  // 0: usher.log.v1.Record.basis:type_name -> usher.log.v1.Basis
@@ -1265,18 +1283,19 @@ var file_usher_log_v1_record_proto_depIdxs = []int32{
 	21, // 13: usher.log.v1.Event.parked:type_name -> usher.log.v1.Parked
 	22, // 14: usher.log.v1.Event.unclaimed:type_name -> usher.log.v1.Unclaimed
 	12, // 15: usher.log.v1.Event.start_refused:type_name -> usher.log.v1.StartRefused
-	5,  // 16: usher.log.v1.TermStarted.policy:type_name -> usher.log.v1.Policy
-	7,  // 17: usher.log.v1.Policy.fair_sharing:type_name -> usher.log.v1.FairSharing
-	0,  // 18: usher.log.v1.Policy.share_strategies:type_name -> usher.log.v1.ShareStrategy
-	6,  // 19: usher.log.v1.Policy.pods_ready:type_name -> usher.log.v1.PodsReady
-	13, // 20: usher.log.v1.FairSharing.resource_weights:type_name -> usher.log.v1.FairSharing.ResourceWeightsEntry
-	23, // 21: usher.log.v1.Adopted.admission:type_name -> usher.log.v1.Admission
-	14, // 22: usher.log.v1.UsageAdopted.consumed:type_name -> usher.log.v1.UsageAdopted.ConsumedEntry
-	23, // [23:23] is the sub-list for method output_type
-	23, // [23:23] is the sub-list for method input_type
-	23, // [23:23] is the sub-list for extension type_name
-	23, // [23:23] is the sub-list for extension extendee
-	0,  // [0:23] is the sub-list for field type_name
+	23, // 16: usher.log.v1.Event.armada_reported:type_name -> usher.log.v1.ArmadaReported
+	5,  // 17: usher.log.v1.TermStarted.policy:type_name -> usher.log.v1.Policy
+	7,  // 18: usher.log.v1.Policy.fair_sharing:type_name -> usher.log.v1.FairSharing
+	0,  // 19: usher.log.v1.Policy.share_strategies:type_name -> usher.log.v1.ShareStrategy
+	6,  // 20: usher.log.v1.Policy.pods_ready:type_name -> usher.log.v1.PodsReady
+	13, // 21: usher.log.v1.FairSharing.resource_weights:type_name -> usher.log.v1.FairSharing.ResourceWeightsEntry
+	24, // 22: usher.log.v1.Adopted.admission:type_name -> usher.log.v1.Admission
+	14, // 23: usher.log.v1.UsageAdopted.consumed:type_name -> usher.log.v1.UsageAdopted.ConsumedEntry
+	24, // [24:24] is the sub-list for method output_type
+	24, // [24:24] is the sub-list for method input_type
+	24, // [24:24] is the sub-list for extension type_name
+	24, // [24:24] is the sub-list for extension extendee
+	0,  // [0:24] is the sub-list for field type_name
 }
 
 func init() { file_usher_log_v1_record_proto_init() }
@@ -1284,6 +1303,7 @@ func file_usher_log_v1_record_proto_init() {
 	if File_usher_log_v1_record_proto != nil {
 		return
 	}
+	file_usher_log_v1_armada_proto_init()
 	file_usher_log_v1_decision_proto_init()
 	file_usher_log_v1_fact_proto_init()
 	file_usher_log_v1_record_proto_msgTypes[2].OneofWrappers = []any{
@@ -1301,6 +1321,7 @@ func file_usher_log_v1_record_proto_init() {
 		(*Event_Parked)(nil),
 		(*Event_Unclaimed)(nil),
 		(*Event_StartRefused)(nil),
+		(*Event_ArmadaReported)(nil),
 	}
 	file_usher_log_v1_record_proto_msgTypes[4].OneofWrappers = []any{}
 	file_usher_log_v1_record_proto_msgTypes[5].OneofWrappers = []any{}

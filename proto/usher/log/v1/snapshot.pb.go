@@ -47,7 +47,9 @@ type Snapshot struct {
 	// By arrival.
 	Workloads []*WorkloadState `protobuf:"bytes,14,rep,name=workloads,proto3" json:"workloads,omitempty"`
 	// By role.
-	Leaders       []*Leader `protobuf:"bytes,15,rep,name=leaders,proto3" json:"leaders,omitempty"`
+	Leaders []*Leader `protobuf:"bytes,15,rep,name=leaders,proto3" json:"leaders,omitempty"`
+	// By name.
+	ArmadaQueues  []*ArmadaQueueState `protobuf:"bytes,16,rep,name=armada_queues,json=armadaQueues,proto3" json:"armada_queues,omitempty"`
 	unknownFields protoimpl.UnknownFields
 	sizeCache     protoimpl.SizeCache
 }
@@ -187,6 +189,66 @@ func (x *Snapshot) GetLeaders() []*Leader {
 	return nil
 }
 
+func (x *Snapshot) GetArmadaQueues() []*ArmadaQueueState {
+	if x != nil {
+		return x.ArmadaQueues
+	}
+	return nil
+}
+
+type ArmadaQueueState struct {
+	state    protoimpl.MessageState `protogen:"open.v1"`
+	Standing *ArmadaStanding        `protobuf:"bytes,1,opt,name=standing,proto3" json:"standing,omitempty"`
+	// Oldest first.
+	Recent        []*ArmadaPast `protobuf:"bytes,2,rep,name=recent,proto3" json:"recent,omitempty"`
+	unknownFields protoimpl.UnknownFields
+	sizeCache     protoimpl.SizeCache
+}
+
+func (x *ArmadaQueueState) Reset() {
+	*x = ArmadaQueueState{}
+	mi := &file_usher_log_v1_snapshot_proto_msgTypes[1]
+	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+	ms.StoreMessageInfo(mi)
+}
+
+func (x *ArmadaQueueState) String() string {
+	return protoimpl.X.MessageStringOf(x)
+}
+
+func (*ArmadaQueueState) ProtoMessage() {}
+
+func (x *ArmadaQueueState) ProtoReflect() protoreflect.Message {
+	mi := &file_usher_log_v1_snapshot_proto_msgTypes[1]
+	if x != nil {
+		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+		if ms.LoadMessageInfo() == nil {
+			ms.StoreMessageInfo(mi)
+		}
+		return ms
+	}
+	return mi.MessageOf(x)
+}
+
+// Deprecated: Use ArmadaQueueState.ProtoReflect.Descriptor instead.
+func (*ArmadaQueueState) Descriptor() ([]byte, []int) {
+	return file_usher_log_v1_snapshot_proto_rawDescGZIP(), []int{1}
+}
+
+func (x *ArmadaQueueState) GetStanding() *ArmadaStanding {
+	if x != nil {
+		return x.Standing
+	}
+	return nil
+}
+
+func (x *ArmadaQueueState) GetRecent() []*ArmadaPast {
+	if x != nil {
+		return x.Recent
+	}
+	return nil
+}
+
 type Leader struct {
 	state         protoimpl.MessageState `protogen:"open.v1"`
 	Role          string                 `protobuf:"bytes,1,opt,name=role,proto3" json:"role,omitempty"`
@@ -198,7 +260,7 @@ type Leader struct {
 
 func (x *Leader) Reset() {
 	*x = Leader{}
-	mi := &file_usher_log_v1_snapshot_proto_msgTypes[1]
+	mi := &file_usher_log_v1_snapshot_proto_msgTypes[2]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -210,7 +272,7 @@ func (x *Leader) String() string {
 func (*Leader) ProtoMessage() {}
 
 func (x *Leader) ProtoReflect() protoreflect.Message {
-	mi := &file_usher_log_v1_snapshot_proto_msgTypes[1]
+	mi := &file_usher_log_v1_snapshot_proto_msgTypes[2]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -223,7 +285,7 @@ func (x *Leader) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use Leader.ProtoReflect.Descriptor instead.
 func (*Leader) Descriptor() ([]byte, []int) {
-	return file_usher_log_v1_snapshot_proto_rawDescGZIP(), []int{1}
+	return file_usher_log_v1_snapshot_proto_rawDescGZIP(), []int{2}
 }
 
 func (x *Leader) GetRole() string {
@@ -259,7 +321,7 @@ type Tombstone struct {
 
 func (x *Tombstone) Reset() {
 	*x = Tombstone{}
-	mi := &file_usher_log_v1_snapshot_proto_msgTypes[2]
+	mi := &file_usher_log_v1_snapshot_proto_msgTypes[3]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -271,7 +333,7 @@ func (x *Tombstone) String() string {
 func (*Tombstone) ProtoMessage() {}
 
 func (x *Tombstone) ProtoReflect() protoreflect.Message {
-	mi := &file_usher_log_v1_snapshot_proto_msgTypes[2]
+	mi := &file_usher_log_v1_snapshot_proto_msgTypes[3]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -284,7 +346,7 @@ func (x *Tombstone) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use Tombstone.ProtoReflect.Descriptor instead.
 func (*Tombstone) Descriptor() ([]byte, []int) {
-	return file_usher_log_v1_snapshot_proto_rawDescGZIP(), []int{2}
+	return file_usher_log_v1_snapshot_proto_rawDescGZIP(), []int{3}
 }
 
 func (x *Tombstone) GetUid() string {
@@ -331,7 +393,7 @@ type ClusterQueueState struct {
 
 func (x *ClusterQueueState) Reset() {
 	*x = ClusterQueueState{}
-	mi := &file_usher_log_v1_snapshot_proto_msgTypes[3]
+	mi := &file_usher_log_v1_snapshot_proto_msgTypes[4]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -343,7 +405,7 @@ func (x *ClusterQueueState) String() string {
 func (*ClusterQueueState) ProtoMessage() {}
 
 func (x *ClusterQueueState) ProtoReflect() protoreflect.Message {
-	mi := &file_usher_log_v1_snapshot_proto_msgTypes[3]
+	mi := &file_usher_log_v1_snapshot_proto_msgTypes[4]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -356,7 +418,7 @@ func (x *ClusterQueueState) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use ClusterQueueState.ProtoReflect.Descriptor instead.
 func (*ClusterQueueState) Descriptor() ([]byte, []int) {
-	return file_usher_log_v1_snapshot_proto_rawDescGZIP(), []int{3}
+	return file_usher_log_v1_snapshot_proto_rawDescGZIP(), []int{4}
 }
 
 func (x *ClusterQueueState) GetName() string {
@@ -430,7 +492,7 @@ type LocalQueueState struct {
 
 func (x *LocalQueueState) Reset() {
 	*x = LocalQueueState{}
-	mi := &file_usher_log_v1_snapshot_proto_msgTypes[4]
+	mi := &file_usher_log_v1_snapshot_proto_msgTypes[5]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -442,7 +504,7 @@ func (x *LocalQueueState) String() string {
 func (*LocalQueueState) ProtoMessage() {}
 
 func (x *LocalQueueState) ProtoReflect() protoreflect.Message {
-	mi := &file_usher_log_v1_snapshot_proto_msgTypes[4]
+	mi := &file_usher_log_v1_snapshot_proto_msgTypes[5]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -455,7 +517,7 @@ func (x *LocalQueueState) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use LocalQueueState.ProtoReflect.Descriptor instead.
 func (*LocalQueueState) Descriptor() ([]byte, []int) {
-	return file_usher_log_v1_snapshot_proto_rawDescGZIP(), []int{4}
+	return file_usher_log_v1_snapshot_proto_rawDescGZIP(), []int{5}
 }
 
 func (x *LocalQueueState) GetNamespace() string {
@@ -518,7 +580,7 @@ type Account struct {
 
 func (x *Account) Reset() {
 	*x = Account{}
-	mi := &file_usher_log_v1_snapshot_proto_msgTypes[5]
+	mi := &file_usher_log_v1_snapshot_proto_msgTypes[6]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -530,7 +592,7 @@ func (x *Account) String() string {
 func (*Account) ProtoMessage() {}
 
 func (x *Account) ProtoReflect() protoreflect.Message {
-	mi := &file_usher_log_v1_snapshot_proto_msgTypes[5]
+	mi := &file_usher_log_v1_snapshot_proto_msgTypes[6]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -543,7 +605,7 @@ func (x *Account) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use Account.ProtoReflect.Descriptor instead.
 func (*Account) Descriptor() ([]byte, []int) {
-	return file_usher_log_v1_snapshot_proto_rawDescGZIP(), []int{5}
+	return file_usher_log_v1_snapshot_proto_rawDescGZIP(), []int{6}
 }
 
 func (x *Account) GetSettledUnixNano() int64 {
@@ -570,7 +632,7 @@ type AccountEntry struct {
 
 func (x *AccountEntry) Reset() {
 	*x = AccountEntry{}
-	mi := &file_usher_log_v1_snapshot_proto_msgTypes[6]
+	mi := &file_usher_log_v1_snapshot_proto_msgTypes[7]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -582,7 +644,7 @@ func (x *AccountEntry) String() string {
 func (*AccountEntry) ProtoMessage() {}
 
 func (x *AccountEntry) ProtoReflect() protoreflect.Message {
-	mi := &file_usher_log_v1_snapshot_proto_msgTypes[6]
+	mi := &file_usher_log_v1_snapshot_proto_msgTypes[7]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -595,7 +657,7 @@ func (x *AccountEntry) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use AccountEntry.ProtoReflect.Descriptor instead.
 func (*AccountEntry) Descriptor() ([]byte, []int) {
-	return file_usher_log_v1_snapshot_proto_rawDescGZIP(), []int{6}
+	return file_usher_log_v1_snapshot_proto_rawDescGZIP(), []int{7}
 }
 
 func (x *AccountEntry) GetResource() string {
@@ -639,7 +701,7 @@ type WorkloadState struct {
 
 func (x *WorkloadState) Reset() {
 	*x = WorkloadState{}
-	mi := &file_usher_log_v1_snapshot_proto_msgTypes[7]
+	mi := &file_usher_log_v1_snapshot_proto_msgTypes[8]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -651,7 +713,7 @@ func (x *WorkloadState) String() string {
 func (*WorkloadState) ProtoMessage() {}
 
 func (x *WorkloadState) ProtoReflect() protoreflect.Message {
-	mi := &file_usher_log_v1_snapshot_proto_msgTypes[7]
+	mi := &file_usher_log_v1_snapshot_proto_msgTypes[8]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -664,7 +726,7 @@ func (x *WorkloadState) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use WorkloadState.ProtoReflect.Descriptor instead.
 func (*WorkloadState) Descriptor() ([]byte, []int) {
-	return file_usher_log_v1_snapshot_proto_rawDescGZIP(), []int{7}
+	return file_usher_log_v1_snapshot_proto_rawDescGZIP(), []int{8}
 }
 
 func (x *WorkloadState) GetObject() *Object {
@@ -810,7 +872,7 @@ type ReservationState struct {
 
 func (x *ReservationState) Reset() {
 	*x = ReservationState{}
-	mi := &file_usher_log_v1_snapshot_proto_msgTypes[8]
+	mi := &file_usher_log_v1_snapshot_proto_msgTypes[9]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -822,7 +884,7 @@ func (x *ReservationState) String() string {
 func (*ReservationState) ProtoMessage() {}
 
 func (x *ReservationState) ProtoReflect() protoreflect.Message {
-	mi := &file_usher_log_v1_snapshot_proto_msgTypes[8]
+	mi := &file_usher_log_v1_snapshot_proto_msgTypes[9]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -835,7 +897,7 @@ func (x *ReservationState) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use ReservationState.ProtoReflect.Descriptor instead.
 func (*ReservationState) Descriptor() ([]byte, []int) {
-	return file_usher_log_v1_snapshot_proto_rawDescGZIP(), []int{8}
+	return file_usher_log_v1_snapshot_proto_rawDescGZIP(), []int{9}
 }
 
 func (x *ReservationState) GetAdmission() *Admission {
@@ -917,7 +979,7 @@ type StopState struct {
 
 func (x *StopState) Reset() {
 	*x = StopState{}
-	mi := &file_usher_log_v1_snapshot_proto_msgTypes[9]
+	mi := &file_usher_log_v1_snapshot_proto_msgTypes[10]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -929,7 +991,7 @@ func (x *StopState) String() string {
 func (*StopState) ProtoMessage() {}
 
 func (x *StopState) ProtoReflect() protoreflect.Message {
-	mi := &file_usher_log_v1_snapshot_proto_msgTypes[9]
+	mi := &file_usher_log_v1_snapshot_proto_msgTypes[10]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -942,7 +1004,7 @@ func (x *StopState) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use StopState.ProtoReflect.Descriptor instead.
 func (*StopState) Descriptor() ([]byte, []int) {
-	return file_usher_log_v1_snapshot_proto_rawDescGZIP(), []int{9}
+	return file_usher_log_v1_snapshot_proto_rawDescGZIP(), []int{10}
 }
 
 func (x *StopState) GetReason() string {
@@ -1012,7 +1074,7 @@ type RefusalState struct {
 
 func (x *RefusalState) Reset() {
 	*x = RefusalState{}
-	mi := &file_usher_log_v1_snapshot_proto_msgTypes[10]
+	mi := &file_usher_log_v1_snapshot_proto_msgTypes[11]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -1024,7 +1086,7 @@ func (x *RefusalState) String() string {
 func (*RefusalState) ProtoMessage() {}
 
 func (x *RefusalState) ProtoReflect() protoreflect.Message {
-	mi := &file_usher_log_v1_snapshot_proto_msgTypes[10]
+	mi := &file_usher_log_v1_snapshot_proto_msgTypes[11]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -1037,7 +1099,7 @@ func (x *RefusalState) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use RefusalState.ProtoReflect.Descriptor instead.
 func (*RefusalState) Descriptor() ([]byte, []int) {
-	return file_usher_log_v1_snapshot_proto_rawDescGZIP(), []int{10}
+	return file_usher_log_v1_snapshot_proto_rawDescGZIP(), []int{11}
 }
 
 func (x *RefusalState) GetMessage() string {
@@ -1065,7 +1127,7 @@ var File_usher_log_v1_snapshot_proto protoreflect.FileDescriptor
 
 const file_usher_log_v1_snapshot_proto_rawDesc = "" +
 	"\n" +
-	"\x1busher/log/v1/snapshot.proto\x12\fusher.log.v1\x1a\x1busher/log/v1/decision.proto\x1a\x17usher/log/v1/fact.proto\x1a\x19usher/log/v1/record.proto\"\x84\x05\n" +
+	"\x1busher/log/v1/snapshot.proto\x12\fusher.log.v1\x1a\x19usher/log/v1/armada.proto\x1a\x1busher/log/v1/decision.proto\x1a\x17usher/log/v1/fact.proto\x1a\x19usher/log/v1/record.proto\"\xc9\x05\n" +
 	"\bSnapshot\x12\x16\n" +
 	"\x06format\x18\x01 \x01(\rR\x06format\x12\x1a\n" +
 	"\bsequence\x18\x02 \x01(\x04R\bsequence\x12\x18\n" +
@@ -1084,7 +1146,11 @@ const file_usher_log_v1_snapshot_proto_rawDesc = "" +
 	"\x0ecluster_queues\x18\f \x03(\v2\x1f.usher.log.v1.ClusterQueueStateR\rclusterQueues\x12@\n" +
 	"\flocal_queues\x18\r \x03(\v2\x1d.usher.log.v1.LocalQueueStateR\vlocalQueues\x129\n" +
 	"\tworkloads\x18\x0e \x03(\v2\x1b.usher.log.v1.WorkloadStateR\tworkloads\x12.\n" +
-	"\aleaders\x18\x0f \x03(\v2\x14.usher.log.v1.LeaderR\aleaders\"\\\n" +
+	"\aleaders\x18\x0f \x03(\v2\x14.usher.log.v1.LeaderR\aleaders\x12C\n" +
+	"\rarmada_queues\x18\x10 \x03(\v2\x1e.usher.log.v1.ArmadaQueueStateR\farmadaQueues\"~\n" +
+	"\x10ArmadaQueueState\x128\n" +
+	"\bstanding\x18\x01 \x01(\v2\x1c.usher.log.v1.ArmadaStandingR\bstanding\x120\n" +
+	"\x06recent\x18\x02 \x03(\v2\x18.usher.log.v1.ArmadaPastR\x06recent\"\\\n" +
 	"\x06Leader\x12\x12\n" +
 	"\x04role\x18\x01 \x01(\tR\x04role\x12\x16\n" +
 	"\x06holder\x18\x02 \x01(\tR\x06holder\x12&\n" +
@@ -1178,49 +1244,55 @@ func file_usher_log_v1_snapshot_proto_rawDescGZIP() []byte {
 	return file_usher_log_v1_snapshot_proto_rawDescData
 }
 
-var file_usher_log_v1_snapshot_proto_msgTypes = make([]protoimpl.MessageInfo, 12)
+var file_usher_log_v1_snapshot_proto_msgTypes = make([]protoimpl.MessageInfo, 13)
 var file_usher_log_v1_snapshot_proto_goTypes = []any{
 	(*Snapshot)(nil),          // 0: usher.log.v1.Snapshot
-	(*Leader)(nil),            // 1: usher.log.v1.Leader
-	(*Tombstone)(nil),         // 2: usher.log.v1.Tombstone
-	(*ClusterQueueState)(nil), // 3: usher.log.v1.ClusterQueueState
-	(*LocalQueueState)(nil),   // 4: usher.log.v1.LocalQueueState
-	(*Account)(nil),           // 5: usher.log.v1.Account
-	(*AccountEntry)(nil),      // 6: usher.log.v1.AccountEntry
-	(*WorkloadState)(nil),     // 7: usher.log.v1.WorkloadState
-	(*ReservationState)(nil),  // 8: usher.log.v1.ReservationState
-	(*StopState)(nil),         // 9: usher.log.v1.StopState
-	(*RefusalState)(nil),      // 10: usher.log.v1.RefusalState
-	nil,                       // 11: usher.log.v1.WorkloadState.EvictionsEntry
-	(*Policy)(nil),            // 12: usher.log.v1.Policy
-	(*Object)(nil),            // 13: usher.log.v1.Object
-	(*Admission)(nil),         // 14: usher.log.v1.Admission
-	(*PodSetUpdate)(nil),      // 15: usher.log.v1.PodSetUpdate
+	(*ArmadaQueueState)(nil),  // 1: usher.log.v1.ArmadaQueueState
+	(*Leader)(nil),            // 2: usher.log.v1.Leader
+	(*Tombstone)(nil),         // 3: usher.log.v1.Tombstone
+	(*ClusterQueueState)(nil), // 4: usher.log.v1.ClusterQueueState
+	(*LocalQueueState)(nil),   // 5: usher.log.v1.LocalQueueState
+	(*Account)(nil),           // 6: usher.log.v1.Account
+	(*AccountEntry)(nil),      // 7: usher.log.v1.AccountEntry
+	(*WorkloadState)(nil),     // 8: usher.log.v1.WorkloadState
+	(*ReservationState)(nil),  // 9: usher.log.v1.ReservationState
+	(*StopState)(nil),         // 10: usher.log.v1.StopState
+	(*RefusalState)(nil),      // 11: usher.log.v1.RefusalState
+	nil,                       // 12: usher.log.v1.WorkloadState.EvictionsEntry
+	(*Policy)(nil),            // 13: usher.log.v1.Policy
+	(*Object)(nil),            // 14: usher.log.v1.Object
+	(*ArmadaStanding)(nil),    // 15: usher.log.v1.ArmadaStanding
+	(*ArmadaPast)(nil),        // 16: usher.log.v1.ArmadaPast
+	(*Admission)(nil),         // 17: usher.log.v1.Admission
+	(*PodSetUpdate)(nil),      // 18: usher.log.v1.PodSetUpdate
 }
 var file_usher_log_v1_snapshot_proto_depIdxs = []int32{
-	12, // 0: usher.log.v1.Snapshot.policy:type_name -> usher.log.v1.Policy
-	13, // 1: usher.log.v1.Snapshot.objects:type_name -> usher.log.v1.Object
-	2,  // 2: usher.log.v1.Snapshot.tombstones:type_name -> usher.log.v1.Tombstone
-	3,  // 3: usher.log.v1.Snapshot.cluster_queues:type_name -> usher.log.v1.ClusterQueueState
-	4,  // 4: usher.log.v1.Snapshot.local_queues:type_name -> usher.log.v1.LocalQueueState
-	7,  // 5: usher.log.v1.Snapshot.workloads:type_name -> usher.log.v1.WorkloadState
-	1,  // 6: usher.log.v1.Snapshot.leaders:type_name -> usher.log.v1.Leader
-	5,  // 7: usher.log.v1.ClusterQueueState.account:type_name -> usher.log.v1.Account
-	5,  // 8: usher.log.v1.LocalQueueState.account:type_name -> usher.log.v1.Account
-	6,  // 9: usher.log.v1.Account.entries:type_name -> usher.log.v1.AccountEntry
-	13, // 10: usher.log.v1.WorkloadState.object:type_name -> usher.log.v1.Object
-	8,  // 11: usher.log.v1.WorkloadState.reservation:type_name -> usher.log.v1.ReservationState
-	9,  // 12: usher.log.v1.WorkloadState.stop:type_name -> usher.log.v1.StopState
-	10, // 13: usher.log.v1.WorkloadState.refusal:type_name -> usher.log.v1.RefusalState
-	11, // 14: usher.log.v1.WorkloadState.evictions:type_name -> usher.log.v1.WorkloadState.EvictionsEntry
-	14, // 15: usher.log.v1.WorkloadState.claim:type_name -> usher.log.v1.Admission
-	14, // 16: usher.log.v1.ReservationState.admission:type_name -> usher.log.v1.Admission
-	15, // 17: usher.log.v1.ReservationState.updates:type_name -> usher.log.v1.PodSetUpdate
-	18, // [18:18] is the sub-list for method output_type
-	18, // [18:18] is the sub-list for method input_type
-	18, // [18:18] is the sub-list for extension type_name
-	18, // [18:18] is the sub-list for extension extendee
-	0,  // [0:18] is the sub-list for field type_name
+	13, // 0: usher.log.v1.Snapshot.policy:type_name -> usher.log.v1.Policy
+	14, // 1: usher.log.v1.Snapshot.objects:type_name -> usher.log.v1.Object
+	3,  // 2: usher.log.v1.Snapshot.tombstones:type_name -> usher.log.v1.Tombstone
+	4,  // 3: usher.log.v1.Snapshot.cluster_queues:type_name -> usher.log.v1.ClusterQueueState
+	5,  // 4: usher.log.v1.Snapshot.local_queues:type_name -> usher.log.v1.LocalQueueState
+	8,  // 5: usher.log.v1.Snapshot.workloads:type_name -> usher.log.v1.WorkloadState
+	2,  // 6: usher.log.v1.Snapshot.leaders:type_name -> usher.log.v1.Leader
+	1,  // 7: usher.log.v1.Snapshot.armada_queues:type_name -> usher.log.v1.ArmadaQueueState
+	15, // 8: usher.log.v1.ArmadaQueueState.standing:type_name -> usher.log.v1.ArmadaStanding
+	16, // 9: usher.log.v1.ArmadaQueueState.recent:type_name -> usher.log.v1.ArmadaPast
+	6,  // 10: usher.log.v1.ClusterQueueState.account:type_name -> usher.log.v1.Account
+	6,  // 11: usher.log.v1.LocalQueueState.account:type_name -> usher.log.v1.Account
+	7,  // 12: usher.log.v1.Account.entries:type_name -> usher.log.v1.AccountEntry
+	14, // 13: usher.log.v1.WorkloadState.object:type_name -> usher.log.v1.Object
+	9,  // 14: usher.log.v1.WorkloadState.reservation:type_name -> usher.log.v1.ReservationState
+	10, // 15: usher.log.v1.WorkloadState.stop:type_name -> usher.log.v1.StopState
+	11, // 16: usher.log.v1.WorkloadState.refusal:type_name -> usher.log.v1.RefusalState
+	12, // 17: usher.log.v1.WorkloadState.evictions:type_name -> usher.log.v1.WorkloadState.EvictionsEntry
+	17, // 18: usher.log.v1.WorkloadState.claim:type_name -> usher.log.v1.Admission
+	17, // 19: usher.log.v1.ReservationState.admission:type_name -> usher.log.v1.Admission
+	18, // 20: usher.log.v1.ReservationState.updates:type_name -> usher.log.v1.PodSetUpdate
+	21, // [21:21] is the sub-list for method output_type
+	21, // [21:21] is the sub-list for method input_type
+	21, // [21:21] is the sub-list for extension type_name
+	21, // [21:21] is the sub-list for extension extendee
+	0,  // [0:21] is the sub-list for field type_name
 }
 
 func init() { file_usher_log_v1_snapshot_proto_init() }
@@ -1228,6 +1300,7 @@ func file_usher_log_v1_snapshot_proto_init() {
 	if File_usher_log_v1_snapshot_proto != nil {
 		return
 	}
+	file_usher_log_v1_armada_proto_init()
 	file_usher_log_v1_decision_proto_init()
 	file_usher_log_v1_fact_proto_init()
 	file_usher_log_v1_record_proto_init()
@@ -1237,7 +1310,7 @@ func file_usher_log_v1_snapshot_proto_init() {
 			GoPackagePath: reflect.TypeOf(x{}).PkgPath(),
 			RawDescriptor: unsafe.Slice(unsafe.StringData(file_usher_log_v1_snapshot_proto_rawDesc), len(file_usher_log_v1_snapshot_proto_rawDesc)),
 			NumEnums:      0,
-			NumMessages:   12,
+			NumMessages:   13,
 			NumExtensions: 0,
 			NumServices:   0,
 		},
