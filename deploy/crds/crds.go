@@ -1,13 +1,18 @@
-// Package crds holds the CustomResourceDefinitions of the Kueue kinds that Usher serves.
-// hack/generate-crds writes them.
+// Package crds holds the CustomResourceDefinitions of the kinds that Usher serves.
+// hack/generate-crds writes Kueue's.
 package crds
 
 import "embed"
 
-// Files has one CustomResourceDefinition per file, named after the kind's plural.
+// Files has one of Kueue's CustomResourceDefinitions per file, named after the kind's plural.
 //
 //go:embed *.yaml
 var Files embed.FS
+
+// ArmadaQueues is the CustomResourceDefinition of Armada's Queue.
+//
+//go:embed armada/queues.yaml
+var ArmadaQueues []byte
 
 // ConversionPath is where ingest serves the conversion webhook. It differs from
 // Kueue's, so that an installer can tell whose webhook a CRD names.

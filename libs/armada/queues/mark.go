@@ -1,0 +1,27 @@
+package queues
+
+import armadapb "usher.dev/usher/proto/armada"
+
+// The labels on a queue that say whose it is. They tell other clusters, and a log that was lost.
+const (
+	clusterLabel   = "usher.dev/cluster"
+	namespaceLabel = "usher.dev/namespace"
+	uidLabel       = "usher.dev/uid"
+)
+
+func isMark(label string) bool {
+	return label == clusterLabel || label == namespaceLabel || label == uidLabel
+}
+
+// Mark names the resource that owns a queue. The zero value is none.
+type Mark struct{ Cluster, Namespace, UID string }
+
+// MarkOf returns the one that a queue carries. The queue may be nil.
+func MarkOf(q *armadapb.Queue) Mark {
+	labels := q.GetLabels()
+	return Mark{labels[clusterLabel], labels[namespaceLabel], labels[uidLabel]}
+}
+
+func (m Mark) labels() map[string]string {
+	return map[string]string{clusterLabel: m.Cluster, namespaceLabel: m.Namespace, uidLabel: m.UID}
+}
