@@ -1,6 +1,12 @@
 package queues
 
-import armadapb "usher.dev/usher/proto/armada"
+import (
+	"maps"
+
+	"google.golang.org/protobuf/proto"
+
+	armadapb "usher.dev/usher/proto/armada"
+)
 
 // The labels on a queue that say whose it is. They tell other clusters, and a log that was lost.
 const (
@@ -11,6 +17,10 @@ const (
 
 func isMark(label string) bool {
 	return label == clusterLabel || label == namespaceLabel || label == uidLabel
+}
+
+func isMarkField(field string) bool {
+	return field == labelField(clusterLabel) || field == labelField(namespaceLabel) || field == labelField(uidLabel)
 }
 
 // Mark names the resource that owns a queue. The zero value is none.
@@ -24,4 +34,11 @@ func MarkOf(q *armadapb.Queue) Mark {
 
 func (m Mark) labels() map[string]string {
 	return map[string]string{clusterLabel: m.Cluster, namespaceLabel: m.Namespace, uidLabel: m.UID}
+}
+
+// unmarked returns a copy, or nil for nil.
+func unmarked(q *armadapb.Queue) *armadapb.Queue {
+	q = proto.CloneOf(q)
+	maps.DeleteFunc(q.GetLabels(), func(label, _ string) bool { return isMark(label) })
+	return q
 }

@@ -670,7 +670,7 @@ type ArmadaStanding struct {
 	Name  string                 `protobuf:"bytes,1,opt,name=name,proto3" json:"name,omitempty"`
 	// Unset while no resource owns the queue.
 	Ownership *ArmadaOwnership `protobuf:"bytes,2,opt,name=ownership,proto3" json:"ownership,omitempty"`
-	// One for each resource of that name.
+	// One for each resource of that name in a listed namespace.
 	Verdicts      []*ArmadaVerdict `protobuf:"bytes,3,rep,name=verdicts,proto3" json:"verdicts,omitempty"`
 	unknownFields protoimpl.UnknownFields
 	sizeCache     protoimpl.SizeCache

@@ -1,0 +1,98 @@
+package queues
+
+import (
+	"cmp"
+	"fmt"
+	"slices"
+	"strings"
+	"unicode"
+
+	"usher.dev/usher/libs/state"
+	logv1 "usher.dev/usher/proto/usher/log/v1"
+)
+
+// Situation is all that decides about one queue name, but for what Armada has.
+type Situation struct {
+	state.ArmadaQueue
+	// Link has the server and the namespaces. It may be nil.
+	Link *logv1.ArmadaLink
+	// Cluster is this cluster's ID.
+	Cluster string
+	// Uninstalling says that the CRD is being deleted, which is no wish to delete every queue.
+	Uninstalling bool
+}
+
+// VerdictOn returns the last about a resource, which may be about an earlier generation, or nil.
+// One that is not honoured has none in the log, or anyone could make queue-sync write to that.
+func (s Situation) VerdictOn(resource *logv1.Object) *logv1.ArmadaVerdict {
+	switch {
+	case s.Link.GetServer() == "":
+		verdict := newVerdict(resource, ReasonNotConfigured, "queue-sync was started without --armada-url")
+		verdict.Released = resource.GetArmadaQueue().Deleting && !s.deletes(resource)
+		return verdict
+	case !s.honours(resource):
+		verdict := newVerdict(resource, ReasonNamespaceNotListed,
+			fmt.Sprintf("Namespace %s is not in queue-sync's --armada-namespaces, so this resource has no effect", resource.Namespace))
+		verdict.Released = true
+		return verdict
+	}
+	return s.Verdict(resource.Uid)
+}
+
+// AsksArmada reports whether Plan depends on what Armada has.
+func (s Situation) AsksArmada() bool { return slices.ContainsFunc(s.Resources, s.honours) }
+
+// Unfinished reports whether the log alone shows that there is work to do.
+func (s Situation) Unfinished() bool {
+	honoured := s.honoured()
+	return !s.AsksArmada() || s.Standing.GetOwnership().GetWriting() != nil || len(s.Standing.GetVerdicts()) != len(honoured) ||
+		slices.ContainsFunc(honoured, func(r *logv1.Object) bool {
+			verdict := s.Verdict(r.Uid)
+			return verdict.GetGeneration() != r.GetArmadaQueue().Generation || verdict.GetReason() == ReasonArmadaError
+		})
+}
+
+func (s Situation) honours(resource *logv1.Object) bool {
+	return s.Link.GetServer() != "" && slices.Contains(s.Link.Namespaces, resource.Namespace)
+}
+
+func (s Situation) honoured() []*logv1.Object {
+	return slices.DeleteFunc(slices.Clone(s.Resources), func(r *logv1.Object) bool { return !s.honours(r) })
+}
+
+func (s Situation) deletes(resource *logv1.Object) bool {
+	return resource.GetArmadaQueue().DeleteQueue && !s.Uninstalling
+}
+
+func (s Situation) resource(uid string) *logv1.Object {
+	return first(s.Resources, func(r *logv1.Object) bool { return r.Uid == uid })
+}
+
+// holder returns the resource that has the name, or nil: its owner, the one whose mark
+// the queue carries, or else the first.
+func (s Situation) holder(owner, marked string) *logv1.Object {
+	honoured := s.honoured()
+	return cmp.Or(
+		first(honoured, func(r *logv1.Object) bool { return r.Uid == owner }),
+		first(honoured, func(r *logv1.Object) bool { return r.Uid == marked }),
+		first(honoured, func(r *logv1.Object) bool { return !r.GetArmadaQueue().Deleting }),
+	)
+}
+
+func first(resources []*logv1.Object, matches func(*logv1.Object) bool) *logv1.Object {
+	if i := slices.IndexFunc(resources, matches); i >= 0 {
+		return resources[i]
+	}
+	return nil
+}
+
+func newVerdict(resource *logv1.Object, reason, message string) *logv1.ArmadaVerdict {
+	return &logv1.ArmadaVerdict{Uid: resource.Uid, Generation: resource.GetArmadaQueue().Generation, Reason: reason, Message: message}
+}
+
+// SameProblem reports whether two errors differ only in their numbers, such as ports and
+// times. Logging each retry's would fill the log during an outage.
+func SameProblem(a, b string) bool {
+	words := func(text string) string { return strings.Join(strings.FieldsFunc(text, unicode.IsDigit), "") }
+	return words(a) == words(b)
+}
