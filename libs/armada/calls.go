@@ -36,7 +36,7 @@ func (c *Client) Delete(ctx context.Context, name string) error {
 // List returns every queue, or an error and none.
 func (c *Client) List(ctx context.Context) ([]*armadapb.Queue, error) {
 	var queues []*armadapb.Queue
-	if err := c.call(ctx, c.listTimeout, func(ctx context.Context, s service) (err error) {
+	if err := c.call(ctx, listTimeout, func(ctx context.Context, s service) (err error) {
 		queues, err = list(ctx, s)
 		return err
 	}); err != nil {
@@ -69,7 +69,7 @@ func list(ctx context.Context, s service) ([]*armadapb.Queue, error) {
 // Put creates the queue, or replaces the whole of it. It does not change its argument.
 func (c *Client) Put(ctx context.Context, queue *armadapb.Queue) error {
 	queue = withoutRepeatedPolicies(queue)
-	err := c.call(ctx, c.callTimeout, func(ctx context.Context, s service) error {
+	err := c.call(ctx, callTimeout, func(ctx context.Context, s service) error {
 		// Updating comes first and last, because CreateQueue makes its caller an owner.
 		if _, err := s.UpdateQueue(ctx, queue); status.Code(err) != codes.NotFound {
 			return err
@@ -106,7 +106,7 @@ func withoutRepeatedPolicies(queue *armadapb.Queue) *armadapb.Queue {
 // callByName makes a call for which the queue's absence is success. Armada's NotFound quotes the name.
 // Any other may be a proxy's, which has lost its route, and is believed only if a listing bears it out.
 func (c *Client) callByName(ctx context.Context, name string, rpc func(context.Context, service) error) error {
-	failure := c.call(ctx, c.callTimeout, func(ctx context.Context, s service) error {
+	failure := c.call(ctx, callTimeout, func(ctx context.Context, s service) error {
 		err := rpc(ctx, s)
 		if status.Code(err) == codes.NotFound && strings.Contains(status.Convert(err).Message(), strconv.Quote(name)) {
 			return nil

@@ -42,12 +42,12 @@ type Client struct {
 	services [2]service
 	// preferred is the index of the service that last answered.
 	preferred atomic.Int32
-
-	callTimeout, listTimeout time.Duration
 }
 
 // Dial checks config and the files that it names. It does not connect, so Armada may be down.
-func Dial(config Config) (*Client, error) {
+func Dial(config Config) (*Client, error) { return dial(config) }
+
+func dial(config Config, options ...grpc.DialOption) (*Client, error) {
 	at, err := parseURL(config.URL)
 	if err != nil {
 		return nil, err
@@ -62,7 +62,7 @@ func Dial(config Config) (*Client, error) {
 	}
 	// Passthrough looks the name up for each connection. gRPC's own resolver does so at most every 30 s.
 	target := url.URL{Scheme: "passthrough", Path: "/" + at.address()}
-	conn, err := grpc.NewClient(target.String(),
+	conn, err := grpc.NewClient(target.String(), append(options,
 		grpc.WithTransportCredentials(transport),
 		grpc.WithUserAgent("usher"),
 		// Armada hangs up on pings that are less than 10 s apart.
@@ -72,14 +72,13 @@ func Dial(config Config) (*Client, error) {
 			MinConnectTimeout: callTimeout,
 		}),
 		grpc.WithDefaultCallOptions(grpc.MaxCallRecvMsgSize(receiveLimit)),
-	)
+	)...)
 	if err != nil {
 		return nil, fmt.Errorf("--armada-url: %w", err)
 	}
 	return &Client{
 		server: at.address(), conn: conn, auth: auth,
-		services:    [2]service{armadapb.NewQueueServiceClient(conn), armadapb.NewSubmitClient(conn)},
-		callTimeout: callTimeout, listTimeout: listTimeout,
+		services: [2]service{armadapb.NewQueueServiceClient(conn), armadapb.NewSubmitClient(conn)},
 	}, nil
 }
 
