@@ -28,6 +28,20 @@ func (p *planner) departures(d *logv1.ArmadaDefinition) []*logv1.ArmadaDifferenc
 	})
 }
 
+// retries reports whether fields that Armada dropped are due another try, as they are
+// after each edit of the spec. Armada may have been upgraded.
+func (p *planner) retries() bool {
+	return len(p.lost()) > 0 && p.holder.GetArmadaQueue().Generation != p.own.Generation
+}
+
+// has reports whether writing the definition could do the queue no more good.
+func (p *planner) has(d *logv1.ArmadaDefinition) bool {
+	if p.live == nil || len(p.departures(d)) > 0 {
+		return false
+	}
+	return !p.retries() || !slices.ContainsFunc(lacking(p.wanted(d), p.live), func(field string) bool { return !isMarkField(field) })
+}
+
 // confirm completes the write that is under way, if it has landed.
 func (p *planner) confirm() {
 	write := p.own.Writing
@@ -35,23 +49,20 @@ func (p *planner) confirm() {
 	case write == nil:
 	case kind == Deleted && (p.live == nil || p.written > 0), kind == Released && (p.found == Mark{} || p.written > 0):
 		p.changes, p.own = append(p.changes, write.Change), nil
-	case write.Definition != nil && p.live != nil && (len(p.departures(write.Definition)) == 0 || p.written >= persistence):
+	case write.Definition != nil && p.live != nil && (p.has(write.Definition) || p.written >= persistence):
 		p.adopt(write.Definition)
 		write.Change.Differences = slices.DeleteFunc(write.Change.Differences, func(d *logv1.ArmadaDifference) bool {
 			return slices.Contains(p.own.Dropped, d.Field)
 		})
-		p.changes = append(p.changes, write.Change)
+		if kind != Updated || len(write.Change.Differences) > 0 {
+			p.changes = append(p.changes, write.Change)
+		}
 	}
 }
 
 // adopt takes the definition as applied, and what the queue lacks of it as dropped.
 func (p *planner) adopt(d *logv1.ArmadaDefinition) {
-	var dropped []string
-	for _, difference := range compare(p.wanted(d), p.live) {
-		if difference.After == "" {
-			dropped = append(dropped, difference.Field)
-		}
-	}
+	dropped := lacking(p.wanted(d), p.live)
 	p.own.Applied, p.own.Generation, p.own.Dropped = d, p.holder.GetArmadaQueue().Generation, dropped
 	p.own.Writing, p.own.Drift = nil, nil
 }
@@ -87,12 +98,9 @@ func (p *planner) noteDrift() {
 // converge writes the spec if it is new, or if drift is to be repaired.
 func (p *planner) converge() *logv1.ArmadaVerdict {
 	fact := p.holder.GetArmadaQueue()
-	changed := !proto.Equal(fact.Definition, p.own.Applied)
-	if len(p.lost()) > 0 && fact.Generation != p.own.Generation {
-		changed, p.own.Dropped = true, nil // Armada may have been upgraded
-	}
+	changed := !proto.Equal(fact.Definition, p.own.Applied) || p.retries()
 	switch {
-	case p.live != nil && len(p.departures(fact.Definition)) == 0:
+	case p.has(fact.Definition):
 		if p.own.Drift != nil {
 			p.note(DriftEnded, "")
 		}

@@ -15,6 +15,7 @@ import (
 	"google.golang.org/protobuf/proto"
 	"k8s.io/apimachinery/pkg/api/resource"
 	"k8s.io/apimachinery/pkg/apis/meta/v1/unstructured"
+	"k8s.io/apimachinery/pkg/util/validation"
 	kjson "sigs.k8s.io/json"
 
 	"usher.dev/usher/libs/frameworks"
@@ -45,6 +46,29 @@ func FromCluster(object *unstructured.Unstructured) (*Queue, error) {
 		return nil, errors.New("its CRD is not Usher's, and has dropped its spec")
 	}
 	return q, nil
+}
+
+// FromFile reads an object that no API server has checked. Describe finds the rest of its defects.
+func FromFile(object *unstructured.Unstructured) (*Queue, error) {
+	if kind := object.GroupVersionKind(); kind != Resource.GroupVersion().WithKind(Kind) {
+		return nil, fmt.Errorf("it is a %s of %s, and must be a %s of %s", kind.Kind, kind.GroupVersion(), Kind, Resource.GroupVersion())
+	}
+	data, err := object.MarshalJSON()
+	if err != nil {
+		return nil, err
+	}
+	q := &Queue{}
+	if unknown, err := kjson.UnmarshalStrict(data, q); err != nil || len(unknown) > 0 {
+		return nil, cmp.Or(err, errors.Join(unknown...))
+	}
+	return q, checkName(q.Name)
+}
+
+func checkName(name string) error {
+	if len(validation.IsDNS1123Subdomain(name)) > 0 {
+		return fmt.Errorf("the name of a Kubernetes object has from 1 to %d lower-case letters, digits, '-' and '.'", validation.DNS1123SubdomainMaxLength)
+	}
+	return nil
 }
 
 // Describe returns the fact about a resource.

@@ -8,7 +8,6 @@ import (
 	"strings"
 
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
-	"k8s.io/apimachinery/pkg/util/validation"
 
 	armadapb "usher.dev/usher/proto/armada"
 )
@@ -16,8 +15,8 @@ import (
 // Export returns a resource that takes a queue over as it is, and notes on what it leaves out.
 // It fails if the queue cannot be written as one.
 func Export(live *armadapb.Queue) (q *Queue, notes []string, err error) {
-	if len(validation.IsDNS1123Subdomain(live.Name)) > 0 {
-		return nil, nil, fmt.Errorf("the name of a Kubernetes object has only lower-case letters, digits, '-' and '.', and at most %d", validation.DNS1123SubdomainMaxLength)
+	if err := checkName(live.Name); err != nil {
+		return nil, nil, err
 	}
 	q = &Queue{
 		TypeMeta:   metav1.TypeMeta{APIVersion: Resource.GroupVersion().String(), Kind: Kind},

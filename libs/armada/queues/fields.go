@@ -77,3 +77,22 @@ func compare(before, after *armadapb.Queue) (differences []*logv1.ArmadaDifferen
 	}
 	return differences
 }
+
+// lacking returns, in order, the fields that are wanted and that the live queue does not have at all.
+func lacking(wanted, live *armadapb.Queue) (paths []string) {
+	for _, difference := range compare(wanted, live) {
+		if difference.After == "" {
+			paths = append(paths, difference.Field)
+		}
+	}
+	return paths
+}
+
+// ByName indexes a listing.
+func ByName(listing []*armadapb.Queue) map[string]*armadapb.Queue {
+	byName := make(map[string]*armadapb.Queue, len(listing))
+	for _, queue := range listing {
+		byName[queue.Name] = queue
+	}
+	return byName
+}

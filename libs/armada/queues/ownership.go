@@ -9,7 +9,7 @@ import (
 
 // reviewOwner ends an ownership that the resources or the settings no longer support.
 func (p *planner) reviewOwner() {
-	switch owner := p.resource(p.own.GetUid()); {
+	switch owner := p.Resource(p.own.GetUid()); {
 	case p.own == nil:
 	case owner == nil:
 		p.release("Left the queue in Armada, because its resource went without waiting for the finalizer")
@@ -32,7 +32,7 @@ func (p *planner) reviewQueue() {
 	switch {
 	case p.own.Applied == nil && p.found.UID != p.own.Uid && p.written == 0:
 		p.own = nil // its first write has not landed, so it must qualify afresh
-	case p.heldElsewhere(p.resource(p.own.Uid)):
+	case p.heldElsewhere(p.Resource(p.own.Uid)):
 		p.release("Cluster " + clip(p.found.Cluster) + " has taken the queue over")
 	case stranger && (p.own.Drift.GetMissing() || p.own.Writing.GetChange().GetKind() == Deleted && wasMarked):
 		p.release("The queue was deleted, and someone else has made one of that name")

@@ -49,7 +49,7 @@ func (s Situation) Failed(err error) Step {
 	p := s.newPlanner()
 	p.reviewOwner()
 	// An Armada that is gone for good must not hold on to resources that want nothing of it.
-	if owner := s.resource(p.own.GetUid()); owner.GetArmadaQueue().GetDeleting() && !s.deletes(owner) {
+	if owner := s.Resource(p.own.GetUid()); owner.GetArmadaQueue().GetDeleting() && !s.deletes(owner) {
 		p.release("Left the queue in Armada, but could not take Usher's labels off it")
 	}
 	p.holder = s.holder(p.own.GetUid(), "")

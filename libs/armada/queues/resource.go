@@ -107,8 +107,10 @@ func Misfit(root *apiextensionsv1.JSONSchemaProps) string {
 		"spec.driftPolicy", "spec.deletionPolicy", "spec.takeOver", "spec.takeOverFrom", "status.conditions",
 	} {
 		part, field, _ := strings.Cut(path, ".")
-		if _, found := root.Properties[part].Properties[field]; !found {
+		if property, found := root.Properties[part].Properties[field]; !found {
 			lacks = append(lacks, path)
+		} else if strings.HasSuffix(field, "Policy") && property.Default == nil {
+			lacks = append(lacks, "a default for "+path) // by which FromCluster knows a whole object
 		}
 	}
 	if len(lacks) == 0 {

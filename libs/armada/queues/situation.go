@@ -44,12 +44,19 @@ func (s Situation) AsksArmada() bool { return slices.ContainsFunc(s.Resources, s
 
 // Unfinished reports whether the log alone shows that there is work to do.
 func (s Situation) Unfinished() bool {
-	honoured := s.honoured()
-	return !s.AsksArmada() || s.Standing.GetOwnership().GetWriting() != nil || len(s.Standing.GetVerdicts()) != len(honoured) ||
+	honoured, own := s.honoured(), s.Standing.GetOwnership()
+	// A write that an invalid spec has interrupted waits for a valid one.
+	writing := own.GetWriting() != nil && s.Resource(own.Uid).GetArmadaQueue().GetDefect() == ""
+	return !s.AsksArmada() || writing || len(s.Standing.GetVerdicts()) != len(honoured) ||
 		slices.ContainsFunc(honoured, func(r *logv1.Object) bool {
 			verdict := s.Verdict(r.Uid)
 			return verdict.GetGeneration() != r.GetArmadaQueue().Generation || verdict.GetReason() == ReasonArmadaError
 		})
+}
+
+// Deleting reports whether a resource is being deleted, and so whether Uninstalling matters.
+func (s Situation) Deleting() bool {
+	return slices.ContainsFunc(s.Resources, func(r *logv1.Object) bool { return r.GetArmadaQueue().Deleting })
 }
 
 func (s Situation) honours(resource *logv1.Object) bool {
@@ -64,7 +71,8 @@ func (s Situation) deletes(resource *logv1.Object) bool {
 	return resource.GetArmadaQueue().DeleteQueue && !s.Uninstalling
 }
 
-func (s Situation) resource(uid string) *logv1.Object {
+// Resource returns the one with that UID, or nil.
+func (s Situation) Resource(uid string) *logv1.Object {
 	return first(s.Resources, func(r *logv1.Object) bool { return r.Uid == uid })
 }
 
