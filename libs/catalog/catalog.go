@@ -1,5 +1,5 @@
 // Package catalog keeps the jobs of every enabled framework at hand, while their CRDs come,
-// change and go.
+// change and go. A Follower does the same for a kind that is no job.
 //
 // # Invariants
 //

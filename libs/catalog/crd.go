@@ -38,7 +38,7 @@ func (s *source) choose(crd *apiextensionsv1.CustomResourceDefinition) (view, in
 	case s.kind != "" && crd.Spec.Names.Kind != s.kind:
 		return view{state: notServed, message: fmt.Sprintf("The CRD %s is for the kind %s, not %s", name, crd.Spec.Names.Kind, s.kind)}, incarnation{}
 	case s.kind != "" && crd.Spec.Scope != apiextensionsv1.NamespaceScoped:
-		return view{state: notServed, message: "The CRD " + name + " is not namespaced, so its objects can be in no LocalQueue"}, incarnation{}
+		return view{state: notServed, message: "The CRD " + name + " is not namespaced, as Usher needs it to be"}, incarnation{}
 	}
 	v := view{state: notServed, message: "The CRD " + name + " serves no version", misfits: crd.Annotations}
 	var best *apiextensionsv1.CustomResourceDefinitionVersion
@@ -46,7 +46,7 @@ func (s *source) choose(crd *apiextensionsv1.CustomResourceDefinition) (view, in
 		switch candidate := &crd.Spec.Versions[i]; {
 		case !candidate.Served:
 		case v.misfits[candidate.Name] != "":
-			v.message = fmt.Sprintf("The CRD %s serves no version that fits the definition. In %s, %s", name, candidate.Name, v.misfits[candidate.Name])
+			v.message = fmt.Sprintf("The CRD %s serves no version that Usher can use. In %s, %s", name, candidate.Name, v.misfits[candidate.Name])
 		case best == nil || s.prefers(candidate, best):
 			best = candidate
 		}

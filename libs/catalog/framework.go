@@ -67,9 +67,10 @@ func (f *framework) cache() *kube.Cache[*unstructured.Unstructured] {
 	return f.jobs.view().cache
 }
 
-// list returns the jobs in the order in which they were last written, which breaks ties in a queue.
-func (f *framework) list() []*unstructured.Unstructured {
-	cache := f.cache()
+func (f *framework) list() []*unstructured.Unstructured { return listInOrder(f.cache()) }
+
+// listInOrder returns objects in the order in which they were last written, which breaks ties in a queue.
+func listInOrder(cache *kube.Cache[*unstructured.Unstructured]) []*unstructured.Unstructured {
 	if cache == nil {
 		return nil
 	}

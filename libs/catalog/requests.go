@@ -15,24 +15,24 @@ import (
 	"usher.dev/usher/libs/frameworks"
 )
 
-// ErrUnseen says that a framework's jobs cannot be asked about now. OnStatus tells when that may have changed.
+// ErrUnseen says that a kind's objects cannot be asked about now. OnStatus tells when that may have changed.
 var ErrUnseen = errors.New("its framework is not available")
 
-func (f *framework) in(version, namespace string) dynamic.ResourceInterface {
-	return f.catalog.connection.objects.Resource(f.jobs.resource.GroupResource().WithVersion(version)).Namespace(namespace)
+func (s *source) in(version, namespace string) dynamic.ResourceInterface {
+	return s.objects.Resource(s.resource.GroupResource().WithVersion(version)).Namespace(namespace)
 }
 
 // of returns the framework and client for a job that this catalog gave out.
 func (c *Catalog) of(job frameworks.Job) (*framework, dynamic.ResourceInterface) {
 	kind := job.GroupVersionKind()
 	f := c.framework(frameworks.NameOf(kind.GroupKind()))
-	return f, f.in(kind.Version, job.GetNamespace())
+	return f, f.jobs.in(kind.Version, job.GetNamespace())
 }
 
 // noted has the rights reviewed after a request that was forbidden. An open watch outlives its own.
-func (f *framework) noted(err error) error {
+func (s *source) noted(err error) error {
 	if apierrors.IsForbidden(err) {
-		f.jobs.doubtRights()
+		s.doubtRights()
 	}
 	return err
 }
@@ -47,20 +47,24 @@ func (c *Catalog) Exists(ctx context.Context, framework, namespace, name, uid st
 		return err == nil && string(job.GetUID()) == uid, err
 	}
 	f := c.framework(framework)
-	if f == nil {
+	if f == nil || f.jobs.view().state == available && f.status().State != available {
 		return false, ErrUnseen
 	}
-	switch view := f.jobs.view(); {
+	return f.jobs.exists(ctx, namespace, name, uid)
+}
+
+func (s *source) exists(ctx context.Context, namespace, name, uid string) (bool, error) {
+	switch view := s.view(); {
 	case view.state == notInstalled:
-		// Our cache may be behind whoever saw the job. While there is a CRD, it may be there.
-		list, err := c.connection.crds.List(ctx, byName(f.jobs.crdName()))
+		// Our cache may be behind whoever saw the object. While there is a CRD, it may be there.
+		list, err := s.crds.List(ctx, byName(s.crdName()))
 		return err == nil && len(list.Items) == 1 && apihelpers.IsCRDConditionTrue(&list.Items[0], apiextensionsv1.Established), err
-	case f.status().State != available:
+	case view.state != available:
 		return false, ErrUnseen
 	default:
 		// A get would answer NotFound for a version that is no longer served, too.
-		list, err := f.in(view.version, namespace).List(ctx, byName(name))
-		return err == nil && len(list.Items) == 1 && string(list.Items[0].GetUID()) == uid, f.noted(err)
+		list, err := s.in(view.version, namespace).List(ctx, byName(name))
+		return err == nil && len(list.Items) == 1 && string(list.Items[0].GetUID()) == uid, s.noted(err)
 	}
 }
 
@@ -82,9 +86,9 @@ func (c *Catalog) Get(ctx context.Context, framework, namespace, name string) (f
 	if version == "" {
 		version = f.definition.Version // the CRD may be newer than our cache
 	}
-	object, err := f.in(version, namespace).Get(ctx, name, metav1.GetOptions{})
+	object, err := f.jobs.in(version, namespace).Get(ctx, name, metav1.GetOptions{})
 	if err != nil {
-		return nil, f.noted(err)
+		return nil, f.jobs.noted(err)
 	}
 	return f.wrap(object), nil
 }
@@ -103,7 +107,7 @@ func (c *Catalog) Patch(ctx context.Context, job frameworks.Job, patch []byte, s
 	if cache := f.cache(); err == nil && cache != nil {
 		cache.AwaitWrite(ctx, written)
 	}
-	return f.noted(err)
+	return f.jobs.noted(err)
 }
 
 // Delete deletes a job and all that it owns, if it is still as it was seen.

@@ -53,6 +53,9 @@ func NewCluster(client *kube.Client, views Views, settings config.Config) *Clust
 	addSource(c, state.KindLocalQueue, c.LocalQueues, client.LocalQueues, describeLocalQueue)
 	addSource(c, state.KindWorkload, c.Workloads, client.Workloads, c.describeWorkload)
 	c.kinds, c.sources[state.KindJob] = append(c.kinds, state.KindJob), jobSource{c}
+	if c.ArmadaQueues != nil {
+		c.kinds, c.sources[state.KindArmadaQueue] = append(c.kinds, state.KindArmadaQueue), armadaSource{c.ArmadaQueues}
+	}
 
 	c.jobRules = jobRules{settings: settings, jobs: c.Jobs, tariff: c.tariff, namespaceLabels: c.namespaceLabels, hasDefaultQueue: func(namespace string) bool {
 		return c.LocalQueues.Get(namespace, frameworks.DefaultQueue) != nil

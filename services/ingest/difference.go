@@ -1,6 +1,7 @@
 package ingest
 
 import (
+	"cmp"
 	"context"
 	"errors"
 	"time"
@@ -41,6 +42,9 @@ func (t *Term) logged(uid string) (was logged) {
 func (t *Term) difference(ctx context.Context, c change) ([]*logv1.Event, error) {
 	if c.kind == state.KindFramework {
 		return t.frameworkDifference(c.uid), nil
+	}
+	if c.kind == state.KindArmadaCRD {
+		return t.armadaCRDDifference(), nil
 	}
 	object, fact := t.cluster.sources[c.kind].look(c.uid)
 	was := t.logged(c.uid)
@@ -185,9 +189,9 @@ func (t *Term) exists(ctx context.Context, o *logv1.Object) (bool, error) {
 	switch {
 	case exists:
 		t.lookAgain(objectKey{kind, o.Uid})
-	case err != nil && isCustom(o) && !errors.Is(err, catalog.ErrUnseen):
+	case err != nil && (isCustom(o) || kind == state.KindArmadaQueue) && !errors.Is(err, catalog.ErrUnseen):
 		// An error would fail the sync, and so hold up every other framework.
-		t.logger.Warn("cannot confirm a deletion; trying again", "framework", o.GetWorkload().Framework, "uid", o.Uid, "error", err)
+		t.logger.Warn("cannot confirm a deletion; trying again", "kind", cmp.Or(o.GetWorkload().GetFramework(), string(kind)), "uid", o.Uid, "error", err)
 		t.lookAgain(objectKey{kind, o.Uid})
 		return false, catalog.ErrUnseen
 	}

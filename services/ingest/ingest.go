@@ -22,6 +22,7 @@ import (
 	"golang.org/x/sync/errgroup"
 	"k8s.io/client-go/rest"
 
+	"usher.dev/usher/libs/catalog"
 	"usher.dev/usher/libs/config"
 	"usher.dev/usher/libs/eventlog"
 	"usher.dev/usher/libs/host"
@@ -58,7 +59,11 @@ func Run(ctx context.Context, c Config) error {
 	if err != nil {
 		return err
 	}
-	cluster := NewCluster(watches.Client, watchViews(watches), c.Kueue)
+	views := watchViews(watches)
+	if views.ArmadaQueues, err = catalog.Follow(c.Service.Name, c.Cluster, watches.Client, armadaKind); err != nil {
+		return err
+	}
+	cluster := NewCluster(watches.Client, views, c.Kueue)
 	if err := cluster.Jobs.Enable(c.Service.Name, c.Cluster, c.Kueue.Frameworks); err != nil {
 		return err
 	}
@@ -86,6 +91,7 @@ func Run(ctx context.Context, c Config) error {
 	group.Go(func() error { return log.Follow(ctx) })
 	group.Go(func() error { watches.Run(ctx); return nil })
 	group.Go(func() error { cluster.Jobs.Run(ctx); return nil })
+	group.Go(func() error { cluster.ArmadaQueues.Run(ctx); return nil })
 	group.Go(func() error {
 		election.Run(ctx, func(ctx context.Context, _ []int) error {
 			return log.Lead(ctx, nil, []eventlog.Role{eventlog.Ingest}, func(ctx context.Context, journal *eventlog.Term) error {

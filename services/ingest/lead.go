@@ -6,9 +6,9 @@ import (
 	"log/slog"
 	"time"
 
-	"usher.dev/usher/libs/catalog"
 	"usher.dev/usher/libs/eventlog"
 	"usher.dev/usher/libs/state"
+	logv1 "usher.dev/usher/proto/usher/log/v1"
 )
 
 // settleTime lets the starts of a lost log land and reach the caches. Queue-sync stops
@@ -35,28 +35,29 @@ func settle(ctx context.Context, journal *eventlog.Term, cluster *Cluster, logge
 	}
 }
 
-// listTime is how long a term waits for frameworks that are being listed. It saves the log a
+// listTime is how long a term waits for kinds that are being listed. It saves the log a
 // spell in which they are not available; one that takes longer holds up no other.
 const listTime = 2 * time.Second
 
-func awaitFrameworks(ctx context.Context, jobs *catalog.Catalog) {
+func awaitCRDs(ctx context.Context, cluster *Cluster) {
 	ctx, cancel := context.WithTimeout(ctx, listTime)
 	defer cancel()
-	jobs.OnStatus(ctx, func(string) {
-		if !jobs.Starting() {
+	look := func() {
+		if !cluster.Jobs.Starting() && cluster.ArmadaQueues.Status().State != logv1.FrameworkState_FRAMEWORK_STATE_STARTING {
 			cancel()
 		}
-	})
-	if jobs.Starting() {
-		<-ctx.Done()
 	}
+	cluster.Jobs.OnStatus(ctx, func(string) { look() })
+	cluster.ArmadaQueues.OnStatus(ctx, look)
+	look()
+	<-ctx.Done()
 }
 
 func lead(ctx context.Context, journal *eventlog.Term, cluster *Cluster, logger *slog.Logger) error {
 	if err := settle(ctx, journal, cluster, logger); err != nil {
 		return err
 	}
-	awaitFrameworks(ctx, cluster.Jobs)
+	awaitCRDs(ctx, cluster)
 	term, err := NewTerm(ctx, journal, cluster, logger)
 	if err != nil {
 		return err

@@ -34,7 +34,7 @@ func (t *Term) Sync(ctx context.Context) error {
 	return t.vouch(ctx, began, &logv1.Event{Kind: &logv1.Event_Synced{Synced: &logv1.Synced{}}})
 }
 
-// everything lists the cached objects, then those that only the log has, and then the frameworks.
+// everything lists the cached objects, then those that only the log has, and then their CRDs.
 func (t *Term) everything() []change {
 	var keys, surplus []change
 	cached := map[string]bool{}
@@ -47,6 +47,9 @@ func (t *Term) everything() []change {
 	for _, name := range t.cluster.frameworkNames() {
 		c := frameworkChange(name)
 		frameworks, cached[c.uid] = append(frameworks, c), true
+	}
+	if t.cluster.ArmadaQueues != nil {
+		frameworks, cached[armadaCRD.uid] = append(frameworks, armadaCRD), true
 	}
 	t.log.Read(func(s *state.State) {
 		for o := range s.Objects() {

@@ -36,6 +36,8 @@ type Term struct {
 	rescope atomic.Bool
 	// reframed says that a framework has changed.
 	reframed atomic.Bool
+	// armadaChanged says that Armada's CRD has.
+	armadaChanged atomic.Bool
 	// awaited says that a heartbeat is due, as when another role has a new leader.
 	awaited atomic.Bool
 
@@ -72,6 +74,7 @@ func (t *Term) watch(ctx context.Context) error {
 		}
 	}
 	t.watchFrameworks(ctx)
+	t.watchArmada(ctx)
 	if err := t.watchTariffs(ctx); err != nil {
 		return err
 	}
@@ -94,6 +97,9 @@ func (t *Term) Drain(ctx context.Context) error {
 	if t.reframed.Swap(false) {
 		t.reframe()
 	}
+	if t.armadaChanged.Swap(false) {
+		t.reviewArmada()
+	}
 	t.recount(time.Now())
 	if err := t.compare(ctx, t.backlog.take(), func(c change, events []*logv1.Event, err error) error {
 		switch {
@@ -101,8 +107,8 @@ func (t *Term) Drain(ctx context.Context) error {
 			t.logger.Warn("cannot confirm a deletion or a stop; trying again", "kind", c.kind, "uid", c.uid, "error", err)
 			t.postponed.add(c)
 		case len(events) == 0:
-		// No tenant can change a framework's state, and all of its jobs wait for that fact.
-		case !c.deleted && c.kind != state.KindFramework && !t.throttle.allow(c.objectKey, time.Now()):
+		// No tenant can change a CRD's state, and all of its objects wait for that fact.
+		case !c.deleted && c.kind != state.KindFramework && c.kind != state.KindArmadaCRD && !t.throttle.allow(c.objectKey, time.Now()):
 			t.postponed.add(c)
 		default:
 			return t.add(ctx, events...)

@@ -32,6 +32,8 @@ type Views struct {
 	LimitRanges kube.View[*corev1.LimitRange]
 	// Pods has the unfinished pods of started jobs, and finds them by PodKey.
 	Pods kube.View[*corev1.Pod]
+	// ArmadaQueues may be nil.
+	ArmadaQueues *catalog.Follower
 	// Check says why the caches may be out of date, or returns nil.
 	Check func() error
 }
