@@ -5,6 +5,7 @@ import (
 	"errors"
 	"fmt"
 	"log/slog"
+	"maps"
 	"os/signal"
 	"path/filepath"
 	"slices"
@@ -38,7 +39,7 @@ func devCommand() *cobra.Command {
 		Short: "Run all of Usher in one process, against an existing cluster",
 		Long: `Run the four services in one process, with an embedded NATS and a private Postgres.
 
-It installs Kueue's CRDs, its webhooks and a ServiceAccount into the cluster, whose API
+It installs its CRDs, its webhooks and a ServiceAccount into the cluster, whose API
 server must be able to reach this host, and registers Kueue's visibility API while it runs.
 It writes DIR/env, a shell file that points the other commands at it. Started again on the
 same DIR, it carries on where it stopped.
@@ -88,6 +89,11 @@ func (d *dev) check() error {
 		if !slices.Contains(serviceNames(), name) {
 			return fmt.Errorf("--without: there is no service %q; there are %s", name, strings.Join(serviceNames(), ", "))
 		}
+	}
+	if client, err := d.armada.dialIfSet(); err != nil {
+		return err
+	} else if client != nil {
+		defer client.Close()
 	}
 	return d.load()
 }
@@ -171,6 +177,9 @@ func (d *dev) install(ctx context.Context, admin *rest.Config, dir *dataDir) (*i
 	if err := install.CRDs(ctx, admin, install.Converter{URL: converter.url, CABundle: caBundle}); err != nil {
 		return nil, err
 	}
+	if err := install.ArmadaCRD(ctx, admin); err != nil {
+		return nil, err
+	}
 	account, err := install.Account(ctx, admin, d.namespace, d.kueue.Frameworks)
 	if err != nil {
 		return nil, err
@@ -198,6 +207,10 @@ func (d *dev) environment(server string) map[string]string {
 	}
 	if d.topologyOnQuotaAlone {
 		env["topology-on-quota-alone"] = "true"
+	}
+	if d.armada.URL != "" {
+		maps.Copy(env, d.armada.environment())
+		env["armada-drift-interval"] = d.driftInterval.String()
 	}
 	if !d.runs("ingest") { // otherwise the ports are ours
 		env["webhook-listen"], env["conversion-listen"], env["webhook-cert-dir"] = d.webhookListen, d.conversionListen, d.webhookCertDir

@@ -20,6 +20,7 @@ import (
 	"usher.dev/usher/services/admission"
 	"usher.dev/usher/services/ingest"
 	"usher.dev/usher/services/queuesync"
+	"usher.dev/usher/services/queuesync/armadasync"
 )
 
 const defaultNamespace = "usher-system"
@@ -41,6 +42,8 @@ type settings struct {
 	webhookCertDir       string
 	kueueAPIListen       string
 	kueueAPICertDir      string
+	armada               armadaSettings
+	driftInterval        time.Duration
 
 	kueue config.Config // from configFile
 
@@ -61,7 +64,7 @@ var services = []service{
 	{"ingest", "Turn the cluster into facts, and serve the webhooks", true, runIngest},
 	{"admission", "Decide which workloads start and stop", true, runAdmission},
 	{"visibility", "Serve the dashboard and its API", false, runVisibility},
-	{"queue-sync", "Make the cluster match the log", true, runQueueSync},
+	{"queue-sync", "Make the cluster and Armada match the log", true, runQueueSync},
 }
 
 func serviceNames() []string {
@@ -95,9 +98,16 @@ func runQueueSync(ctx context.Context, service *host.Service, s *settings) error
 	if err != nil {
 		return err
 	}
+	client, err := s.armada.dialIfSet()
+	if err != nil {
+		return err
+	} else if client != nil {
+		defer client.Close()
+	}
 	return queuesync.Run(ctx, queuesync.Config{
 		Service: service, Log: s.log, PostgresURL: s.postgresURL, Cluster: cluster,
 		Frameworks: s.kueue.Frameworks, LabelKeysToCopy: s.kueue.LabelKeysToCopy,
+		Armada: armadasync.Config{Client: client, Namespaces: s.armada.namespaces, Interval: s.driftInterval},
 	})
 }
 
@@ -110,6 +120,8 @@ func (s *settings) addSharedFlags(flags *pflag.FlagSet) {
 	flags.BoolVar(&s.topologyOnQuotaAlone, "topology-on-quota-alone", false, "admit work that asks for topology-aware placement, without that placement")
 	flags.Var(newDuration(&s.upkeep.SnapshotInterval, 5*time.Minute, time.Second), "snapshot-interval", "how often admission writes a snapshot")
 	flags.Var(newDuration(&s.upkeep.Retention, 0, 0), "log-retention", "age from which admission drops records, such as 90d; 0 keeps them all")
+	s.armada.addFlags(flags)
+	flags.Var(newDuration(&s.driftInterval, 30*time.Second, 100*time.Millisecond), "armada-drift-interval", "how often queue-sync compares Armada's queues with their resources")
 }
 
 // load reads the Configuration file, and says what in it has no effect.

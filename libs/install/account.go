@@ -96,9 +96,9 @@ func rights(frameworks []*kinds.Definition) []*rbacv1apply.PolicyRuleApplyConfig
 		// Visibility asks who its callers are, and what they may see.
 		allow([]string{"create"}, "authentication.k8s.io", "tokenreviews"),
 		allow([]string{"create"}, "authorization.k8s.io", "subjectaccessreviews"),
-	}
-	if len(frameworks) > 0 {
-		rules = append(rules, allow([]string{"list", "watch"}, "apiextensions.k8s.io", "customresourcedefinitions"))
+		allow([]string{"list", "watch"}, "apiextensions.k8s.io", "customresourcedefinitions"),
+		allow(slices.Concat(read, []string{"patch"}), armada.Group, armada.Resource),
+		allow([]string{"patch"}, armada.Group, armada.Resource+"/status"),
 	}
 	for _, kind := range frameworks {
 		rules = append(rules,

@@ -15,6 +15,7 @@ import (
 	apiextensions "k8s.io/apiextensions-apiserver/pkg/client/clientset/clientset"
 	apierrors "k8s.io/apimachinery/pkg/api/errors"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+	"k8s.io/apimachinery/pkg/runtime/schema"
 	"k8s.io/apimachinery/pkg/types"
 	"k8s.io/client-go/kubernetes"
 	"k8s.io/client-go/rest"
@@ -53,7 +54,7 @@ func CRDs(ctx context.Context, cluster *rest.Config, converter Converter) error 
 		}
 	}
 	for _, crd := range wanted {
-		if err := eventually(ctx, func(ctx context.Context) error { return usable(ctx, client, crd.Name) }); err != nil {
+		if err := eventually(ctx, func(ctx context.Context) error { return usable(ctx, client, crd.Name, kueue.SchemeGroupVersion) }); err != nil {
 			return fmt.Errorf("waiting for CRD %s: %w", crd.Name, err)
 		}
 	}
@@ -72,11 +73,10 @@ func embeddedCRDs(converter Converter) ([]*apiextensionsv1.CustomResourceDefinit
 		if err != nil {
 			return nil, err
 		}
-		crd := &apiextensionsv1.CustomResourceDefinition{}
-		if err := yaml.Unmarshal(data, crd); err != nil {
+		crd, err := parseCRD(data)
+		if err != nil {
 			return nil, fmt.Errorf("%s: %w", file, err)
 		}
-		crd.Labels = map[string]string{managedByLabel: name}
 		crd.Spec.Conversion = converter.conversionFor(crd.Spec.Names.Kind)
 		for i := range crd.Spec.Versions {
 			crd.Spec.Versions[i].Served = true
@@ -84,6 +84,13 @@ func embeddedCRDs(converter Converter) ([]*apiextensionsv1.CustomResourceDefinit
 		all = append(all, crd)
 	}
 	return all, nil
+}
+
+func parseCRD(data []byte) (*apiextensionsv1.CustomResourceDefinition, error) {
+	crd := &apiextensionsv1.CustomResourceDefinition{}
+	err := yaml.Unmarshal(data, crd)
+	crd.Labels = map[string]string{managedByLabel: name}
+	return crd, err
 }
 
 // A plan says what to write of one CRD.
@@ -145,7 +152,7 @@ func (p plan) carryOut(ctx context.Context, client apiextensions.Interface, crd 
 }
 
 // usable asks more than Established: discovery trails that condition, and a conversion webhook may be down.
-func usable(ctx context.Context, client apiextensions.Interface, crdName string) error {
+func usable(ctx context.Context, client apiextensions.Interface, crdName string, version schema.GroupVersion) error {
 	crd, err := client.ApiextensionsV1().CustomResourceDefinitions().Get(ctx, crdName, metav1.GetOptions{})
 	if err != nil {
 		return err
@@ -156,10 +163,10 @@ func usable(ctx context.Context, client apiextensions.Interface, crdName string)
 		}
 		return errors.New("it is not established")
 	}
-	api, group, plural := client.Discovery().RESTClient(), "/apis/"+kueue.SchemeGroupVersion.String(), crd.Spec.Names.Plural
+	api, group, plural := client.Discovery().RESTClient(), "/apis/"+version.String(), crd.Spec.Names.Plural
 	var discovered metav1.APIResourceList
 	if err := api.Get().AbsPath(group).Do(ctx).Into(&discovered); err != nil {
-		return fmt.Errorf("discovering %s: %w", kueue.SchemeGroupVersion, err)
+		return fmt.Errorf("discovering %s: %w", version, err)
 	}
 	if !slices.ContainsFunc(discovered.APIResources, func(r metav1.APIResource) bool { return r.Name == plural }) {
 		return errors.New("discovery does not list it")

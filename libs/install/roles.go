@@ -42,6 +42,7 @@ func ViewerRoles(ctx context.Context, cluster *rest.Config) error {
 func viewerRoles() []*rbacv1apply.ClusterRoleApplyConfiguration {
 	queues := kueue.SchemeGroupVersion.Group
 	clusterLines, localLines := allow(read, visibilityGroup, "clusterqueues/pendingworkloads"), allow(read, visibilityGroup, "localqueues/pendingworkloads")
+	armadaQueues := allow(read, armada.Group, armada.Resource)
 	// As Kueue's do, these two add themselves to Kubernetes's roles for users, and to Kueue's.
 	aggregated := map[string]string{
 		rbacv1.GroupName + "/aggregate-to-view": "true", rbacv1.GroupName + "/aggregate-to-edit": "true", rbacv1.GroupName + "/aggregate-to-admin": "true",
@@ -51,8 +52,8 @@ func viewerRoles() []*rbacv1apply.ClusterRoleApplyConfiguration {
 		rbacv1apply.ClusterRole("kueue-pending-workloads-cq-viewer-role").WithLabels(aggregated).WithRules(clusterLines),
 		rbacv1apply.ClusterRole("kueue-pending-workloads-lq-viewer-role").WithLabels(aggregated).WithRules(localLines).
 			WithLabels(map[string]string{"rbac.kueue.x-k8s.io/batch-user": "true"}),
-		rbacv1apply.ClusterRole("usher-tenant-viewer").WithRules(allow(read, queues, "localqueues", "workloads"), localLines),
+		rbacv1apply.ClusterRole("usher-tenant-viewer").WithRules(allow(read, queues, "localqueues", "workloads"), localLines, armadaQueues),
 		rbacv1apply.ClusterRole("usher-cluster-viewer").WithRules(
-			allow(read, queues, "clusterqueues", "cohorts", "localqueues", "resourceflavors", "workloads"), clusterLines, localLines),
+			allow(read, queues, "clusterqueues", "cohorts", "localqueues", "resourceflavors", "workloads"), clusterLines, localLines, armadaQueues),
 	}
 }

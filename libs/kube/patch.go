@@ -7,6 +7,8 @@ import (
 	"slices"
 	"strconv"
 	"strings"
+
+	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 )
 
 // Patch is a JSON patch. Usher writes with patches, and never with whole objects,
@@ -76,6 +78,21 @@ func (p *Patch) Diff(path string, before, after any) {
 	default:
 		p.Set(path, after)
 	}
+}
+
+// FinalizerPatch adds or removes a finalizer, or is nil if there is no need or no way. It
+// replaces the whole list, so the caller must make it depend on the object's version.
+func FinalizerPatch(object metav1.Object, finalizer string, wanted bool) (p Patch) {
+	finalizers := object.GetFinalizers()
+	if slices.Contains(finalizers, finalizer) == wanted || wanted && object.GetDeletionTimestamp() != nil {
+		return nil
+	}
+	finalizers = slices.DeleteFunc(slices.Clone(finalizers), func(f string) bool { return f == finalizer })
+	if wanted {
+		finalizers = append(finalizers, finalizer)
+	}
+	p.Set("/metadata/finalizers", finalizers)
+	return p
 }
 
 // JSON encodes the patch.

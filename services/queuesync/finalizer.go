@@ -2,7 +2,6 @@ package queuesync
 
 import (
 	"context"
-	"slices"
 
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/apimachinery/pkg/types"
@@ -46,17 +45,11 @@ func sweepDeletions[T kube.Object](t *Term, kind state.Kind, cache kube.View[T])
 // setFinalizer adds or removes Kueue's resource-in-use finalizer if need be, and
 // returns the object as it then is.
 func setFinalizer[T kube.Object](ctx context.Context, client patcher[T], object T, wanted bool) (T, error) {
-	finalizers := object.GetFinalizers()
-	if slices.Contains(finalizers, kueue.ResourceInUseFinalizerName) == wanted || wanted && object.GetDeletionTimestamp() != nil {
+	patch := kube.FinalizerPatch(object, kueue.ResourceInUseFinalizerName, wanted)
+	if patch == nil {
 		return object, nil
 	}
-	finalizers = slices.DeleteFunc(slices.Clone(finalizers), func(f string) bool { return f == kueue.ResourceInUseFinalizerName })
-	if wanted {
-		finalizers = append(finalizers, kueue.ResourceInUseFinalizerName)
-	}
-	var patch kube.Patch
 	patch.Set("/metadata/resourceVersion", object.GetResourceVersion()) // a conflict, if it is stale
-	patch.Set("/metadata/finalizers", finalizers)
 	body, err := patch.JSON()
 	if err != nil {
 		return object, err

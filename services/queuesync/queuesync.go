@@ -1,4 +1,5 @@
-// Package queuesync is the service that makes Kubernetes match the log.
+// Package queuesync is the service that makes Kubernetes match the log. Package armadasync
+// is its part that does the same for Armada.
 //
 // # Invariants
 //
@@ -33,6 +34,7 @@ import (
 	"usher.dev/usher/libs/kube"
 	"usher.dev/usher/libs/leader"
 	"usher.dev/usher/libs/state"
+	"usher.dev/usher/services/queuesync/armadasync"
 )
 
 // Config is all that the service needs.
@@ -45,6 +47,7 @@ type Config struct {
 	Frameworks []*kinds.Definition
 	// LabelKeysToCopy are the labels that a Workload takes from its job.
 	LabelKeysToCopy []string
+	Armada          armadasync.Config
 }
 
 // Run serves until ctx ends or the log cannot be followed.
@@ -73,7 +76,11 @@ func Run(ctx context.Context, c Config) error {
 	if err := jobs.Enable(c.Service.Name, c.Cluster, c.Frameworks, "patch"); err != nil {
 		return err
 	}
-	s := &service{failures: failures, Cluster: &Cluster{
+	armada, err := armadasync.New(c.Armada, c.Service, c.Cluster, client)
+	if err != nil {
+		return err
+	}
+	s := &service{failures: failures, armada: armada, Cluster: &Cluster{
 		Client: client, Logger: c.Service.Logger, LabelKeysToCopy: c.LabelKeysToCopy,
 		Jobs:            jobs,
 		Workloads:       kube.Watch[*kueue.Workload](watches, client.Workloads("")),
@@ -88,6 +95,7 @@ func Run(ctx context.Context, c Config) error {
 	group.Go(func() error { return log.Follow(ctx) })
 	group.Go(func() error { watches.Run(ctx); return nil })
 	group.Go(func() error { jobs.Run(ctx); return nil })
+	group.Go(func() error { armada.Run(ctx); return nil })
 	group.Go(func() error {
 		election.Run(ctx, func(ctx context.Context, shards []int) error {
 			return log.Lead(ctx, nil, Roles(shards), func(ctx context.Context, journal *eventlog.Term) error { return s.lead(ctx, journal, shards) })
@@ -109,6 +117,7 @@ func Run(ctx context.Context, c Config) error {
 type service struct {
 	*Cluster
 	failures metric.Int64Counter
+	armada   *armadasync.Syncer
 }
 
 func (s *service) lead(ctx context.Context, journal *eventlog.Term, shards []int) error {
@@ -126,6 +135,8 @@ func (s *service) lead(ctx context.Context, journal *eventlog.Term, shards []int
 	if err != nil {
 		end(err) // the lanes still run, to shut down
 	}
+	armadaQueues := newLane[string](s, "armada queues", 16, runs)
+	armada := s.armada.NewTerm(ctx, term.armadaShards(ctx, shards, armadaQueues))
 
 	var running sync.WaitGroup
 	defer running.Wait()
@@ -133,6 +144,8 @@ func (s *service) lead(ctx context.Context, journal *eventlog.Term, shards []int
 	running.Go(func() { statuses.run(ctx, term.SyncWorkload) })
 	running.Go(func() { queues.run(ctx, term.SyncQueue) })
 	running.Go(func() { events.run(ctx, term.SendEvent) })
+	running.Go(func() { armadaQueues.run(ctx, armada.Sync) })
+	running.Go(func() { armada.Patrol(ctx) })
 	for ticks := time.Tick(SweepPeriod); ; {
 		term.Sweep()
 		select {
