@@ -73,7 +73,7 @@ func rootCommand() *cobra.Command {
 		return fmt.Errorf("%w; see `%s --help`", err, cmd.CommandPath())
 	})
 	addGroup(root, "users", "Ask about jobs and queues:", query.Commands()...)
-	addGroup(root, "operators", "Run Usher:", devCommand(), frameworksCommand(), historyCommand(), serveCommand())
+	addGroup(root, "operators", "Run Usher:", armadaCommand(), devCommand(), frameworksCommand(), historyCommand(), serveCommand())
 	nameVariables(root)
 	return root
 }

@@ -51,7 +51,7 @@ func (s *session) completing(complete completer) cobra.CompletionFunc {
 		if err != nil {
 			cobra.CompDebugln(err.Error(), false)
 		}
-		names = slices.DeleteFunc(names, func(name string) bool { return name == "" || !strings.HasPrefix(name, typed) || harmless(name) != name })
+		names = slices.DeleteFunc(names, func(name string) bool { return name == "" || !strings.HasPrefix(name, typed) || Harmless(name) != name })
 		slices.Sort(names)
 		return slices.Compact(names), cobra.ShellCompDirectiveNoFileComp
 	}

@@ -133,7 +133,7 @@ func (s *session) search(ctx context.Context, ref reference) (jobs []job, histor
 
 func (s *session) suggest(jobs []job) (lines string) {
 	for _, j := range jobs[:min(len(jobs), maxSuggestions)] {
-		lines += "\n  " + harmless(fmt.Sprintf("%s why %s -n %s", s.program, nameOf(j), j.GetNamespace()))
+		lines += "\n  " + Harmless(fmt.Sprintf("%s why %s -n %s", s.program, nameOf(j), j.GetNamespace()))
 	}
 	if more := len(jobs) - maxSuggestions; more > 0 {
 		lines += fmt.Sprintf("\n  and %d more", more)

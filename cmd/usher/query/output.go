@@ -59,7 +59,7 @@ func (s *session) answer(at *visibilityv1.LogPosition, document any, draw func(*
 }
 
 func (s *session) remark(format string, args ...any) {
-	fmt.Fprintln(s.stderr, harmless(fmt.Sprintf(format, args...)))
+	fmt.Fprintln(s.stderr, Harmless(fmt.Sprintf(format, args...)))
 }
 
 func (s *session) remarkIfStale(at *visibilityv1.LogPosition) {

@@ -25,7 +25,7 @@ type block struct {
 
 // table begins a block with a heading for each column. Its rows are indented if it has a title.
 func (p *page) table(title string, headings ...any) *block {
-	b := &block{title: harmless(title)}
+	b := &block{title: Harmless(title)}
 	p.blocks = append(p.blocks, b)
 	if len(headings) > 0 {
 		b.row(headings...)
@@ -52,7 +52,7 @@ func (b *block) row(cells ...any) {
 		if cell == ditto {
 			return ""
 		}
-		return cmp.Or(harmless(fmt.Sprint(cell)), "-")
+		return cmp.Or(Harmless(fmt.Sprint(cell)), "-")
 	}), "\t") + "\n")
 }
 
@@ -86,8 +86,8 @@ func (p *page) bytes() []byte {
 	return text.Bytes()
 }
 
-// harmless spells out what could move the cursor, break a row or turn the text round.
-func harmless(text string) string {
+// Harmless spells out what could move the cursor, break a row or turn the text round.
+func Harmless(text string) string {
 	var safe strings.Builder
 	for _, r := range text {
 		if isHarmless(r) {

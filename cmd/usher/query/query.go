@@ -119,7 +119,7 @@ func plainError(err error) error {
 		return err
 	}
 	lines := strings.Split(flagNames.Replace(err.Error()), "\n")
-	return errors.New(strings.Join(each(lines, harmless), "\n"))
+	return errors.New(strings.Join(each(lines, Harmless), "\n"))
 }
 
 func each[T, M any](items []T, convert func(T) M) []M {

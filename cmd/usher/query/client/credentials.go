@@ -57,7 +57,8 @@ func (c Credentials) givenToken() (token, error) {
 	return token{}, nil
 }
 
-func (c Credentials) kubeconfig() clientcmd.ClientConfig {
+// ClientConfig returns the kubeconfig that kubectl would use.
+func (c Credentials) ClientConfig() clientcmd.ClientConfig {
 	rules := clientcmd.NewDefaultClientConfigLoadingRules()
 	rules.ExplicitPath, rules.MigrationRules, rules.WarnIfAllMissing = c.Kubeconfig, nil, false
 	return clientcmd.NewNonInteractiveDeferredLoadingClientConfig(rules, &clientcmd.ConfigOverrides{CurrentContext: c.Context})
@@ -65,7 +66,7 @@ func (c Credentials) kubeconfig() clientcmd.ClientConfig {
 
 // Namespace returns the one that kubectl would use.
 func (c Credentials) Namespace() (string, error) {
-	namespace, _, err := c.kubeconfig().Namespace()
+	namespace, _, err := c.ClientConfig().Namespace()
 	if err != nil && !clientcmd.IsEmptyConfig(err) {
 		return "", fmt.Errorf("the kubeconfig cannot be used: %w", err)
 	}
@@ -75,7 +76,7 @@ func (c Credentials) Namespace() (string, error) {
 // kubeconfigToken has client-go prepare a request, and takes the token off it unsent.
 // That is the one way to it that serves token files and login plugins alike.
 func (c Credentials) kubeconfigToken(ctx context.Context) (token, error) {
-	cluster, err := c.kubeconfig().ClientConfig()
+	cluster, err := c.ClientConfig().ClientConfig()
 	if clientcmd.IsEmptyConfig(err) {
 		return token{}, errors.New("there is no kubeconfig with a current context to take it from")
 	} else if err != nil {
