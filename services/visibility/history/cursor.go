@@ -1,7 +1,6 @@
 package history
 
 import (
-	"bytes"
 	"context"
 	"errors"
 	"fmt"
@@ -9,7 +8,7 @@ import (
 
 	"github.com/jackc/pgx/v5"
 
-	"usher.dev/usher/libs/eventlog"
+	"usher.dev/usher/libs/readmodel"
 )
 
 // ErrOvertaken ends a writer that finds the cursor moved by another.
@@ -17,10 +16,7 @@ var ErrOvertaken = errors.New("another writer has moved history's cursor")
 
 // cursor names the last record that history holds.
 type cursor struct {
-	Log      string
-	Sequence uint64
-	Digest   []byte
-	Time     time.Time
+	readmodel.Cursor
 	// The log has been read without a break since this record.
 	JoinedSequence uint64
 	JoinedTime     time.Time
@@ -34,21 +30,6 @@ func (c cursor) position() Position {
 	}
 	return Position{c.Sequence, c.Time}
 }
-
-func (c cursor) names(step eventlog.Step) bool {
-	return c.Log == step.Identity && c.Sequence == step.State.Sequence && bytes.Equal(c.Digest, step.State.Digest[:])
-}
-
-func (c cursor) movedTo(step eventlog.Step) cursor {
-	c.Log, c.Sequence, c.Digest, c.Time = step.Identity, step.State.Sequence, bytes.Clone(step.State.Digest[:]), stored(step.State.Time)
-	return c
-}
-
-// stored returns a time as Postgres keeps it.
-func stored(t time.Time) time.Time { return t.UTC().Truncate(time.Microsecond) }
-
-// latest returns the last instant that is stored as t.
-func latest(t time.Time) time.Time { return t.Add(time.Microsecond - 1) }
 
 func readCursor(ctx context.Context, db querier) (cursor, error) {
 	rows, _ := db.Query(ctx, "SELECT log, sequence, digest, time, joined_sequence, joined_time FROM visibility.cursor")

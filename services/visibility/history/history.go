@@ -15,7 +15,7 @@
 //   - A rebuild is one transaction, which commits only if the log led back to the cursor.
 //   - A record that changes nothing adds no row, and one that changes a LocalQueue adds none
 //     for the others: see reading.
-//   - Nothing that a tenant writes can make Postgres refuse a row: see storable.
+//   - Nothing that a tenant writes can make Postgres refuse a row: see readmodel.Text.
 //   - Nothing but a question about the past ever waits for Postgres.
 package history
 
@@ -33,6 +33,7 @@ import (
 	"usher.dev/usher/libs/eventlog"
 	"usher.dev/usher/libs/host"
 	"usher.dev/usher/libs/leader"
+	"usher.dev/usher/libs/readmodel"
 )
 
 const (
@@ -41,7 +42,6 @@ const (
 	// readTimeout includes the wait for a turn.
 	readTimeout = 10 * time.Second
 
-	watchPeriod = time.Second
 	awaitPeriod = 25 * time.Millisecond
 )
 
@@ -84,10 +84,10 @@ func Open(postgresURL string, log *eventlog.Log, service *host.Service) (_ *Hist
 	if h.database, err = service.Dependency("history"); err != nil {
 		return nil, err
 	}
-	if h.reads, err = newPool(postgresURL, readers, readTimeout); err != nil {
+	if h.reads, err = schema.NewPool(postgresURL, readers, readTimeout); err != nil {
 		return nil, err
 	}
-	if h.writes, err = newPool(postgresURL, 2, 0); err != nil {
+	if h.writes, err = schema.NewPool(postgresURL, 2, 0); err != nil {
 		h.reads.Close()
 		return nil, err
 	}
@@ -118,23 +118,17 @@ func (h *History) Run(ctx context.Context) {
 
 func (h *History) fit() error { return cmp.Or(h.database.Err(), h.log.Check()) }
 
-// watch also notices a schema that was dropped, or that a newer release has taken over.
 func (h *History) watch(ctx context.Context) {
-	for checked := sync.OnceFunc(func() { close(h.checked) }); ; {
-		at, err := prepare(ctx, h.writes)
-		if ctx.Err() != nil {
-			return
-		} else if err == nil {
-			h.position.Store(new(at.position()))
-		}
-		h.database.Report(err)
-		checked()
-		select {
-		case <-time.After(watchPeriod):
-		case <-ctx.Done():
-			return
-		}
+	checked := sync.OnceFunc(func() { close(h.checked) })
+	readmodel.Watch(ctx, h.locate, func(err error) { h.database.Report(err); checked() })
+}
+
+func (h *History) locate(ctx context.Context) error {
+	at, err := prepare(ctx, h.writes)
+	if err == nil {
+		h.position.Store(new(at.position()))
 	}
+	return err
 }
 
 // Status returns at once what was last seen of the database. The position is zero if unknown.

@@ -10,6 +10,7 @@ import (
 	"github.com/jackc/pgx/v5"
 
 	"usher.dev/usher/libs/eventlog"
+	"usher.dev/usher/libs/readmodel"
 )
 
 var (
@@ -34,7 +35,7 @@ func (h *History) Rebuild(ctx context.Context) (Rebuilt, error) {
 		return Rebuilt{}, err
 	}
 	var r rebuild
-	err := pgx.BeginTxFunc(ctx, h.writes, writing, func(tx pgx.Tx) (err error) {
+	err := pgx.BeginTxFunc(ctx, h.writes, readmodel.Writing, func(tx pgx.Tx) (err error) {
 		// Reading a snapshot can leave the transaction idle for longer than a writer's may be.
 		if _, err := tx.Exec(ctx, "SET LOCAL idle_in_transaction_session_timeout = '10min'; SELECT FROM visibility.cursor FOR UPDATE"); err != nil {
 			return err
@@ -44,7 +45,7 @@ func (h *History) Rebuild(ctx context.Context) (Rebuilt, error) {
 		} else if !r.end.begun() {
 			return errors.New("history is empty; a running visibility service fills it from the log by itself")
 		}
-		err = h.log.Replay(ctx, r.end.JoinedSequence, latest(r.end.JoinedTime), func(step eventlog.Step) error { return r.visit(ctx, tx, step) })
+		err = h.log.Replay(ctx, r.end.JoinedSequence, readmodel.Latest(r.end.JoinedTime), func(step eventlog.Step) error { return r.visit(ctx, tx, step) })
 		if !errors.Is(err, errRebuilt) {
 			return err
 		}
@@ -69,7 +70,7 @@ type rebuild struct {
 
 func (r *rebuild) visit(ctx context.Context, tx pgx.Tx, step eventlog.Step) (err error) {
 	switch s := step.State; {
-	case step.Identity != r.end.Log || step.End < r.end.Sequence || s.Sequence >= r.end.Sequence && !r.end.names(step):
+	case step.Identity != r.end.Log || step.End < r.end.Sequence || s.Sequence >= r.end.Sequence && !r.end.Names(step):
 		return errOtherLog
 	case r.recorder != nil && step.Effects.Record == nil:
 		return fmt.Errorf("the log has lost what followed record %d, so nothing was changed", r.recorder.at.Sequence)
@@ -81,7 +82,7 @@ func (r *rebuild) visit(ctx context.Context, tx pgx.Tx, step eventlog.Step) (err
 			err = fmt.Errorf("clear the span: %w", err)
 		}
 	}
-	if err == nil && r.end.names(step) {
+	if err == nil && r.end.Names(step) {
 		return errRebuilt
 	}
 	return err

@@ -4,6 +4,7 @@ import (
 	"iter"
 
 	"usher.dev/usher/libs/eventlog"
+	"usher.dev/usher/libs/readmodel"
 	"usher.dev/usher/libs/state"
 	logv1 "usher.dev/usher/proto/usher/log/v1"
 )
@@ -28,7 +29,7 @@ func newRecorder(at cursor, s *state.State) *recorder {
 func allWorkloads(s *state.State) iter.Seq[*state.Workload] { return s.WorkloadsFrom("", "", "") }
 
 func (r *recorder) record(step eventlog.Step) entry {
-	r.at = r.at.movedTo(step)
+	r.at.Cursor = readmodel.CursorAt(step)
 	s, e := step.State, entry{cursor: r.at}
 	// A decision revises its workload, which voids any other about it in the record.
 	decisions := map[string]*logv1.Event{}

@@ -10,6 +10,7 @@ import (
 	"github.com/jackc/pgx/v5"
 
 	"usher.dev/usher/libs/eventlog"
+	"usher.dev/usher/libs/readmodel"
 )
 
 // seam is where history joins a log that does not continue it, as it does when it begins.
@@ -22,7 +23,7 @@ type seam struct {
 // join returns a recorder at that step, and the entry that takes history there. What it reads
 // belongs to the cursor, or else the entry's transaction fails.
 func join(ctx context.Context, db querier, from cursor, step eventlog.Step) (*recorder, entry, error) {
-	s, at := step.State, from.movedTo(step)
+	s, at := step.State, cursor{Cursor: readmodel.CursorAt(step)}
 	at.JoinedSequence, at.JoinedTime = at.Sequence, at.Time
 	r := newRecorder(at, s)
 	known, err := readMarks(ctx, db, slices.Collect(maps.Keys(r.marks)))

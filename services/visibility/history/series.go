@@ -4,6 +4,7 @@ import (
 	"math"
 	"math/big"
 
+	"usher.dev/usher/libs/readmodel"
 	"usher.dev/usher/libs/state"
 )
 
@@ -18,7 +19,7 @@ type series struct {
 func (s series) whole() series { return series{ClusterQueue: s.ClusterQueue} }
 
 func seriesOf(clusterQueue string, lq *state.LocalQueue) series {
-	return series{storable(clusterQueue), lq.Namespace, storable(lq.Name)}
+	return series{readmodel.Text(clusterQueue), lq.Namespace, readmodel.Text(lq.Name)}
 }
 
 // part is what one workload's quota, or one LocalQueue's line, adds to a series and to its whole.
@@ -30,7 +31,7 @@ type part struct {
 func holdingOf(r *state.Reservation) part {
 	holding := part{seriesOf(r.ClusterQueue.Name, r.LocalQueue), figures{}}
 	for key, amount := range r.Amounts() {
-		holding.levels.add(used.of(storable(key.Resource)), big.NewInt(amount), one)
+		holding.levels.add(used.of(readmodel.Text(key.Resource)), big.NewInt(amount), one)
 	}
 	return holding
 }
@@ -53,7 +54,7 @@ func lineOf(lq *state.LocalQueue) part {
 func addQuota(levels figures, cq *state.ClusterQueue) {
 	total := figures{}
 	for key, amount := range cq.Nominal {
-		total.add(nominal.of(storable(key.Resource)), big.NewInt(amount), one)
+		total.add(nominal.of(readmodel.Text(key.Resource)), big.NewInt(amount), one)
 	}
 	levels.addAll(total, one)
 	if weights := levels[weight]; weights != nil {

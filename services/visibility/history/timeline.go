@@ -7,6 +7,7 @@ import (
 	"strings"
 	"time"
 
+	"usher.dev/usher/libs/readmodel"
 	"usher.dev/usher/libs/state"
 	logv1 "usher.dev/usher/proto/usher/log/v1"
 )
@@ -102,7 +103,7 @@ func (e *entry) tell(s *state.State, w *state.Workload, before mark, decision *l
 
 func (t *story) add(what eventType, reason, message string) *event {
 	t.events = append(t.events, event{
-		UID: t.w.Object.Uid, Time: stored(t.state.Time), Sequence: t.state.Sequence, Type: what, Reason: storable(reason), Message: storable(message),
+		UID: t.w.Object.Uid, Time: readmodel.Time(t.state.Time), Sequence: t.state.Sequence, Type: what, Reason: readmodel.Text(reason), Message: readmodel.Text(message),
 	})
 	return &t.events[len(t.events)-1]
 }
@@ -156,9 +157,9 @@ func (t *story) tellStart(decision *logv1.Admitted) {
 
 func (t *story) grant(what eventType, reason, message string) {
 	e, amounts := t.add(what, reason, message), t.w.Reservation.Amounts()
-	e.ClusterQueue = storable(t.w.Reservation.ClusterQueue.Name)
+	e.ClusterQueue = readmodel.Text(t.w.Reservation.ClusterQueue.Name)
 	for _, key := range amounts.Keys() {
-		e.Grants = append(e.Grants, grant{storable(key.Flavor), storable(key.Resource), amounts[key]})
+		e.Grants = append(e.Grants, grant{readmodel.Text(key.Flavor), readmodel.Text(key.Resource), amounts[key]})
 	}
 }
 

@@ -11,6 +11,7 @@ import (
 	"google.golang.org/protobuf/types/known/timestamppb"
 
 	"usher.dev/usher/libs/quota"
+	"usher.dev/usher/libs/readmodel"
 	visibilityv1 "usher.dev/usher/proto/usher/visibility/v1"
 	"usher.dev/usher/services/visibility/access"
 )
@@ -75,7 +76,7 @@ func (h *History) Search(ctx context.Context, q Search) (found []*visibilityv1.P
 				AND (strpos(namespace || '/' || name, $3) > 0 OR strpos(namespace || '/' || workload_name, $3) > 0)
 				AND ($4::timestamptz IS NULL OR (deletion_time, uid) < ($4, $5))
 			ORDER BY deletion_time DESC, uid DESC LIMIT $6`,
-			q.Scope.Everything, q.Scope.Namespaces, strings.ToLower(q.Text), q.AfterTime, storable(q.AfterUID), q.Limit)
+			q.Scope.Everything, q.Scope.Namespaces, strings.ToLower(q.Text), q.AfterTime, readmodel.Text(q.AfterUID), q.Limit)
 		workloads, err := pgx.CollectRows(rows, pgx.RowToStructByPos[workload])
 		for _, w := range workloads {
 			found = append(found, w.message())

@@ -8,6 +8,7 @@ import (
 
 	"github.com/jackc/pgx/v5"
 
+	"usher.dev/usher/libs/readmodel"
 	"usher.dev/usher/libs/state"
 )
 
@@ -56,19 +57,19 @@ var deletedEarlier = time.Unix(0, 0).UTC()
 // describe gives the size that w asked for, and not what is left of it once pods have finished.
 func describe(s *state.State, w *state.Workload, m mark, justDeleted bool) workload {
 	row := workload{
-		UID: w.Object.Uid, Namespace: w.Object.Namespace, Name: w.Object.Name, Kind: storable(s.KindOfJob(w)),
-		WorkloadName: storable(w.Fact.WorkloadName), LocalQueue: storable(w.Fact.Demand.GetQueue()),
-		CreationTime: time.Unix(w.Fact.CreatedUnix, 0).UTC(), Outcome: storable(outcomeOf(w)),
+		UID: w.Object.Uid, Namespace: w.Object.Namespace, Name: w.Object.Name, Kind: readmodel.Text(s.KindOfJob(w)),
+		WorkloadName: readmodel.Text(w.Fact.WorkloadName), LocalQueue: readmodel.Text(w.Fact.Demand.GetQueue()),
+		CreationTime: time.Unix(w.Fact.CreatedUnix, 0).UTC(), Outcome: readmodel.Text(outcomeOf(w)),
 		Requests: map[string]int64{}, Epoch: m.epoch, Phase: m.phase,
 	}
 	for i, podSet := range w.Fact.Demand.GetPodSets() {
 		row.Pods += podSet.Count
 		for _, request := range w.Requests(i) {
-			row.Requests[storable(request.Resource)] += request.Amount * int64(podSet.Count)
+			row.Requests[readmodel.Text(request.Resource)] += request.Amount * int64(podSet.Count)
 		}
 	}
 	if justDeleted {
-		row.DeletionTime = new(stored(s.Time))
+		row.DeletionTime = new(readmodel.Time(s.Time))
 	} else if m.deleted {
 		row.DeletionTime = &deletedEarlier
 	}

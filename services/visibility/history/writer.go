@@ -9,6 +9,7 @@ import (
 	"github.com/jackc/pgx/v5"
 
 	"usher.dev/usher/libs/eventlog"
+	"usher.dev/usher/libs/readmodel"
 )
 
 const (
@@ -85,7 +86,7 @@ func (h *History) Write(ctx context.Context) error {
 // follow sends an entry for each record that history lacks.
 func (h *History) follow(ctx context.Context, from cursor, entries chan<- entry) error {
 	var r *recorder
-	return h.log.Replay(ctx, from.Sequence, latest(from.Time), func(step eventlog.Step) (err error) {
+	return h.log.Replay(ctx, from.Sequence, readmodel.Latest(from.Time), func(step eventlog.Step) (err error) {
 		if r != nil && step.Effects.Record == nil {
 			// A seam is made from what is stored, so all before it must be.
 			if r.at.Log != from.Log || r.at.Sequence != from.Sequence {
@@ -97,10 +98,10 @@ func (h *History) follow(ctx context.Context, from cursor, entries chan<- entry)
 		switch {
 		case r != nil:
 			next = r.record(step)
-		case from.names(step):
+		case from.Names(step):
 			r = newRecorder(from, step.State)
 			return nil
-		case step.State.VouchedAt.After(latest(from.Time)): // which is never so on the way to the cursor
+		case step.State.VouchedAt.After(readmodel.Latest(from.Time)): // which is never so on the way to the cursor
 			if r, next, err = join(ctx, h.writes, from, step); err != nil {
 				return err
 			}
@@ -142,7 +143,7 @@ func (h *History) commit(ctx context.Context, from cursor, b batch) (cursor, err
 	ctx, cancel := context.WithTimeout(ctx, writeTimeout)
 	defer cancel()
 	to := b.entries[len(b.entries)-1].cursor
-	return to, pgx.BeginTxFunc(ctx, h.writes, writing, func(tx pgx.Tx) error {
+	return to, pgx.BeginTxFunc(ctx, h.writes, readmodel.Writing, func(tx pgx.Tx) error {
 		if err := moveCursor(ctx, tx, from, to); err != nil {
 			return err
 		}
