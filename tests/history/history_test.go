@@ -1,4 +1,4 @@
-// Package history_test holds the visibility service's history to its promises, on real NATS and Postgres.
+// Package history_test holds visibility's history and queue-sync's ledger to their promises, on real NATS and Postgres.
 package history_test
 
 import (
@@ -42,6 +42,18 @@ func TestHistory(t *testing.T) {
 		"forget":                         testForget,
 		"an outage of Postgres":          testOutage,
 		"the schema":                     testSchema,
+
+		"the ledger's rows":           testLedgerRows,
+		"the ledger takes any text":   testLedgerText,
+		"the ledger's transactions":   testLedgerTransactions,
+		"the ledger follows the link": testLedgerLink,
+		"the ledger's outage":         testLedgerOutage,
+		"the ledger of a damaged log": testLedgerHole,
+		"the ledger's schema":         testLedgerSchema,
+		"the ledger's rivals":         testLedgerRivals,
+		"the ledger of a trimmed log": testLedgerTrimmed,
+		"the ledger of another log":   testLedgerReplaced,
+		"the ledger of a rewound log": testLedgerRewound,
 	} {
 		t.Run(name, func(t *testing.T) {
 			t.Parallel()
