@@ -24,6 +24,7 @@ func TestDashboard(t *testing.T) {
 	} else {
 		play(log, 7*time.Hour, 210)
 	}
+	armada := playArmada(log)
 	r.await(fmt.Sprint("/api/v1/history/workloads?minSequence=", log.Sequence()))
 	browser := startBrowser(t)
 
@@ -39,6 +40,7 @@ func TestDashboard(t *testing.T) {
 	t.Run("Search", func(t *testing.T) { search(newTab(browser, t, r.url)) })
 	t.Run("Theme", func(t *testing.T) { theme(newTab(browser, t, r.url)) })
 	t.Run("Live", func(t *testing.T) { live(newTab(browser, t, r.url), log) })
+	t.Run("Armada", func(t *testing.T) { followArmada(newTab(browser, t, r.url), log, armada) })
 	t.Run("SignIn", func(t *testing.T) { signIn(newTab(browser, t, r.url, "status of 401"), door) })
 	t.Run("Outages", func(t *testing.T) {
 		empty := logtest.StartNATS(t)

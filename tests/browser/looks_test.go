@@ -18,6 +18,8 @@ var views = map[string]string{
 	"deleted":      "/namespaces/vision/workloads/retired",
 	"search":       "/search?q=re",
 	"system":       "/system",
+	"armada":       "/armada",
+	"armadaqueue":  "/namespaces/speech/armadaqueues/" + longName,
 }
 
 // faintText lists the texts whose contrast is under the 4.5 of WCAG's level AA. A canvas mixes the backgrounds.

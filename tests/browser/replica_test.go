@@ -40,6 +40,10 @@ func (g *gate) Scope(ctx context.Context, named string, _ func() []string) (acce
 	return access.Scope{User: "sam", Namespaces: []string{"speech"}}, nil
 }
 
+func (g *gate) ArmadaScope(ctx context.Context, named string, inUse func() []string) (access.Scope, error) {
+	return g.Scope(ctx, named, inUse)
+}
+
 // replica is a visibility service in this process.
 type replica struct {
 	t            *testing.T

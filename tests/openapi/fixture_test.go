@@ -16,6 +16,7 @@ import (
 	"usher.dev/usher/services/visibility"
 	"usher.dev/usher/services/visibility/access"
 	"usher.dev/usher/services/visibility/rest"
+	"usher.dev/usher/services/visibility/visibilitytest"
 	"usher.dev/usher/tests/rig"
 )
 
@@ -28,6 +29,10 @@ func (gate) Scope(ctx context.Context, _ string, _ func() []string) (access.Scop
 		return access.Scope{}, status.Error(codes.Unauthenticated, "a token is needed")
 	}
 	return access.Scope{User: token, Everything: true}, nil
+}
+
+func (g gate) ArmadaScope(ctx context.Context, named string, inUse func() []string) (access.Scope, error) {
+	return g.Scope(ctx, named, inUse)
 }
 
 // startUsher serves a log with something for every route to say, and returns its last sequence.
@@ -43,6 +48,11 @@ func startUsher(t *testing.T) (*httptest.Server, uint64) {
 	log.Finish("x", "deleted")
 	log.Delete("x", "deleted")
 	log.Observe(logtest.Job("x", "ahead", 8), logtest.Job("x", "waiting", 8), logtest.Job("y", "last", 8))
+	armada := visibilitytest.Connect(log, "x", "y")
+	log.Observe(visibilitytest.Queue("x", "drifted", visibilitytest.OnlyReport, visibilitytest.ManageAll), visibilitytest.Queue("y", "drifted"))
+	armada.Sync(log)
+	armada["drifted"].PriorityFactor = 9
+	armada.Sync(log)
 	log.Wait(20 * time.Minute)
 
 	service := logtest.NewHost(t).Service("visibility")

@@ -62,7 +62,7 @@ func TestAnswersConformToTheDocument(t *testing.T) {
 	}
 	c.exchange(call{route: rest.Route{Verb: http.MethodGet, Path: "/localqueues"}, query: "clusterQueue=absent"}, http.StatusNotFound)
 
-	for _, form := range []string{`"score":"Infinity"`, `"timeLimit":"3600s"`, `"timeLimit":null`, `"canEverFit":true`, `"deletionTime":"`} {
+	for _, form := range []string{`"score":"Infinity"`, `"timeLimit":"3600s"`, `"timeLimit":null`, `"canEverFit":true`, `"deletionTime":"`, `"drift":{`, `"fraction":0.25`} {
 		if !strings.Contains(c.seen.String(), form) {
 			t.Errorf("no answer had %s, so its schema is untested", form)
 		}
@@ -114,6 +114,8 @@ func pathValues(path string) map[string]string {
 		values["name"] = "main"
 	} else if strings.Contains(path, "/localqueues/") {
 		values["name"] = "default"
+	} else if strings.Contains(path, "/armadaqueues/") {
+		values["name"] = "drifted"
 	}
 	return values
 }

@@ -35,7 +35,12 @@ func (a answer) lacks(secret string) error {
 // each asks the questions over both transports.
 func (w *world) each(t *testing.T, token string, questions []question, judge func(question, answer) error) {
 	t.Helper()
-	for name, ask := range transports(t, w.plain[0].address, nil) {
+	eachAt(t, w.plain[0].address, token, questions, judge)
+}
+
+func eachAt(t *testing.T, address, token string, questions []question, judge func(question, answer) error) {
+	t.Helper()
+	for name, ask := range transports(t, address, nil) {
 		for _, q := range questions {
 			if err := judge(q, ask(t, token, q)); err != nil {
 				t.Errorf("%s over %s: %v", q, name, err)

@@ -11,9 +11,20 @@ import (
 	"usher.dev/usher/services/visibility/rest"
 )
 
-// questionsAbout asks every route about each of a tenant's things that its path or its method can name.
+// questionsAbout leaves out those about Armada, which take another right.
+func questionsAbout(t *testing.T, owner tenant) []question {
+	return slices.DeleteFunc(everyQuestionAbout(t, owner), question.aboutArmada)
+}
+
+func armadaQuestionsAbout(t *testing.T, owner tenant) []question {
+	return slices.DeleteFunc(everyQuestionAbout(t, owner), func(q question) bool { return !q.aboutArmada() })
+}
+
+func (q question) aboutArmada() bool { return strings.Contains(q.Method, "Armada") }
+
+// everyQuestionAbout asks every route about each of a tenant's things that its path or its method can name.
 // It fails for a method or a route that it does not know how to ask.
-func questionsAbout(t *testing.T, owner tenant) (all []question) {
+func everyQuestionAbout(t *testing.T, owner tenant) (all []question) {
 	for i := range service.Methods().Len() {
 		name := string(service.Methods().Get(i).Name())
 		if !slices.ContainsFunc(rest.Routes, func(r rest.Route) bool { return r.Method == name }) {
@@ -22,7 +33,7 @@ func questionsAbout(t *testing.T, owner tenant) (all []question) {
 	}
 	namespace := owner.name + "-ns"
 	things := map[string][]string{
-		"namespaces": {namespace}, "workloads": owner.jobs,
+		"namespaces": {namespace}, "workloads": owner.jobs, "armadaqueues": {owner.name + "-fleet", "contested"},
 		"clusterqueues": {owner.name + "-pool", "commons"}, "localqueues": {owner.name + "-own", owner.name + "-shared"},
 	}
 	for _, route := range rest.Routes {

@@ -19,6 +19,7 @@ func TestVisibility(t *testing.T) {
 	t.Run("a tenant sees the others' counts and amounts", w.testCounts)
 	t.Run("the dashboard goes by the same rights", w.testDashboard)
 	t.Run("each right shows what it says", w.testRights)
+	t.Run("Armada's queues take a right of their own", w.testArmada)
 	t.Run("gRPC's own services", w.testReflection)
 	t.Run("a reverse proxy works where tokens are asked for", w.testReverseProxy)
 	t.Run("Kueue's API through the API server", w.testKueueAPI)

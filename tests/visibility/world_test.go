@@ -51,7 +51,7 @@ func newWorld(t *testing.T) *world {
 	w.secure = w.startSecureReplica(t)
 
 	w.kubectl(t, "apply", "--server-side", "-f", "testdata/cluster.yaml")
-	for _, name := range []string{"admin", "kiwi", "mango", "nobody", "leaver", "line-viewer", "queue-viewer", "latecomer"} {
+	for _, name := range []string{"admin", "kiwi", "mango", "nobody", "leaver", "line-viewer", "queue-viewer", "armada-viewer", "latecomer"} {
 		accounts := w.Client().CoreV1().ServiceAccounts("default")
 		_, err := accounts.Create(t.Context(), &corev1.ServiceAccount{ObjectMeta: metav1.ObjectMeta{Name: name}}, metav1.CreateOptions{})
 		check(t, err)

@@ -46,6 +46,10 @@ func (s Scope) Sees(namespace string) bool {
 	return s.Everything || found
 }
 
+func (s Scope) empty() bool {
+	return !s.Everything && !s.AllQueues && !s.Unsearched && len(s.Namespaces) == 0
+}
+
 // Open is the Gate of `usher dev` on loopback.
 type Open struct{}
 

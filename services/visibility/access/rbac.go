@@ -26,48 +26,60 @@ func getPending(namespace string) Right {
 
 var listClusterQueues = Right{Verb: "list", Group: "kueue.x-k8s.io", Resource: "clusterqueues"}
 
+// namespaced gives a right in a namespace, or in all of them if that is empty.
+type namespaced func(namespace string) Right
+
 // Scope makes a Reviewer the Gate that goes by the cluster's RBAC.
 func (r *Reviewer) Scope(ctx context.Context, named string, inUse func() []string) (Scope, error) {
-	user, err := r.Authenticate(ctx, Token(ctx))
-	if err != nil {
-		return Scope{}, err
-	}
-	scope := Scope{User: user.Username}
-	if scope.Everything, err = r.Allows(ctx, user, listWorkloads("")); err != nil || scope.Everything {
+	scope, user, err := r.namespaces(ctx, []namespaced{listWorkloads, getPending}, named, inUse)
+	if err != nil || scope.Everything {
 		return scope, err
-	}
-	if named != "" {
-		if sees, err := seesNamespace(named, func(right Right) (bool, error) { return r.Allows(ctx, user, right) }); err != nil {
-			return Scope{}, err
-		} else if !sees {
-			return Scope{}, status.Errorf(codes.PermissionDenied,
-				"%s may not see namespace %q: that takes the right to list workloads.kueue.x-k8s.io in it", user.Username, named)
-		}
-		scope.Namespaces = []string{named}
 	}
 	if scope.AllQueues, err = r.Allows(ctx, user, listClusterQueues); err != nil {
 		return Scope{}, err
 	}
-
-	candidates := inUse()
-	if len(candidates) > MaxNamespaces {
-		scope.Unsearched = named == ""
-		return scope, nil
-	}
-	found, err := r.search(ctx, user, candidates)
-	if err != nil {
-		return Scope{}, err
-	}
-	scope.Namespaces = slices.Compact(slices.Sorted(slices.Values(append(found, scope.Namespaces...))))
-	if len(scope.Namespaces) == 0 && !scope.AllQueues {
+	if scope.empty() {
 		return Scope{}, status.Errorf(codes.PermissionDenied,
 			"%s may see nothing here: that takes the right to list workloads.kueue.x-k8s.io in a namespace that has a LocalQueue", user.Username)
 	}
 	return scope, nil
 }
 
-// search returns the candidates that the user sees.
-func (r *Reviewer) search(ctx context.Context, user *User, candidates []string) ([]string, error) {
+// namespaces finds those in which the caller has one of the rights. Only the first right counts for the whole cluster.
+func (r *Reviewer) namespaces(ctx context.Context, rights []namespaced, named string, inUse func() []string) (Scope, *User, error) {
+	user, err := r.Authenticate(ctx, Token(ctx))
+	if err != nil {
+		return Scope{}, nil, err
+	}
+	scope, chief := Scope{User: user.Username}, rights[0]("")
+	if scope.Everything, err = r.Allows(ctx, user, chief); err != nil || scope.Everything {
+		return scope, user, err
+	}
+	if named != "" {
+		if sees, err := hasAny(rights, named, func(right Right) (bool, error) { return r.Allows(ctx, user, right) }); err != nil {
+			return Scope{}, nil, err
+		} else if !sees {
+			return Scope{}, nil, status.Errorf(codes.PermissionDenied,
+				"%s may not see namespace %q: that takes the right to %s %s.%s in it", user.Username, named, chief.Verb, chief.Resource, chief.Group)
+		}
+		scope.Namespaces = []string{named}
+	}
+
+	candidates := inUse()
+	if len(candidates) > MaxNamespaces {
+		scope.Unsearched = named == ""
+		return scope, user, nil
+	}
+	found, err := r.search(ctx, user, rights, candidates)
+	if err != nil {
+		return Scope{}, nil, err
+	}
+	scope.Namespaces = slices.Compact(slices.Sorted(slices.Values(append(found, scope.Namespaces...))))
+	return scope, user, nil
+}
+
+// search returns the candidates in which the user has one of the rights.
+func (r *Reviewer) search(ctx context.Context, user *User, rights []namespaced, candidates []string) ([]string, error) {
 	found := make([]string, len(candidates))
 	group, ctx := errgroup.WithContext(ctx)
 	group.SetLimit(searchWidth)
@@ -76,7 +88,7 @@ func (r *Reviewer) search(ctx context.Context, user *User, candidates []string) 
 			if ctx.Err() != nil {
 				return status.FromContextError(ctx.Err()).Err()
 			}
-			sees, err := seesNamespace(namespace, func(right Right) (bool, error) { return r.review(ctx, r.searches, searchFreshness, user, right) })
+			sees, err := hasAny(rights, namespace, func(right Right) (bool, error) { return r.review(ctx, r.searches, searchFreshness, user, right) })
 			if sees {
 				found[i] = namespace
 			}
@@ -87,9 +99,11 @@ func (r *Reviewer) search(ctx context.Context, user *User, candidates []string) 
 	return slices.DeleteFunc(found, func(namespace string) bool { return namespace == "" }), err
 }
 
-func seesNamespace(namespace string, has func(Right) (bool, error)) (bool, error) {
-	if allowed, err := has(listWorkloads(namespace)); allowed || err != nil {
-		return allowed, err
+func hasAny(rights []namespaced, namespace string, has func(Right) (bool, error)) (bool, error) {
+	for _, right := range rights {
+		if allowed, err := has(right(namespace)); allowed || err != nil {
+			return allowed, err
+		}
 	}
-	return has(getPending(namespace))
+	return false, nil
 }

@@ -5,6 +5,7 @@
 //
 //   - Every method begins with admit, which checks the request and finds what the caller may see.
 //   - Only a view turns state into messages, and it names nothing outside the caller's scope.
+//     A scope is about either Kueue's objects or Armada's Queue resources, and no view shows both.
 //   - An answer about the present is made in one read of the state, and as of log time.
 //     Replicas at one sequence therefore agree on everything but the answer's age.
 //   - A read holds up the fold, so it only copies out what it needs, and walks workloads on a budget.
@@ -79,19 +80,37 @@ func (s *Service) admit(ctx context.Context, request proto.Message) (access.Scop
 	if err := validate(request); err != nil {
 		return access.Scope{}, err
 	}
-	hint := access.Hint(ctx)
-	if len(hint) > access.MaxNamespaces {
+	if hint := access.Hint(ctx); len(hint) > access.MaxNamespaces {
 		return access.Scope{}, invalid("header %s has %d names, and may have %d", access.NamespacesHeader, len(hint), access.MaxNamespaces)
 	}
 	var named string
 	if r, ok := request.(interface{ GetNamespace() string }); ok {
 		named = r.GetNamespace()
 	}
-	scope, err := s.config.Gate.Scope(ctx, named, func() []string { return s.namespacesInUse(request, hint) })
+	scope, err := s.scope(ctx, request, named)
 	if err != nil {
 		return scope, err
 	}
 	return scope, checkSearched(scope, request)
+}
+
+// scope goes by the rights on the kind of object that the request is about.
+func (s *Service) scope(ctx context.Context, request proto.Message, named string) (access.Scope, error) {
+	switch request.(type) {
+	case *visibilityv1.ListArmadaQueuesRequest, *visibilityv1.GetArmadaQueueRequest, *visibilityv1.ListArmadaDriftsRequest:
+		return s.armadaScope(ctx, named)
+	}
+	scope, err := s.config.Gate.Scope(ctx, named, func() []string { return s.namespacesInUse(request, access.Hint(ctx)) })
+	switch request.(type) {
+	case *visibilityv1.GetSystemRequest, *visibilityv1.ListFrameworksRequest:
+		// Someone who may see only Armada's queues must be able to sign in.
+		if status.Code(err) == codes.PermissionDenied {
+			if armada, sees, failed := s.seesArmada(ctx); sees || failed != nil {
+				return access.Scope{User: armada.User}, failed
+			}
+		}
+	}
+	return scope, err
 }
 
 type request interface {

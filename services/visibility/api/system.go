@@ -29,6 +29,10 @@ func (s *Service) GetSystem(ctx context.Context, r *visibilityv1.GetSystemReques
 	if err != nil {
 		return nil, err
 	}
+	armada, seesArmada, err := s.seesArmada(ctx)
+	if err != nil {
+		return nil, err
+	}
 	machine, _ := os.Hostname() // only people read it
 	out := &visibilityv1.GetSystemResponse{
 		Caller:     &visibilityv1.Caller{User: scope.User, AllNamespaces: scope.Everything, Namespaces: scope.Namespaces, MustNameNamespace: scope.Unsearched},
@@ -38,6 +42,9 @@ func (s *Service) GetSystem(ctx context.Context, r *visibilityv1.GetSystemReques
 	return read(ctx, s, scope, r.MinSequence, func(v *view) (*visibilityv1.GetSystemResponse, error) {
 		out.Log, out.HeartbeatTime = v.position, timestamp(v.state.VouchedAt)
 		out.History, out.HistoryProblem = s.describeHistory(v)
+		if seesArmada {
+			out.Armada = newView(v.state, armada, v.budget).describeArmada()
+		}
 		out.Leaders = each(v.state.Leaders(), func(l *logv1.Leader) *visibilityv1.Leader {
 			return &visibilityv1.Leader{Role: l.Role, Holder: l.Holder, Since: timestamp(time.Unix(0, l.SinceUnixNano))}
 		})

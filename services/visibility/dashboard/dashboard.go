@@ -34,12 +34,14 @@ type server struct {
 // Handler serves the pages, at the root.
 func Handler(service *api.Service, logger *slog.Logger) http.Handler {
 	s, mux := &server{service, logger}, http.NewServeMux()
-	mux.Handle("GET /{$}", s.page(readOverview))
+	mux.Handle("GET /{$}", s.page(orArmada(readOverview)))
 	mux.Handle("GET /clusterqueues/{name}", s.page(readClusterQueue))
 	mux.Handle("GET /namespaces/{namespace}/localqueues/{name}", s.page(readLocalQueue))
 	mux.Handle("GET /namespaces/{namespace}/workloads/{name}", s.page(readWorkload))
 	mux.Handle("GET /workloads", s.page(readWorkloads))
-	mux.Handle("GET /search", s.page(readSearch))
+	mux.Handle("GET /armada", s.page(readArmada))
+	mux.Handle("GET /namespaces/{namespace}/armadaqueues/{name}", s.page(readArmadaQueue))
+	mux.Handle("GET /search", s.page(orArmada(readSearch)))
 	mux.Handle("GET /system", s.page(readSystem))
 	mux.Handle("GET /", s.page(func(v *visit) (*page, error) {
 		return nil, status.Errorf(codes.NotFound, "there is no page at %.300q", v.URL.Path)

@@ -35,10 +35,18 @@ func (gate) Scope(ctx context.Context, named string, inUse func() []string) (acc
 		return access.Scope{}, status.Error(codes.PermissionDenied, "ann may see nothing here")
 	case token == "ann" && (named == "" || named == "ours"):
 		return access.Scope{User: token, Namespaces: []string{"ours"}}, nil
-	case token == "ann", token == "nobody":
+	case token == "ann", token == "quinn", token == "nobody":
 		return access.Scope{}, status.Errorf(codes.PermissionDenied, "user %s may not see that", token)
 	}
 	return access.Scope{}, status.Error(codes.Unauthenticated, "a valid token is required")
+}
+
+// ArmadaScope knows quinn too, who may see nothing but the Queue resources of ours.
+func (g gate) ArmadaScope(ctx context.Context, named string, inUse func() []string) (access.Scope, error) {
+	if access.Token(ctx) == "quinn" {
+		ctx = access.WithToken(ctx, "ann")
+	}
+	return g.Scope(ctx, named, inUse)
 }
 
 // site is the dashboard on a real log, with no history.

@@ -25,6 +25,7 @@ var templateFuncs = template.FuncMap{
 	"queueLink":        queueLink,
 	"localQueueLink":   localQueueLink,
 	"workloadLink":     workloadLink,
+	"armadaQueueLink":  armadaQueueLink,
 
 	"amount":   formatAmount,
 	"quantity": formatQuantity,
@@ -33,6 +34,7 @@ var templateFuncs = template.FuncMap{
 	"score":    formatScore,
 	"sentence": sentence,
 	"words":    words,
+	"literal":  literal,
 	"tone":     tone,
 	"percent":  formatPercent,
 	"place":    func(ahead int32) int32 { return ahead + 1 },
@@ -46,11 +48,11 @@ var templateFuncs = template.FuncMap{
 var tones = func() map[string]string {
 	byName := map[string]string{}
 	for tone, names := range map[string]string{
-		"good": "Running Succeeded Admitted Adopted PodsReady Available",
-		"info": "Starting Reserved Started Preempting",
-		"warn": "Pending Stopping Held Evicted PodsNotReady Stopped LocalQueueStopped Unsupported Disabled",
+		"good": "Running Succeeded Admitted Adopted PodsReady Available Synced Repaired DriftEnded",
+		"info": "Starting Reserved Started Preempting Created Updated TakenOver",
+		"warn": "Pending Stopping Held Evicted PodsNotReady Stopped LocalQueueStopped Unsupported Disabled Drifted NotStored NotConfigured",
 		"bad": "Failed StartRefused NeverFits LocalQueueMissing ClusterQueueMissing ClusterQueueInactive NamespaceNotSelected " +
-			"Forbidden NotServed Failing",
+			"Forbidden NotServed Failing InvalidSpec NotOwned NameTaken NamespaceNotListed ArmadaError",
 	} {
 		for name := range strings.FieldsSeq(names) {
 			byName[name] = tone
@@ -144,6 +146,19 @@ func sentence(message string) string {
 	}
 	first, size := utf8.DecodeRuneInString(message)
 	return string(unicode.ToUpper(first)) + strings.TrimSuffix(message[size:], ".") + "."
+}
+
+// literal spells out the characters that would hide, or reorder, a stranger's text.
+func literal(text string) string {
+	var b strings.Builder
+	for _, c := range text {
+		if unicode.IsPrint(c) {
+			b.WriteRune(c)
+		} else {
+			b.WriteString(strings.Trim(strconv.QuoteRune(c), "'"))
+		}
+	}
+	return b.String()
 }
 
 var laterWord = regexp.MustCompile(`\B(?:ClusterQueue|LocalQueue|Queue|[A-Z][a-z]+)`)

@@ -55,6 +55,10 @@ func localQueueLink(namespace, name string) string {
 	return "/namespaces/" + url.PathEscape(namespace) + "/localqueues/" + url.PathEscape(name)
 }
 
+func armadaQueueLink(namespace, name string) string {
+	return "/namespaces/" + url.PathEscape(namespace) + "/armadaqueues/" + url.PathEscape(name)
+}
+
 // queueLink leads to a workload's LocalQueue or, if that does not exist, to its namespace's workloads.
 func queueLink(w *visibilityv1.Workload) string {
 	if w.ClusterQueue == "" {

@@ -19,7 +19,7 @@ type namespacesForm struct{ Next, Namespaces, Problem string }
 func (v *visit) askNamespaces(err error) *page {
 	form := namespacesForm{Next: v.URL.RequestURI(), Namespaces: cookieValue(v.Request, namespacesCookie)}
 	switch code := status.Code(err); {
-	case code == codes.FailedPrecondition && v.system.GetCaller().GetMustNameNamespace():
+	case code == codes.FailedPrecondition && (v.system.GetCaller().GetMustNameNamespace() || v.system.GetArmada().GetMustNameNamespace()):
 	case code == codes.PermissionDenied && form.Namespaces != "":
 		form.Problem = sentence(status.Convert(err).Message())
 	default:

@@ -29,6 +29,8 @@ type overview struct {
 	BrokenFrameworks int32
 	Synced           bool
 	AllNamespaces    bool
+	// Armada is unset for those who do not use it.
+	Armada *visibilityv1.ArmadaStatus
 }
 
 // branch is a cohort and what is below it.
@@ -40,7 +42,7 @@ type branch struct {
 }
 
 func readOverview(v *visit) (*page, error) {
-	o := &overview{Cohort: v.query.Get("cohort"), Synced: v.system.HeartbeatTime != nil, AllNamespaces: v.system.Caller.AllNamespaces}
+	o := &overview{Cohort: v.query.Get("cohort"), Synced: v.system.HeartbeatTime != nil, AllNamespaces: v.system.Caller.AllNamespaces, Armada: v.system.Armada}
 	queues, err := v.api.ListClusterQueues(v.Context(), &visibilityv1.ListClusterQueuesRequest{
 		Cohort: o.Cohort, Limit: queuesPerPage, PageToken: v.query.Get("page"),
 	})

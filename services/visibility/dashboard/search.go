@@ -13,6 +13,8 @@ type searchPage struct {
 	Queues     []foundQueue
 	MoreQueues int32
 	Workloads  table
+	// Armada is unset unless some of its queues match.
+	Armada *visibilityv1.ListArmadaQueuesResponse
 	// Deleted is the panel that asks history.
 	Deleted string
 }
@@ -31,6 +33,9 @@ func readSearch(v *visit) (*page, error) {
 	p.Workloads = newTable(found.Items, found.Log.Time, nil)
 	p.Workloads.Pager = v.query.tokenPager("Workloads", "page", found.NextPageToken)
 	p.Deleted = "/panels/deleted" + v.query.With()
+	if err := p.findArmadaQueues(v); err != nil {
+		return nil, err
+	}
 	return &page{template: "search", Title: "Search", Body: p}, p.findQueues(v)
 }
 
@@ -59,6 +64,17 @@ func (p *searchPage) findQueues(v *visit) error {
 		p.offer(foundQueue{"LocalQueue", lq.Namespace + "/" + lq.Name, localQueueLink(lq.Namespace, lq.Name), lq.PendingWorkloads, lq.ReservingWorkloads})
 	}
 	return nil
+}
+
+func (p *searchPage) findArmadaQueues(v *visit) error {
+	if v.system.Armada == nil || v.system.Armada.MustNameNamespace {
+		return nil
+	}
+	found, err := v.api.ListArmadaQueues(v.Context(), &visibilityv1.ListArmadaQueuesRequest{Text: p.Text, Limit: maxFoundQueues})
+	if found.GetTotal() > 0 {
+		p.Armada = found
+	}
+	return err
 }
 
 func (p *searchPage) offer(queue foundQueue) {

@@ -107,3 +107,20 @@ kind: ClusterRoleBinding
 metadata: {name: test-queue-viewer}
 roleRef: {apiGroup: rbac.authorization.k8s.io, kind: ClusterRole, name: queue-viewer}
 subjects: [{kind: ServiceAccount, namespace: default, name: queue-viewer}]
+---
+apiVersion: rbac.authorization.k8s.io/v1
+kind: ClusterRole
+metadata: {name: armada-viewer}
+rules: [{apiGroups: [core.armadaproject.io], resources: [queues], verbs: [list]}]
+---
+apiVersion: rbac.authorization.k8s.io/v1
+kind: RoleBinding
+metadata: {name: armada-viewer, namespace: kiwi-ns}
+roleRef: {apiGroup: rbac.authorization.k8s.io, kind: ClusterRole, name: armada-viewer}
+subjects: [{kind: ServiceAccount, namespace: default, name: armada-viewer}]
+---
+apiVersion: rbac.authorization.k8s.io/v1
+kind: ClusterRoleBinding
+metadata: {name: test-armada-viewer}
+roleRef: {apiGroup: rbac.authorization.k8s.io, kind: ClusterRole, name: armada-viewer}
+subjects: [{kind: ServiceAccount, namespace: default, name: admin}]

@@ -84,8 +84,11 @@ type GetSystemResponse struct {
 	History *LogPosition `protobuf:"bytes,7,opt,name=history,proto3" json:"history,omitempty"`
 	// Why there is no history, or why it does not grow. Empty if all is well.
 	HistoryProblem string `protobuf:"bytes,8,opt,name=history_problem,json=historyProblem,proto3" json:"history_problem,omitempty"`
-	unknownFields  protoimpl.UnknownFields
-	sizeCache      protoimpl.SizeCache
+	// Unset unless Armada is in use, and the caller may see Queue resources. It is in use once
+	// queue-sync has been given one, or there is such a resource.
+	Armada        *ArmadaStatus `protobuf:"bytes,9,opt,name=armada,proto3" json:"armada,omitempty"`
+	unknownFields protoimpl.UnknownFields
+	sizeCache     protoimpl.SizeCache
 }
 
 func (x *GetSystemResponse) Reset() {
@@ -172,6 +175,13 @@ func (x *GetSystemResponse) GetHistoryProblem() string {
 		return x.HistoryProblem
 	}
 	return ""
+}
+
+func (x *GetSystemResponse) GetArmada() *ArmadaStatus {
+	if x != nil {
+		return x.Armada
+	}
+	return nil
 }
 
 // Caller is who asked, and what they may see.
@@ -492,9 +502,9 @@ var File_usher_visibility_v1_system_proto protoreflect.FileDescriptor
 
 const file_usher_visibility_v1_system_proto_rawDesc = "" +
 	"\n" +
-	" usher/visibility/v1/system.proto\x12\x13usher.visibility.v1\x1a\x1fgoogle/protobuf/timestamp.proto\x1a usher/visibility/v1/answer.proto\"5\n" +
+	" usher/visibility/v1/system.proto\x12\x13usher.visibility.v1\x1a\x1fgoogle/protobuf/timestamp.proto\x1a usher/visibility/v1/answer.proto\x1a usher/visibility/v1/armada.proto\"5\n" +
 	"\x10GetSystemRequest\x12!\n" +
-	"\fmin_sequence\x18\x01 \x01(\x04R\vminSequence\"\x96\x03\n" +
+	"\fmin_sequence\x18\x01 \x01(\x04R\vminSequence\"\xd1\x03\n" +
 	"\x11GetSystemResponse\x122\n" +
 	"\x03log\x18\x01 \x01(\v2 .usher.visibility.v1.LogPositionR\x03log\x123\n" +
 	"\x06caller\x18\x02 \x01(\v2\x1b.usher.visibility.v1.CallerR\x06caller\x125\n" +
@@ -504,7 +514,8 @@ const file_usher_visibility_v1_system_proto_rawDesc = "" +
 	"\vlog_problem\x18\x06 \x01(\tR\n" +
 	"logProblem\x12:\n" +
 	"\ahistory\x18\a \x01(\v2 .usher.visibility.v1.LogPositionR\ahistory\x12'\n" +
-	"\x0fhistory_problem\x18\b \x01(\tR\x0ehistoryProblem\"\x93\x01\n" +
+	"\x0fhistory_problem\x18\b \x01(\tR\x0ehistoryProblem\x129\n" +
+	"\x06armada\x18\t \x01(\v2!.usher.visibility.v1.ArmadaStatusR\x06armada\"\x93\x01\n" +
 	"\x06Caller\x12\x12\n" +
 	"\x04user\x18\x01 \x01(\tR\x04user\x12%\n" +
 	"\x0eall_namespaces\x18\x02 \x01(\bR\rallNamespaces\x12\x1e\n" +
@@ -552,6 +563,7 @@ var file_usher_visibility_v1_system_proto_goTypes = []any{
 	(*Framework)(nil),              // 6: usher.visibility.v1.Framework
 	(*LogPosition)(nil),            // 7: usher.visibility.v1.LogPosition
 	(*timestamppb.Timestamp)(nil),  // 8: google.protobuf.Timestamp
+	(*ArmadaStatus)(nil),           // 9: usher.visibility.v1.ArmadaStatus
 }
 var file_usher_visibility_v1_system_proto_depIdxs = []int32{
 	7, // 0: usher.visibility.v1.GetSystemResponse.log:type_name -> usher.visibility.v1.LogPosition
@@ -559,14 +571,15 @@ var file_usher_visibility_v1_system_proto_depIdxs = []int32{
 	3, // 2: usher.visibility.v1.GetSystemResponse.leaders:type_name -> usher.visibility.v1.Leader
 	8, // 3: usher.visibility.v1.GetSystemResponse.heartbeat_time:type_name -> google.protobuf.Timestamp
 	7, // 4: usher.visibility.v1.GetSystemResponse.history:type_name -> usher.visibility.v1.LogPosition
-	8, // 5: usher.visibility.v1.Leader.since:type_name -> google.protobuf.Timestamp
-	7, // 6: usher.visibility.v1.ListFrameworksResponse.log:type_name -> usher.visibility.v1.LogPosition
-	6, // 7: usher.visibility.v1.ListFrameworksResponse.items:type_name -> usher.visibility.v1.Framework
-	8, // [8:8] is the sub-list for method output_type
-	8, // [8:8] is the sub-list for method input_type
-	8, // [8:8] is the sub-list for extension type_name
-	8, // [8:8] is the sub-list for extension extendee
-	0, // [0:8] is the sub-list for field type_name
+	9, // 5: usher.visibility.v1.GetSystemResponse.armada:type_name -> usher.visibility.v1.ArmadaStatus
+	8, // 6: usher.visibility.v1.Leader.since:type_name -> google.protobuf.Timestamp
+	7, // 7: usher.visibility.v1.ListFrameworksResponse.log:type_name -> usher.visibility.v1.LogPosition
+	6, // 8: usher.visibility.v1.ListFrameworksResponse.items:type_name -> usher.visibility.v1.Framework
+	9, // [9:9] is the sub-list for method output_type
+	9, // [9:9] is the sub-list for method input_type
+	9, // [9:9] is the sub-list for extension type_name
+	9, // [9:9] is the sub-list for extension extendee
+	0, // [0:9] is the sub-list for field type_name
 }
 
 func init() { file_usher_visibility_v1_system_proto_init() }
@@ -575,6 +588,7 @@ func file_usher_visibility_v1_system_proto_init() {
 		return
 	}
 	file_usher_visibility_v1_answer_proto_init()
+	file_usher_visibility_v1_armada_proto_init()
 	type x struct{}
 	out := protoimpl.TypeBuilder{
 		File: protoimpl.DescBuilder{

@@ -28,7 +28,7 @@ var File_usher_visibility_v1_visibility_proto protoreflect.FileDescriptor
 
 const file_usher_visibility_v1_visibility_proto_rawDesc = "" +
 	"\n" +
-	"$usher/visibility/v1/visibility.proto\x12\x13usher.visibility.v1\x1a\"usher/visibility/v1/forecast.proto\x1a!usher/visibility/v1/history.proto\x1a usher/visibility/v1/queues.proto\x1a usher/visibility/v1/system.proto\x1a#usher/visibility/v1/workloads.proto2\x83\x0e\n" +
+	"$usher/visibility/v1/visibility.proto\x12\x13usher.visibility.v1\x1a usher/visibility/v1/armada.proto\x1a\"usher/visibility/v1/forecast.proto\x1a!usher/visibility/v1/history.proto\x1a usher/visibility/v1/queues.proto\x1a usher/visibility/v1/system.proto\x1a#usher/visibility/v1/workloads.proto2\xd0\x10\n" +
 	"\x11VisibilityService\x12`\n" +
 	"\vListCohorts\x12'.usher.visibility.v1.ListCohortsRequest\x1a(.usher.visibility.v1.ListCohortsResponse\x12r\n" +
 	"\x11ListClusterQueues\x12-.usher.visibility.v1.ListClusterQueuesRequest\x1a..usher.visibility.v1.ListClusterQueuesResponse\x12l\n" +
@@ -43,7 +43,10 @@ const file_usher_visibility_v1_visibility_proto_rawDesc = "" +
 	"\x06DryRun\x12\".usher.visibility.v1.DryRunRequest\x1a#.usher.visibility.v1.DryRunResponse\x12`\n" +
 	"\vGetTimeline\x12'.usher.visibility.v1.GetTimelineRequest\x1a(.usher.visibility.v1.GetTimelineResponse\x12f\n" +
 	"\rSearchHistory\x12).usher.visibility.v1.SearchHistoryRequest\x1a*.usher.visibility.v1.SearchHistoryResponse\x12l\n" +
-	"\x0fGetUsageHistory\x12+.usher.visibility.v1.GetUsageHistoryRequest\x1a,.usher.visibility.v1.GetUsageHistoryResponse\x12Z\n" +
+	"\x0fGetUsageHistory\x12+.usher.visibility.v1.GetUsageHistoryRequest\x1a,.usher.visibility.v1.GetUsageHistoryResponse\x12o\n" +
+	"\x10ListArmadaQueues\x12,.usher.visibility.v1.ListArmadaQueuesRequest\x1a-.usher.visibility.v1.ListArmadaQueuesResponse\x12i\n" +
+	"\x0eGetArmadaQueue\x12*.usher.visibility.v1.GetArmadaQueueRequest\x1a+.usher.visibility.v1.GetArmadaQueueResponse\x12o\n" +
+	"\x10ListArmadaDrifts\x12,.usher.visibility.v1.ListArmadaDriftsRequest\x1a-.usher.visibility.v1.ListArmadaDriftsResponse\x12Z\n" +
 	"\tGetSystem\x12%.usher.visibility.v1.GetSystemRequest\x1a&.usher.visibility.v1.GetSystemResponse\x12i\n" +
 	"\x0eListFrameworks\x12*.usher.visibility.v1.ListFrameworksRequest\x1a+.usher.visibility.v1.ListFrameworksResponse\x12P\n" +
 	"\x05Watch\x12!.usher.visibility.v1.WatchRequest\x1a\".usher.visibility.v1.WatchResponse0\x01B8Z6usher.dev/usher/proto/usher/visibility/v1;visibilityv1b\x06proto3"
@@ -63,26 +66,32 @@ var file_usher_visibility_v1_visibility_proto_goTypes = []any{
 	(*GetTimelineRequest)(nil),           // 11: usher.visibility.v1.GetTimelineRequest
 	(*SearchHistoryRequest)(nil),         // 12: usher.visibility.v1.SearchHistoryRequest
 	(*GetUsageHistoryRequest)(nil),       // 13: usher.visibility.v1.GetUsageHistoryRequest
-	(*GetSystemRequest)(nil),             // 14: usher.visibility.v1.GetSystemRequest
-	(*ListFrameworksRequest)(nil),        // 15: usher.visibility.v1.ListFrameworksRequest
-	(*WatchRequest)(nil),                 // 16: usher.visibility.v1.WatchRequest
-	(*ListCohortsResponse)(nil),          // 17: usher.visibility.v1.ListCohortsResponse
-	(*ListClusterQueuesResponse)(nil),    // 18: usher.visibility.v1.ListClusterQueuesResponse
-	(*GetClusterQueueResponse)(nil),      // 19: usher.visibility.v1.GetClusterQueueResponse
-	(*ListLocalQueuesResponse)(nil),      // 20: usher.visibility.v1.ListLocalQueuesResponse
-	(*GetLocalQueueResponse)(nil),        // 21: usher.visibility.v1.GetLocalQueueResponse
-	(*ListPendingWorkloadsResponse)(nil), // 22: usher.visibility.v1.ListPendingWorkloadsResponse
-	(*ListRunningWorkloadsResponse)(nil), // 23: usher.visibility.v1.ListRunningWorkloadsResponse
-	(*SearchWorkloadsResponse)(nil),      // 24: usher.visibility.v1.SearchWorkloadsResponse
-	(*GetWorkloadResponse)(nil),          // 25: usher.visibility.v1.GetWorkloadResponse
-	(*EstimateStartResponse)(nil),        // 26: usher.visibility.v1.EstimateStartResponse
-	(*DryRunResponse)(nil),               // 27: usher.visibility.v1.DryRunResponse
-	(*GetTimelineResponse)(nil),          // 28: usher.visibility.v1.GetTimelineResponse
-	(*SearchHistoryResponse)(nil),        // 29: usher.visibility.v1.SearchHistoryResponse
-	(*GetUsageHistoryResponse)(nil),      // 30: usher.visibility.v1.GetUsageHistoryResponse
-	(*GetSystemResponse)(nil),            // 31: usher.visibility.v1.GetSystemResponse
-	(*ListFrameworksResponse)(nil),       // 32: usher.visibility.v1.ListFrameworksResponse
-	(*WatchResponse)(nil),                // 33: usher.visibility.v1.WatchResponse
+	(*ListArmadaQueuesRequest)(nil),      // 14: usher.visibility.v1.ListArmadaQueuesRequest
+	(*GetArmadaQueueRequest)(nil),        // 15: usher.visibility.v1.GetArmadaQueueRequest
+	(*ListArmadaDriftsRequest)(nil),      // 16: usher.visibility.v1.ListArmadaDriftsRequest
+	(*GetSystemRequest)(nil),             // 17: usher.visibility.v1.GetSystemRequest
+	(*ListFrameworksRequest)(nil),        // 18: usher.visibility.v1.ListFrameworksRequest
+	(*WatchRequest)(nil),                 // 19: usher.visibility.v1.WatchRequest
+	(*ListCohortsResponse)(nil),          // 20: usher.visibility.v1.ListCohortsResponse
+	(*ListClusterQueuesResponse)(nil),    // 21: usher.visibility.v1.ListClusterQueuesResponse
+	(*GetClusterQueueResponse)(nil),      // 22: usher.visibility.v1.GetClusterQueueResponse
+	(*ListLocalQueuesResponse)(nil),      // 23: usher.visibility.v1.ListLocalQueuesResponse
+	(*GetLocalQueueResponse)(nil),        // 24: usher.visibility.v1.GetLocalQueueResponse
+	(*ListPendingWorkloadsResponse)(nil), // 25: usher.visibility.v1.ListPendingWorkloadsResponse
+	(*ListRunningWorkloadsResponse)(nil), // 26: usher.visibility.v1.ListRunningWorkloadsResponse
+	(*SearchWorkloadsResponse)(nil),      // 27: usher.visibility.v1.SearchWorkloadsResponse
+	(*GetWorkloadResponse)(nil),          // 28: usher.visibility.v1.GetWorkloadResponse
+	(*EstimateStartResponse)(nil),        // 29: usher.visibility.v1.EstimateStartResponse
+	(*DryRunResponse)(nil),               // 30: usher.visibility.v1.DryRunResponse
+	(*GetTimelineResponse)(nil),          // 31: usher.visibility.v1.GetTimelineResponse
+	(*SearchHistoryResponse)(nil),        // 32: usher.visibility.v1.SearchHistoryResponse
+	(*GetUsageHistoryResponse)(nil),      // 33: usher.visibility.v1.GetUsageHistoryResponse
+	(*ListArmadaQueuesResponse)(nil),     // 34: usher.visibility.v1.ListArmadaQueuesResponse
+	(*GetArmadaQueueResponse)(nil),       // 35: usher.visibility.v1.GetArmadaQueueResponse
+	(*ListArmadaDriftsResponse)(nil),     // 36: usher.visibility.v1.ListArmadaDriftsResponse
+	(*GetSystemResponse)(nil),            // 37: usher.visibility.v1.GetSystemResponse
+	(*ListFrameworksResponse)(nil),       // 38: usher.visibility.v1.ListFrameworksResponse
+	(*WatchResponse)(nil),                // 39: usher.visibility.v1.WatchResponse
 }
 var file_usher_visibility_v1_visibility_proto_depIdxs = []int32{
 	0,  // 0: usher.visibility.v1.VisibilityService.ListCohorts:input_type -> usher.visibility.v1.ListCohortsRequest
@@ -99,28 +108,34 @@ var file_usher_visibility_v1_visibility_proto_depIdxs = []int32{
 	11, // 11: usher.visibility.v1.VisibilityService.GetTimeline:input_type -> usher.visibility.v1.GetTimelineRequest
 	12, // 12: usher.visibility.v1.VisibilityService.SearchHistory:input_type -> usher.visibility.v1.SearchHistoryRequest
 	13, // 13: usher.visibility.v1.VisibilityService.GetUsageHistory:input_type -> usher.visibility.v1.GetUsageHistoryRequest
-	14, // 14: usher.visibility.v1.VisibilityService.GetSystem:input_type -> usher.visibility.v1.GetSystemRequest
-	15, // 15: usher.visibility.v1.VisibilityService.ListFrameworks:input_type -> usher.visibility.v1.ListFrameworksRequest
-	16, // 16: usher.visibility.v1.VisibilityService.Watch:input_type -> usher.visibility.v1.WatchRequest
-	17, // 17: usher.visibility.v1.VisibilityService.ListCohorts:output_type -> usher.visibility.v1.ListCohortsResponse
-	18, // 18: usher.visibility.v1.VisibilityService.ListClusterQueues:output_type -> usher.visibility.v1.ListClusterQueuesResponse
-	19, // 19: usher.visibility.v1.VisibilityService.GetClusterQueue:output_type -> usher.visibility.v1.GetClusterQueueResponse
-	20, // 20: usher.visibility.v1.VisibilityService.ListLocalQueues:output_type -> usher.visibility.v1.ListLocalQueuesResponse
-	21, // 21: usher.visibility.v1.VisibilityService.GetLocalQueue:output_type -> usher.visibility.v1.GetLocalQueueResponse
-	22, // 22: usher.visibility.v1.VisibilityService.ListPendingWorkloads:output_type -> usher.visibility.v1.ListPendingWorkloadsResponse
-	23, // 23: usher.visibility.v1.VisibilityService.ListRunningWorkloads:output_type -> usher.visibility.v1.ListRunningWorkloadsResponse
-	24, // 24: usher.visibility.v1.VisibilityService.SearchWorkloads:output_type -> usher.visibility.v1.SearchWorkloadsResponse
-	25, // 25: usher.visibility.v1.VisibilityService.GetWorkload:output_type -> usher.visibility.v1.GetWorkloadResponse
-	26, // 26: usher.visibility.v1.VisibilityService.EstimateStart:output_type -> usher.visibility.v1.EstimateStartResponse
-	27, // 27: usher.visibility.v1.VisibilityService.DryRun:output_type -> usher.visibility.v1.DryRunResponse
-	28, // 28: usher.visibility.v1.VisibilityService.GetTimeline:output_type -> usher.visibility.v1.GetTimelineResponse
-	29, // 29: usher.visibility.v1.VisibilityService.SearchHistory:output_type -> usher.visibility.v1.SearchHistoryResponse
-	30, // 30: usher.visibility.v1.VisibilityService.GetUsageHistory:output_type -> usher.visibility.v1.GetUsageHistoryResponse
-	31, // 31: usher.visibility.v1.VisibilityService.GetSystem:output_type -> usher.visibility.v1.GetSystemResponse
-	32, // 32: usher.visibility.v1.VisibilityService.ListFrameworks:output_type -> usher.visibility.v1.ListFrameworksResponse
-	33, // 33: usher.visibility.v1.VisibilityService.Watch:output_type -> usher.visibility.v1.WatchResponse
-	17, // [17:34] is the sub-list for method output_type
-	0,  // [0:17] is the sub-list for method input_type
+	14, // 14: usher.visibility.v1.VisibilityService.ListArmadaQueues:input_type -> usher.visibility.v1.ListArmadaQueuesRequest
+	15, // 15: usher.visibility.v1.VisibilityService.GetArmadaQueue:input_type -> usher.visibility.v1.GetArmadaQueueRequest
+	16, // 16: usher.visibility.v1.VisibilityService.ListArmadaDrifts:input_type -> usher.visibility.v1.ListArmadaDriftsRequest
+	17, // 17: usher.visibility.v1.VisibilityService.GetSystem:input_type -> usher.visibility.v1.GetSystemRequest
+	18, // 18: usher.visibility.v1.VisibilityService.ListFrameworks:input_type -> usher.visibility.v1.ListFrameworksRequest
+	19, // 19: usher.visibility.v1.VisibilityService.Watch:input_type -> usher.visibility.v1.WatchRequest
+	20, // 20: usher.visibility.v1.VisibilityService.ListCohorts:output_type -> usher.visibility.v1.ListCohortsResponse
+	21, // 21: usher.visibility.v1.VisibilityService.ListClusterQueues:output_type -> usher.visibility.v1.ListClusterQueuesResponse
+	22, // 22: usher.visibility.v1.VisibilityService.GetClusterQueue:output_type -> usher.visibility.v1.GetClusterQueueResponse
+	23, // 23: usher.visibility.v1.VisibilityService.ListLocalQueues:output_type -> usher.visibility.v1.ListLocalQueuesResponse
+	24, // 24: usher.visibility.v1.VisibilityService.GetLocalQueue:output_type -> usher.visibility.v1.GetLocalQueueResponse
+	25, // 25: usher.visibility.v1.VisibilityService.ListPendingWorkloads:output_type -> usher.visibility.v1.ListPendingWorkloadsResponse
+	26, // 26: usher.visibility.v1.VisibilityService.ListRunningWorkloads:output_type -> usher.visibility.v1.ListRunningWorkloadsResponse
+	27, // 27: usher.visibility.v1.VisibilityService.SearchWorkloads:output_type -> usher.visibility.v1.SearchWorkloadsResponse
+	28, // 28: usher.visibility.v1.VisibilityService.GetWorkload:output_type -> usher.visibility.v1.GetWorkloadResponse
+	29, // 29: usher.visibility.v1.VisibilityService.EstimateStart:output_type -> usher.visibility.v1.EstimateStartResponse
+	30, // 30: usher.visibility.v1.VisibilityService.DryRun:output_type -> usher.visibility.v1.DryRunResponse
+	31, // 31: usher.visibility.v1.VisibilityService.GetTimeline:output_type -> usher.visibility.v1.GetTimelineResponse
+	32, // 32: usher.visibility.v1.VisibilityService.SearchHistory:output_type -> usher.visibility.v1.SearchHistoryResponse
+	33, // 33: usher.visibility.v1.VisibilityService.GetUsageHistory:output_type -> usher.visibility.v1.GetUsageHistoryResponse
+	34, // 34: usher.visibility.v1.VisibilityService.ListArmadaQueues:output_type -> usher.visibility.v1.ListArmadaQueuesResponse
+	35, // 35: usher.visibility.v1.VisibilityService.GetArmadaQueue:output_type -> usher.visibility.v1.GetArmadaQueueResponse
+	36, // 36: usher.visibility.v1.VisibilityService.ListArmadaDrifts:output_type -> usher.visibility.v1.ListArmadaDriftsResponse
+	37, // 37: usher.visibility.v1.VisibilityService.GetSystem:output_type -> usher.visibility.v1.GetSystemResponse
+	38, // 38: usher.visibility.v1.VisibilityService.ListFrameworks:output_type -> usher.visibility.v1.ListFrameworksResponse
+	39, // 39: usher.visibility.v1.VisibilityService.Watch:output_type -> usher.visibility.v1.WatchResponse
+	20, // [20:40] is the sub-list for method output_type
+	0,  // [0:20] is the sub-list for method input_type
 	0,  // [0:0] is the sub-list for extension type_name
 	0,  // [0:0] is the sub-list for extension extendee
 	0,  // [0:0] is the sub-list for field type_name
@@ -131,6 +146,7 @@ func file_usher_visibility_v1_visibility_proto_init() {
 	if File_usher_visibility_v1_visibility_proto != nil {
 		return
 	}
+	file_usher_visibility_v1_armada_proto_init()
 	file_usher_visibility_v1_forecast_proto_init()
 	file_usher_visibility_v1_history_proto_init()
 	file_usher_visibility_v1_queues_proto_init()

@@ -37,6 +37,9 @@ const (
 	VisibilityService_GetTimeline_FullMethodName          = "/usher.visibility.v1.VisibilityService/GetTimeline"
 	VisibilityService_SearchHistory_FullMethodName        = "/usher.visibility.v1.VisibilityService/SearchHistory"
 	VisibilityService_GetUsageHistory_FullMethodName      = "/usher.visibility.v1.VisibilityService/GetUsageHistory"
+	VisibilityService_ListArmadaQueues_FullMethodName     = "/usher.visibility.v1.VisibilityService/ListArmadaQueues"
+	VisibilityService_GetArmadaQueue_FullMethodName       = "/usher.visibility.v1.VisibilityService/GetArmadaQueue"
+	VisibilityService_ListArmadaDrifts_FullMethodName     = "/usher.visibility.v1.VisibilityService/ListArmadaDrifts"
 	VisibilityService_GetSystem_FullMethodName            = "/usher.visibility.v1.VisibilityService/GetSystem"
 	VisibilityService_ListFrameworks_FullMethodName       = "/usher.visibility.v1.VisibilityService/ListFrameworks"
 	VisibilityService_Watch_FullMethodName                = "/usher.visibility.v1.VisibilityService/Watch"
@@ -77,6 +80,12 @@ type VisibilityServiceClient interface {
 	SearchHistory(ctx context.Context, in *SearchHistoryRequest, opts ...grpc.CallOption) (*SearchHistoryResponse, error)
 	// Gets a queue's usage, fair share and waits over time.
 	GetUsageHistory(ctx context.Context, in *GetUsageHistoryRequest, opts ...grpc.CallOption) (*GetUsageHistoryResponse, error)
+	// Lists Armada's Queue resources, by name and namespace.
+	ListArmadaQueues(ctx context.Context, in *ListArmadaQueuesRequest, opts ...grpc.CallOption) (*ListArmadaQueuesResponse, error)
+	// Gets one Queue resource, its spec, its queue's drift and its latest changes.
+	GetArmadaQueue(ctx context.Context, in *GetArmadaQueueRequest, opts ...grpc.CallOption) (*GetArmadaQueueResponse, error)
+	// Lists the drifts and repairs among each Armada queue's last 10 changes, the newest first.
+	ListArmadaDrifts(ctx context.Context, in *ListArmadaDriftsRequest, opts ...grpc.CallOption) (*ListArmadaDriftsResponse, error)
 	// Gets the leaders, this replica's lag, and who the caller is.
 	GetSystem(ctx context.Context, in *GetSystemRequest, opts ...grpc.CallOption) (*GetSystemResponse, error)
 	// Lists the job frameworks, by name.
@@ -234,6 +243,36 @@ func (c *visibilityServiceClient) GetUsageHistory(ctx context.Context, in *GetUs
 	return out, nil
 }
 
+func (c *visibilityServiceClient) ListArmadaQueues(ctx context.Context, in *ListArmadaQueuesRequest, opts ...grpc.CallOption) (*ListArmadaQueuesResponse, error) {
+	cOpts := append([]grpc.CallOption{grpc.StaticMethod()}, opts...)
+	out := new(ListArmadaQueuesResponse)
+	err := c.cc.Invoke(ctx, VisibilityService_ListArmadaQueues_FullMethodName, in, out, cOpts...)
+	if err != nil {
+		return nil, err
+	}
+	return out, nil
+}
+
+func (c *visibilityServiceClient) GetArmadaQueue(ctx context.Context, in *GetArmadaQueueRequest, opts ...grpc.CallOption) (*GetArmadaQueueResponse, error) {
+	cOpts := append([]grpc.CallOption{grpc.StaticMethod()}, opts...)
+	out := new(GetArmadaQueueResponse)
+	err := c.cc.Invoke(ctx, VisibilityService_GetArmadaQueue_FullMethodName, in, out, cOpts...)
+	if err != nil {
+		return nil, err
+	}
+	return out, nil
+}
+
+func (c *visibilityServiceClient) ListArmadaDrifts(ctx context.Context, in *ListArmadaDriftsRequest, opts ...grpc.CallOption) (*ListArmadaDriftsResponse, error) {
+	cOpts := append([]grpc.CallOption{grpc.StaticMethod()}, opts...)
+	out := new(ListArmadaDriftsResponse)
+	err := c.cc.Invoke(ctx, VisibilityService_ListArmadaDrifts_FullMethodName, in, out, cOpts...)
+	if err != nil {
+		return nil, err
+	}
+	return out, nil
+}
+
 func (c *visibilityServiceClient) GetSystem(ctx context.Context, in *GetSystemRequest, opts ...grpc.CallOption) (*GetSystemResponse, error) {
 	cOpts := append([]grpc.CallOption{grpc.StaticMethod()}, opts...)
 	out := new(GetSystemResponse)
@@ -308,6 +347,12 @@ type VisibilityServiceServer interface {
 	SearchHistory(context.Context, *SearchHistoryRequest) (*SearchHistoryResponse, error)
 	// Gets a queue's usage, fair share and waits over time.
 	GetUsageHistory(context.Context, *GetUsageHistoryRequest) (*GetUsageHistoryResponse, error)
+	// Lists Armada's Queue resources, by name and namespace.
+	ListArmadaQueues(context.Context, *ListArmadaQueuesRequest) (*ListArmadaQueuesResponse, error)
+	// Gets one Queue resource, its spec, its queue's drift and its latest changes.
+	GetArmadaQueue(context.Context, *GetArmadaQueueRequest) (*GetArmadaQueueResponse, error)
+	// Lists the drifts and repairs among each Armada queue's last 10 changes, the newest first.
+	ListArmadaDrifts(context.Context, *ListArmadaDriftsRequest) (*ListArmadaDriftsResponse, error)
 	// Gets the leaders, this replica's lag, and who the caller is.
 	GetSystem(context.Context, *GetSystemRequest) (*GetSystemResponse, error)
 	// Lists the job frameworks, by name.
@@ -366,6 +411,15 @@ func (UnimplementedVisibilityServiceServer) SearchHistory(context.Context, *Sear
 }
 func (UnimplementedVisibilityServiceServer) GetUsageHistory(context.Context, *GetUsageHistoryRequest) (*GetUsageHistoryResponse, error) {
 	return nil, status.Error(codes.Unimplemented, "method GetUsageHistory not implemented")
+}
+func (UnimplementedVisibilityServiceServer) ListArmadaQueues(context.Context, *ListArmadaQueuesRequest) (*ListArmadaQueuesResponse, error) {
+	return nil, status.Error(codes.Unimplemented, "method ListArmadaQueues not implemented")
+}
+func (UnimplementedVisibilityServiceServer) GetArmadaQueue(context.Context, *GetArmadaQueueRequest) (*GetArmadaQueueResponse, error) {
+	return nil, status.Error(codes.Unimplemented, "method GetArmadaQueue not implemented")
+}
+func (UnimplementedVisibilityServiceServer) ListArmadaDrifts(context.Context, *ListArmadaDriftsRequest) (*ListArmadaDriftsResponse, error) {
+	return nil, status.Error(codes.Unimplemented, "method ListArmadaDrifts not implemented")
 }
 func (UnimplementedVisibilityServiceServer) GetSystem(context.Context, *GetSystemRequest) (*GetSystemResponse, error) {
 	return nil, status.Error(codes.Unimplemented, "method GetSystem not implemented")
@@ -649,6 +703,60 @@ func _VisibilityService_GetUsageHistory_Handler(srv interface{}, ctx context.Con
 	return interceptor(ctx, in, info, handler)
 }
 
+func _VisibilityService_ListArmadaQueues_Handler(srv interface{}, ctx context.Context, dec func(interface{}) error, interceptor grpc.UnaryServerInterceptor) (interface{}, error) {
+	in := new(ListArmadaQueuesRequest)
+	if err := dec(in); err != nil {
+		return nil, err
+	}
+	if interceptor == nil {
+		return srv.(VisibilityServiceServer).ListArmadaQueues(ctx, in)
+	}
+	info := &grpc.UnaryServerInfo{
+		Server:     srv,
+		FullMethod: VisibilityService_ListArmadaQueues_FullMethodName,
+	}
+	handler := func(ctx context.Context, req interface{}) (interface{}, error) {
+		return srv.(VisibilityServiceServer).ListArmadaQueues(ctx, req.(*ListArmadaQueuesRequest))
+	}
+	return interceptor(ctx, in, info, handler)
+}
+
+func _VisibilityService_GetArmadaQueue_Handler(srv interface{}, ctx context.Context, dec func(interface{}) error, interceptor grpc.UnaryServerInterceptor) (interface{}, error) {
+	in := new(GetArmadaQueueRequest)
+	if err := dec(in); err != nil {
+		return nil, err
+	}
+	if interceptor == nil {
+		return srv.(VisibilityServiceServer).GetArmadaQueue(ctx, in)
+	}
+	info := &grpc.UnaryServerInfo{
+		Server:     srv,
+		FullMethod: VisibilityService_GetArmadaQueue_FullMethodName,
+	}
+	handler := func(ctx context.Context, req interface{}) (interface{}, error) {
+		return srv.(VisibilityServiceServer).GetArmadaQueue(ctx, req.(*GetArmadaQueueRequest))
+	}
+	return interceptor(ctx, in, info, handler)
+}
+
+func _VisibilityService_ListArmadaDrifts_Handler(srv interface{}, ctx context.Context, dec func(interface{}) error, interceptor grpc.UnaryServerInterceptor) (interface{}, error) {
+	in := new(ListArmadaDriftsRequest)
+	if err := dec(in); err != nil {
+		return nil, err
+	}
+	if interceptor == nil {
+		return srv.(VisibilityServiceServer).ListArmadaDrifts(ctx, in)
+	}
+	info := &grpc.UnaryServerInfo{
+		Server:     srv,
+		FullMethod: VisibilityService_ListArmadaDrifts_FullMethodName,
+	}
+	handler := func(ctx context.Context, req interface{}) (interface{}, error) {
+		return srv.(VisibilityServiceServer).ListArmadaDrifts(ctx, req.(*ListArmadaDriftsRequest))
+	}
+	return interceptor(ctx, in, info, handler)
+}
+
 func _VisibilityService_GetSystem_Handler(srv interface{}, ctx context.Context, dec func(interface{}) error, interceptor grpc.UnaryServerInterceptor) (interface{}, error) {
 	in := new(GetSystemRequest)
 	if err := dec(in); err != nil {
@@ -758,6 +866,18 @@ var VisibilityService_ServiceDesc = grpc.ServiceDesc{
 		{
 			MethodName: "GetUsageHistory",
 			Handler:    _VisibilityService_GetUsageHistory_Handler,
+		},
+		{
+			MethodName: "ListArmadaQueues",
+			Handler:    _VisibilityService_ListArmadaQueues_Handler,
+		},
+		{
+			MethodName: "GetArmadaQueue",
+			Handler:    _VisibilityService_GetArmadaQueue_Handler,
+		},
+		{
+			MethodName: "ListArmadaDrifts",
+			Handler:    _VisibilityService_ListArmadaDrifts_Handler,
 		},
 		{
 			MethodName: "GetSystem",
