@@ -35,6 +35,7 @@ import (
 	"usher.dev/usher/libs/leader"
 	"usher.dev/usher/libs/state"
 	"usher.dev/usher/services/queuesync/armadasync"
+	"usher.dev/usher/services/queuesync/ledger"
 )
 
 // Config is all that the service needs.
@@ -92,6 +93,14 @@ func Run(ctx context.Context, c Config) error {
 	}}
 
 	group, ctx := errgroup.WithContext(ctx)
+	if c.Armada.Client != nil { // otherwise its fold would be memory spent on nothing
+		books, err := ledger.Open(c.PostgresURL, log, c.Service)
+		if err != nil {
+			return err
+		}
+		defer books.Close()
+		group.Go(func() error { books.Run(ctx); return nil })
+	}
 	group.Go(func() error { return log.Follow(ctx) })
 	group.Go(func() error { watches.Run(ctx); return nil })
 	group.Go(func() error { jobs.Run(ctx); return nil })
