@@ -44,20 +44,39 @@ func (p *planner) has(d *logv1.ArmadaDefinition) bool {
 
 // confirm completes the write that is under way, if it has landed.
 func (p *planner) confirm() {
-	write := p.own.Writing
+	write, fact := p.own.Writing, p.holder.GetArmadaQueue()
 	switch kind := write.GetChange().GetKind(); {
 	case write == nil:
 	case kind == Deleted && (p.live == nil || p.written > 0), kind == Released && (p.found == Mark{} || p.written > 0):
 		p.changes, p.own = append(p.changes, write.Change), nil
 	case write.Definition != nil && p.live != nil && (p.has(write.Definition) || p.written >= persistence):
-		p.adopt(write.Definition)
-		write.Change.Differences = slices.DeleteFunc(write.Change.Differences, func(d *logv1.ArmadaDifference) bool {
-			return slices.Contains(p.own.Dropped, d.Field)
-		})
-		if kind != Updated || len(write.Change.Differences) > 0 {
-			p.changes = append(p.changes, write.Change)
-		}
+		p.complete(write)
+	case (fact.Deleting || !proto.Equal(write.Definition, fact.Definition)) && p.landedInPart(write):
+		// No second try will tell whether Armada drops the rest, so the new spec must have its own.
+		generation := p.own.Generation
+		p.complete(write)
+		p.own.Generation = generation
 	}
+}
+
+func (p *planner) complete(write *logv1.ArmadaWrite) {
+	p.adopt(write.Definition)
+	write.Change.Differences = slices.DeleteFunc(write.Change.Differences, func(d *logv1.ArmadaDifference) bool {
+		return slices.Contains(p.own.Dropped, d.Field)
+	})
+	if write.Change.Kind != Updated || len(write.Change.Differences) > 0 {
+		p.changes = append(p.changes, write.Change)
+	}
+}
+
+// landedInPart reports whether the queue shows something of the write, and contradicts none of it.
+func (p *planner) landedInPart(write *logv1.ArmadaWrite) bool {
+	if write.GetDefinition() == nil || p.live == nil {
+		return false
+	}
+	live := fieldsOf(p.live)
+	return slices.ContainsFunc(write.Change.Differences, func(d *logv1.ArmadaDifference) bool { return clip(live[d.Field]) == d.After }) &&
+		!slices.ContainsFunc(p.departures(write.Definition), func(d *logv1.ArmadaDifference) bool { return d.After != "" })
 }
 
 // adopt takes the definition as applied, and what the queue lacks of it as dropped.
@@ -117,7 +136,8 @@ func (p *planner) converge() *logv1.ArmadaVerdict {
 	}
 	p.step.Put = p.wanted(fact.Definition)
 	// A write that has landed in part keeps its account of what there was before.
-	if begun := p.written > 0 || p.own.Applied == nil; !begun || !proto.Equal(p.own.Writing.GetDefinition(), fact.Definition) {
+	begun := p.written > 0 || p.own.Applied == nil || p.landedInPart(p.own.Writing)
+	if !begun || !proto.Equal(p.own.Writing.GetDefinition(), fact.Definition) {
 		p.own.Writing = &logv1.ArmadaWrite{Definition: fact.Definition, Change: p.describeWrite(changed)}
 	}
 	return p.lastVerdict()

@@ -45,8 +45,11 @@ type Spec struct {
 
 // The values of driftPolicy and of deletionPolicy. The first of each is the default.
 const (
-	Repair, Report = "Repair", "Report"
-	Delete, Orphan = "Delete", "Orphan"
+	Repair = "Repair"
+	Report = "Report"
+
+	Delete = "Delete"
+	Orphan = "Orphan"
 )
 
 // Permission gives each of the subjects each of the verbs.
