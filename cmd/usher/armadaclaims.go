@@ -101,7 +101,7 @@ func (c *claims) readFile(path string, stdin io.Reader, namespace string) error 
 			err = fmt.Errorf("namespace %s has it twice", q.Namespace)
 		}
 		if err != nil {
-			return fmt.Errorf("%s: %s %q: %w", path, queues.Kind, object.GetName(), err)
+			return fmt.Errorf("%s: %s %q: %w", manifest.Name(path), queues.Kind, object.GetName(), err)
 		}
 		c.find(q).Proposed = q
 	}
@@ -128,11 +128,12 @@ func (c *claims) readCluster(ctx context.Context, cluster *rest.Config, namespac
 	}
 	for _, namespace := range namespaces {
 		list, err := objects.Resource(queues.Resource).Namespace(namespace).List(ctx, metav1.ListOptions{})
-		if apierrors.IsNotFound(err) && len(c.byName) > 0 {
+		switch {
+		case apierrors.IsNotFound(err) && len(c.byName) > 0:
 			return nil // files can be tried before anything is installed
-		} else if apierrors.IsNotFound(err) {
+		case apierrors.IsNotFound(err):
 			return fmt.Errorf("the cluster has no CRD %s; apply deploy/crds/armada/queues.yaml", queues.Resource.GroupResource())
-		} else if err != nil {
+		case err != nil:
 			return fmt.Errorf("listing the Queue resources: %w", err)
 		}
 		for _, object := range list.Items {

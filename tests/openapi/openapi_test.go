@@ -110,11 +110,12 @@ func (c *checker) load() {
 // pathValues names what startUsher has made.
 func pathValues(path string) map[string]string {
 	values := map[string]string{"namespace": "x", "clusterQueue": "main", "localQueue": "default", "name": "waiting"}
-	if strings.Contains(path, "/clusterqueues/") {
+	switch {
+	case strings.Contains(path, "/clusterqueues/"):
 		values["name"] = "main"
-	} else if strings.Contains(path, "/localqueues/") {
+	case strings.Contains(path, "/localqueues/"):
 		values["name"] = "default"
-	} else if strings.Contains(path, "/armadaqueues/") {
+	case strings.Contains(path, "/armadaqueues/"):
 		values["name"] = "drifted"
 	}
 	return values

@@ -19,14 +19,14 @@ import (
 // Read returns the text of a file of YAML or JSON in UTF-8, and its objects, with the items of
 // lists in their place. The path - is stdin.
 func Read(path string, stdin io.Reader) (text string, objects []*unstructured.Unstructured, err error) {
-	name, source := "standard input", stdin
+	name, source := Name(path), stdin
 	if path != "-" {
 		file, err := os.Open(path)
 		if err != nil {
 			return "", nil, fmt.Errorf("reading the objects: %w", err)
 		}
 		defer file.Close()
-		name, source = path, file
+		source = file
 	}
 	var read strings.Builder
 	documents := yaml.NewYAMLReader(bufio.NewReader(io.TeeReader(transform.NewReader(source, unicode.BOMOverride(transform.Nop)), &read)))
@@ -67,4 +67,12 @@ func decode(document []byte) (objects []*unstructured.Unstructured, err error) {
 		return objects, err
 	}
 	return []*unstructured.Unstructured{object}, nil
+}
+
+// Name returns what an error calls the path.
+func Name(path string) string {
+	if path == "-" {
+		return "standard input"
+	}
+	return path
 }

@@ -1,0 +1,72 @@
+package armada
+
+import (
+	"errors"
+	"os"
+	"testing"
+
+	apierrors "k8s.io/apimachinery/pkg/api/errors"
+	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+	"k8s.io/apimachinery/pkg/runtime/schema"
+	"k8s.io/client-go/dynamic"
+
+	"usher.dev/usher/deploy/crds"
+	"usher.dev/usher/libs/install"
+	"usher.dev/usher/tests/rig"
+)
+
+const crdName = "queues.core.armadaproject.io"
+
+func (c *cluster) crds() dynamic.ResourceInterface {
+	return c.objects.Resource(schema.GroupVersionResource{Group: "apiextensions.k8s.io", Version: "v1", Resource: "customresourcedefinitions"})
+}
+
+func (c *cluster) applyCRD(t *testing.T, manifest []byte) {
+	t.Helper()
+	_, err := c.crds().Apply(t.Context(), crdName, parse(t, manifest), metav1.ApplyOptions{FieldManager: "git", Force: true})
+	check(t, err)
+}
+
+// Deleting the CRD deletes every resource, and must not cost a queue.
+func (c *cluster) testUninstalling(t *testing.T) {
+	c.resource(t, "a", "echo").await("Synced")
+	before := len(c.armada.Queues())
+	check(t, c.crds().Delete(t.Context(), crdName, metav1.DeleteOptions{}))
+	rig.Eventually(t, "the CRD to go", func() error {
+		_, err := c.crds().Get(t.Context(), crdName, metav1.GetOptions{})
+		return is(apierrors.IsNotFound(err), true)
+	})
+	c.awaitPage(t, "/api/v1/armadaqueues", `"NotInstalled"`)
+	check(t, is(len(c.armada.Queues()), before))
+}
+
+func (c *cluster) testStub(t *testing.T) {
+	stub, err := os.ReadFile("testdata/stub.yaml")
+	check(t, err)
+	applyStub := func() {
+		c.applyCRD(t, stub)
+		c.awaitPage(t, "/armada", "armada-operator", "deploy/crds/armada/queues.yaml")
+	}
+	applyStub()
+	check(t, install.ArmadaCRD(t.Context(), c.Config())) // as `usher dev` does when it starts
+	c.usher.Eventually("a warning", func() error { return says(c.usher.Log(), "armada-operator's stub") })
+	r := c.resource(t, "a", "pruned")
+	rig.Eventually(t, "the stub to be served", func() error { return r.tryApply("foo: bar") })
+	version, writes := r.get().GetResourceVersion(), c.armada.Writes()
+	c.awaitListings(t)
+	check(t, errors.Join(is(c.armada.Writes(), writes), is(r.get().GetResourceVersion(), version)))
+	r.delete()
+
+	c.applyCRD(t, crds.ArmadaQueues)
+	rig.Eventually(t, "Usher's CRD to be served", func() error { return r.tryApply("priorityFactor: 2") })
+	r.await("Synced")
+
+	// Under the stub a resource reads as empty, which must not be taken for its wish.
+	applyStub()
+	c.awaitListings(t)
+	c.applyCRD(t, crds.ArmadaQueues)
+	c.awaitPage(t, "/api/v1/armadaqueues", `"Available"`)
+	r.editFactor(9)
+	r.awaitRepair()
+	check(t, is(r.writes(), 2))
+}
