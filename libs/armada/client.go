@@ -114,5 +114,7 @@ func (c *Client) call(ctx context.Context, timeout time.Duration, rpc func(conte
 	if status.Code(err) == codes.Unauthenticated && login.discard != nil {
 		login.discard()
 	}
-	return newError(err, login.secrets)
+	failure := newError(err, login.secrets)
+	failure.Message += advice(failure)
+	return failure
 }

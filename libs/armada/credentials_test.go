@@ -93,6 +93,12 @@ func TestNothingIsSentToAnUnverifiedServer(t *testing.T) {
 func TestTLSNeverFallsBackToPlaintext(t *testing.T) {
 	server := armadatest.New(t)
 	client := connect(t, armada.Config{URL: "grpcs" + server.URL[len("grpc"):]})
-	fails(t, listError(t, client), codes.Unavailable, passing, "handshake")
+	fails(t, listError(t, client), codes.Unavailable, passing, "takes grpc://")
 	equal(t, server.Calls(), nil)
+}
+
+func TestAFailedHandshakeNamesItsSetting(t *testing.T) {
+	url := armadatest.New(t, armadatest.TLS()).URL
+	fails(t, listError(t, connect(t, armada.Config{URL: url})), codes.Unavailable, passing, "--armada-ca-file")
+	fails(t, listError(t, connect(t, armada.Config{URL: "grpc" + url[len("grpcs"):]})), codes.Unavailable, passing, "with grpcs://")
 }

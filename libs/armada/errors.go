@@ -12,7 +12,7 @@ import (
 )
 
 const (
-	// maxMessage is in bytes. With its code, an error fits the 1,024 of a Kubernetes Event.
+	// maxMessage is in bytes. With its code and advice, an error fits the 1,024 of a Kubernetes Event.
 	maxMessage = 900
 	// telltale is the length from which a part of a secret is hidden. Servers cut long messages short, tokens and all.
 	telltale = 12
@@ -39,6 +39,20 @@ func newError(err error, secrets []string) *Error {
 		Message:   oneLine(redact(s.Message(), secrets)),
 		Permanent: s.Code() == codes.PermissionDenied || s.Code() == codes.Unimplemented,
 	}
+}
+
+// advice names the setting behind a failed handshake, of which gRPC's own words say little.
+func advice(e *Error) string {
+	switch {
+	case e.Code != codes.Unavailable:
+	case strings.Contains(e.Message, "unknown authority"):
+		return "; name its authority with --armada-ca-file"
+	case strings.Contains(e.Message, "does not look like a TLS handshake"):
+		return "; for plaintext, --armada-url takes grpc://"
+	case strings.Contains(e.Message, "reading server preface"):
+		return "; --armada-url must name Armada's gRPC port, with grpcs:// if that has TLS"
+	}
+	return ""
 }
 
 // redact hides each secret and each telltale part of one, also where it is quoted or escaped.

@@ -1,6 +1,7 @@
 package armada
 
 import (
+	"bytes"
 	"context"
 	"errors"
 	"fmt"
@@ -34,6 +35,13 @@ func (c *cluster) testListings(t *testing.T) {
 		check(t, is(c.calls(named), before))
 	}
 	c.armada.MendListings()
+
+	// Each of these errors has another request ID, which is no news.
+	c.armada.FailDatabase(true)
+	c.awaitPage(t, "/api/v1/armadaqueues", armadatest.DatabaseFailure)
+	c.awaitListings(t)
+	check(t, is(bytes.Count(c.records(t), []byte("x-request-id")), 1))
+	c.armada.FailDatabase(false)
 	early.awaitRepair()
 	check(t, is(late.writes(), 1))
 }

@@ -2,6 +2,7 @@ package armadatest
 
 import (
 	"context"
+	"crypto/rand"
 
 	"google.golang.org/grpc"
 	"google.golang.org/grpc/codes"
@@ -11,7 +12,7 @@ import (
 	armadapb "usher.dev/usher/proto/armada"
 )
 
-// DatabaseFailure is the text of each error that FailDatabase causes.
+// DatabaseFailure is in the text of each error that FailDatabase causes.
 const DatabaseFailure = "the database is not answering"
 
 // service is either of the two, which behave alike.
@@ -92,7 +93,7 @@ func (v *service) GetQueues(request *armadapb.StreamingQueueGetRequest, stream g
 	var fault *cut
 	if err := s.serve(stream.Context(), Call{v.name, GetQueues, ""}, func(string) error {
 		if s.databaseFailed {
-			return status.Error(codes.Unknown, DatabaseFailure)
+			return status.Errorf(codes.Unknown, "[x-request-id: %q] %s", rand.Text(), DatabaseFailure)
 		}
 		queues, fault = s.sorted(), s.cut
 		return nil

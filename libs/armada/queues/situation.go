@@ -3,9 +3,8 @@ package queues
 import (
 	"cmp"
 	"fmt"
+	"regexp"
 	"slices"
-	"strings"
-	"unicode"
 
 	"usher.dev/usher/libs/state"
 	logv1 "usher.dev/usher/proto/usher/log/v1"
@@ -98,9 +97,11 @@ func newVerdict(resource *logv1.Object, reason, message string) *logv1.ArmadaVer
 	return &logv1.ArmadaVerdict{Uid: resource.Uid, Generation: resource.GetArmadaQueue().Generation, Reason: reason, Message: message}
 }
 
-// SameProblem reports whether two errors differ only in their numbers, such as ports and
-// times. Logging each retry's would fill the log during an outage.
+// incidental matches numbers, such as ports and times, and the random ID that Armada gives a request.
+var incidental = regexp.MustCompile(`\[x-request-id: "[^"]*"\]|[0-9]+`)
+
+// SameProblem reports whether two errors differ only in what is incidental. Logging each
+// retry's would fill the log during an outage.
 func SameProblem(a, b string) bool {
-	words := func(text string) string { return strings.Join(strings.FieldsFunc(text, unicode.IsDigit), "") }
-	return words(a) == words(b)
+	return incidental.ReplaceAllString(a, "") == incidental.ReplaceAllString(b, "")
 }
