@@ -3,6 +3,7 @@ package queues
 import (
 	"cmp"
 	"fmt"
+	"slices"
 	"strings"
 
 	logv1 "usher.dev/usher/proto/usher/log/v1"
@@ -27,6 +28,10 @@ const (
 )
 
 func newChange(kind logv1.ArmadaChangeKind, namespace string, differences []*logv1.ArmadaDifference) *logv1.ArmadaChange {
+	// The Mark goes last, where it pushes nothing out of sight.
+	aboutMark := func(d *logv1.ArmadaDifference) bool { return isMarkField(d.Field) }
+	marks := slices.DeleteFunc(slices.Clone(differences), func(d *logv1.ArmadaDifference) bool { return !aboutMark(d) })
+	differences = append(slices.DeleteFunc(differences, aboutMark), marks...)
 	kept := differences[:min(len(differences), maxDifferences)]
 	change := &logv1.ArmadaChange{Kind: kind, Namespace: namespace, Omitted: int32(len(differences) - len(kept))}
 	for _, d := range kept {

@@ -28,12 +28,14 @@ func (a Armada) Sync(log *logtest.Log) {
 		log.Read(func(s *state.State) {
 			for q := range s.ArmadaQueues() {
 				step := queues.Situation{ArmadaQueue: q, Link: s.ArmadaLink(), Cluster: "here"}.Plan(a[q.Name], written[q.Name])
-				if step.Report != nil {
+				if more = more || step.Report != nil || step.Writes(); step.Report != nil {
 					events = append(events, &logv1.Event{Kind: &logv1.Event_ArmadaReported{ArmadaReported: step.Report}})
 				}
 				if step.Writes() {
-					a[q.Name], more = proto.CloneOf(step.Put), true
+					a[q.Name] = proto.CloneOf(step.Put)
 					written[q.Name]++
+				} else {
+					written[q.Name] = 0
 				}
 			}
 		})
