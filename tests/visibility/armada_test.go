@@ -60,8 +60,9 @@ func (w *world) testArmada(t *testing.T) {
 	expect(w.tokens["nobody"], slices.Concat(kiwis, system), codes.PermissionDenied)
 	// This one sees kiwi's workloads.
 	expect(w.tokens["line-viewer"], kiwis, codes.PermissionDenied, "list queues.core.armadaproject.io")
-	expect(w.tokens["line-viewer"], system, codes.OK, `"armada":null`)
+	eachAt(t, address, w.tokens["line-viewer"], system, func(_ question, a answer) error { return errors.Join(a.is(codes.OK), a.lacks("crdState")) })
 
+	expect(w.tokens["admin"], system, codes.OK, "crdState")
 	expect(w.tokens["admin"], mangos, codes.OK, "permissions[Group mango-ns]")
 	expect(w.tokens["admin"], []question{about("GetArmadaQueue", "namespace", "kiwi-ns", "name", "contested")}, codes.OK, "NameTaken", "mango-ns")
 
