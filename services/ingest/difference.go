@@ -10,6 +10,7 @@ import (
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	kueue "sigs.k8s.io/kueue/apis/kueue/v1beta2"
 
+	"usher.dev/usher/libs/armada/queues"
 	"usher.dev/usher/libs/catalog"
 	"usher.dev/usher/libs/frameworks"
 	"usher.dev/usher/libs/state"
@@ -79,6 +80,9 @@ func (t *Term) difference(ctx context.Context, c change) ([]*logv1.Event, error)
 		t.inheritSize(job, fact.GetWorkload())
 	case *frameworks.Custom:
 		keepDemand(job, fact.GetWorkload(), was)
+	}
+	if c.kind == state.KindArmadaQueue {
+		queues.NoticePruning(fact.GetArmadaQueue(), was.fact.GetArmadaQueue())
 	}
 
 	if t.isNews(fact, was) {

@@ -11,6 +11,7 @@ import (
 	"k8s.io/client-go/dynamic"
 
 	"usher.dev/usher/deploy/crds"
+	"usher.dev/usher/libs/armada/queues"
 	"usher.dev/usher/libs/install"
 	"usher.dev/usher/tests/rig"
 )
@@ -61,12 +62,23 @@ func (c *cluster) testStub(t *testing.T) {
 	rig.Eventually(t, "Usher's CRD to be served", func() error { return r.tryApply("priorityFactor: 2") })
 	r.await("Synced")
 
-	// Under the stub a resource reads as empty, which must not be taken for its wish.
+	// Under the stub a resource reads as empty, and any write stores it so. That is not its wish.
+	touched, orphan := c.synced(t, "touched", "priorityFactor: 2"), c.synced(t, "dismissed", "priorityFactor: 2, deletionPolicy: Orphan")
 	applyStub()
+	rig.Eventually(t, "the stub to prune", func() error {
+		_, err := queues.FromCluster(touched.get())
+		return is(err != nil, true)
+	})
+	touched.patch(`{"metadata": {"annotations": {"seen": "yes"}}}`)
+	orphan.delete()
 	c.awaitListings(t)
 	c.applyCRD(t, crds.ArmadaQueues)
 	c.awaitPage(t, "/api/v1/armadaqueues", `"Available"`)
 	r.editFactor(9)
 	r.awaitRepair()
-	check(t, is(r.writes(), 2))
+	touched.await("InvalidSpec", "Apply it again")
+	orphan.awaitGone()
+	check(t, errors.Join(is(r.writes(), 2), is(touched.factor(), 2), is(orphan.factor(), 2)))
+	touched.patch(`{"spec": {"priorityFactor": 2}}`)
+	touched.await("Synced")
 }

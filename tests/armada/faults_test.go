@@ -78,7 +78,13 @@ func (c *cluster) testSlow(t *testing.T) {
 
 func (c *cluster) testDown(t *testing.T) {
 	doomed, kept := c.synced(t, "doomed", ""), c.synced(t, "kept", "deletionPolicy: Orphan")
+	freed := c.synced(t, "freed", "")
+	freed.patch(`{"metadata": {"finalizers": ["usher.dev/armada-queue", "example.com/other"]}}`)
 	c.armada.Down()
+	freed.delete()
+	freed.await("ArmadaError")
+	freed.patch(`{"metadata": {"finalizers": ["example.com/other"]}}`)
+	freed.await("Deleting")
 	fresh := c.resource(t, "a", "fresh")
 	fresh.apply("priorityFactor: 2")
 	doomed.delete()
@@ -93,7 +99,9 @@ func (c *cluster) testDown(t *testing.T) {
 	c.armada.Up()
 	fresh.await("Synced")
 	doomed.awaitGone()
-	check(t, errors.Join(is(fresh.factor(), 2), is(doomed.factor(), 0), is(kept.factor(), 1)))
+	c.awaitListings(t)
+	freed.patch(`{"metadata": {"finalizers": null}}`)
+	check(t, errors.Join(is(freed.factor(), 1), is(fresh.factor(), 2), is(doomed.factor(), 0), is(kept.factor(), 1)))
 }
 
 // runJob submits one to queues of its own, and waits for it to be started.

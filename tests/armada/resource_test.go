@@ -10,6 +10,7 @@ import (
 	"k8s.io/apimachinery/pkg/api/meta"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/apimachinery/pkg/apis/meta/v1/unstructured"
+	"k8s.io/apimachinery/pkg/types"
 	"k8s.io/client-go/dynamic"
 	"sigs.k8s.io/yaml"
 
@@ -67,6 +68,12 @@ func (r resource) get() *unstructured.Unstructured {
 	object, err := r.api().Get(r.t.Context(), r.name, metav1.GetOptions{})
 	check(r.t, err)
 	return object
+}
+
+func (r resource) patch(merge string) {
+	r.t.Helper()
+	_, err := r.api().Patch(r.t.Context(), r.name, types.MergePatchType, []byte(merge), metav1.PatchOptions{})
+	check(r.t, err)
 }
 
 func (r resource) delete() {

@@ -85,6 +85,24 @@ func Describe(q *Queue) *logv1.ArmadaQueue {
 	return fact
 }
 
+// NoticePruning corrects a fact whose spec has become empty with no edit since the one before,
+// which may be nil. That is how a resource reads if it was written while another CRD stood in.
+func NoticePruning(fact, before *logv1.ArmadaQueue) {
+	blank := Describe(&Queue{})
+	isBlank := func(q *logv1.ArmadaQueue) bool {
+		blank.Generation, blank.CreatedUnix, blank.Deleting = q.Generation, q.CreatedUnix, q.Deleting
+		return proto.Equal(q, blank)
+	}
+	edits := fact.Generation - before.GetGeneration()
+	if fact.Deleting && !before.GetDeleting() {
+		edits-- // deletion counts as a generation too
+	}
+	if before != nil && edits == 0 && isBlank(fact) && !isBlank(before) {
+		fact.Definition, fact.Defect = nil, "The spec was lost while another CRD stood in for Usher's. Apply it again"
+		fact.RepairDrift, fact.DeleteQueue = before.RepairDrift, before.DeleteQueue
+	}
+}
+
 // define repeats the CRD's checks, since a file has not been through them.
 func (s Spec) define() (_ *logv1.ArmadaDefinition, err error) {
 	d := &logv1.ArmadaDefinition{PriorityFactor: 1, Cordoned: s.Cordoned}

@@ -32,16 +32,20 @@ func (p *planner) reviewQueue() {
 	switch {
 	case p.own.Applied == nil && p.found.UID != p.own.Uid && p.written == 0:
 		p.own = nil // its first write has not landed, so it must qualify afresh
-	case p.heldElsewhere(p.Resource(p.own.Uid)):
+	case p.isForeign():
+		p.displaced = p.own.Uid
 		p.release("Cluster " + clip(p.found.Cluster) + " has taken the queue over")
 	case stranger && (p.own.Drift.GetMissing() || p.own.Writing.GetChange().GetKind() == Deleted && wasMarked):
+		p.displaced = p.own.Uid
 		p.release("The queue was deleted, and someone else has made one of that name")
 	}
 }
 
-// heldElsewhere reports whether the queue is another cluster's, from which r may not take it.
-func (p *planner) heldElsewhere(r *logv1.Object) bool {
-	return p.isForeign() && p.found.Cluster != r.GetArmadaQueue().TakeOverFrom
+// isDisplaced reports whether r has lost the queue since its spec was last edited. A takeover
+// that stays in Git would otherwise seize each later queue, and two clusters would take turns.
+func (p *planner) isDisplaced(r *logv1.Object) bool {
+	last := p.Verdict(r.Uid)
+	return r.Uid == p.displaced || last.GetDisplaced() && last.Generation == r.GetArmadaQueue().Generation
 }
 
 func (p *planner) isForeign() bool { return p.found.Cluster != "" && p.found.Cluster != p.Cluster }
@@ -56,18 +60,23 @@ func (p *planner) release(why string) {
 // acquire makes the holder the owner, or says why not.
 func (p *planner) acquire() (refusal *logv1.ArmadaVerdict) {
 	fact := p.holder.GetArmadaQueue()
-	recognised := p.found.UID == p.holder.Uid && !p.isForeign()
+	last := p.Verdict(p.holder.Uid)
+	// An orphan keeps its mark if Armada would not let us take that off.
+	orphaned := last.GetReason() == ReasonDeleting && last.GetReleased()
+	recognised := p.found.UID == p.holder.Uid && !p.isForeign() && !orphaned
 	switch {
 	case recognised:
 	case fact.Deleting:
 		return p.rivalVerdict(p.holder)
 	case fact.Defect != "":
 		return p.verdict(ReasonInvalidSpec, fact.Defect)
-	case p.heldElsewhere(p.holder):
+	case p.isForeign() && p.found.Cluster != fact.TakeOverFrom:
 		return p.verdict(ReasonNotOwned, fmt.Sprintf("Another cluster manages the queue of this name, from its namespace %s. To take it over, set spec.takeOverFrom to %s",
 			clip(p.found.Namespace), clip(p.found.Cluster)))
 	case p.live != nil && !p.isForeign() && !fact.TakeOver:
 		return p.verdict(ReasonNotOwned, "Armada already has a queue of this name. To overwrite it and manage it from here, set spec.takeOver to true")
+	case p.live != nil && p.isDisplaced(p.holder):
+		return p.verdict(ReasonNotOwned, "The queue has become someone else's since this spec was applied. To take it over again, make any edit to the spec")
 	}
 	p.own = &logv1.ArmadaOwnership{Namespace: p.holder.Namespace, Uid: p.holder.Uid, Server: p.Link.Server}
 	if recognised {

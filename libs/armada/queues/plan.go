@@ -59,6 +59,10 @@ func (s Situation) Failed(err error) Step {
 		if r != p.holder && (p.own != nil || fact.Deleting && !s.deletes(r)) {
 			return p.rivalVerdict(r)
 		}
+		// The call may have been for a namesake's sake.
+		if last.GetReason() == ReasonSynced && last.Generation == fact.Generation && p.own != nil && p.own.Writing == nil && p.own.Drift == nil {
+			return proto.CloneOf(last)
+		}
 		verdict := newVerdict(r, ReasonArmadaError, frameworks.Shorten(err.Error()))
 		if fact.Defect != "" && !fact.Deleting {
 			verdict.Reason, verdict.Message = ReasonInvalidSpec, fact.Defect
@@ -75,6 +79,9 @@ type planner struct {
 	live    *armadapb.Queue
 	found   Mark // on live
 	written int
+
+	// displaced is the UID of an owner that this step finds to have lost the queue.
+	displaced string
 
 	holder  *logv1.Object
 	own     *logv1.ArmadaOwnership // a copy, or nil
@@ -133,6 +140,7 @@ func (p *planner) finish(judge func(*logv1.Object) *logv1.ArmadaVerdict) Step {
 	standing := &logv1.ArmadaStanding{Name: p.Name, Ownership: p.own}
 	for _, r := range p.honoured() {
 		if verdict := judge(r); verdict != nil {
+			verdict.Displaced = r.Uid != p.own.GetUid() && p.isDisplaced(r)
 			standing.Verdicts = append(standing.Verdicts, verdict)
 		}
 	}

@@ -19,6 +19,9 @@ type Situation struct {
 	Cluster string
 	// Uninstalling says that the CRD is being deleted, which is no wish to delete every queue.
 	Uninstalling bool
+	// Freed are the UIDs of resources that are being deleted and lack the finalizer. To remove
+	// it by hand is to give the queue up.
+	Freed []string
 }
 
 // VerdictOn returns the last about a resource, which may be about an earlier generation, or nil.
@@ -67,7 +70,7 @@ func (s Situation) honoured() []*logv1.Object {
 }
 
 func (s Situation) deletes(resource *logv1.Object) bool {
-	return resource.GetArmadaQueue().DeleteQueue && !s.Uninstalling
+	return resource.GetArmadaQueue().DeleteQueue && !s.Uninstalling && !slices.Contains(s.Freed, resource.Uid)
 }
 
 // Resource returns the one with that UID, or nil.
@@ -97,8 +100,9 @@ func newVerdict(resource *logv1.Object, reason, message string) *logv1.ArmadaVer
 	return &logv1.ArmadaVerdict{Uid: resource.Uid, Generation: resource.GetArmadaQueue().Generation, Reason: reason, Message: message}
 }
 
-// incidental matches numbers, such as ports and times, and the random ID that Armada gives a request.
-var incidental = regexp.MustCompile(`\[x-request-id: "[^"]*"\]|[0-9]+`)
+// incidental matches numbers, such as ports and times, and the random IDs that Armada and
+// OIDC issuers give a request.
+var incidental = regexp.MustCompile(`\[x-request-id: "[^"]*"\]|[0-9a-fA-F-]{8,}|[0-9]+`)
 
 // SameProblem reports whether two errors differ only in what is incidental. Logging each
 // retry's would fill the log during an outage.

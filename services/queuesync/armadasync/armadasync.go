@@ -6,7 +6,7 @@
 //   - A name belongs to one shard, and is worked on by one worker at a time.
 //   - A listing only casts doubt. What is written follows from a reading of that one queue,
 //     made after the write was logged and just before it is sent.
-//   - A queue is written only while its owner has the finalizer, and is as the log has it.
+//   - A spec is written only while its resource has the finalizer, and is as the log has it.
 //   - Status and finalizers follow the log, and cost no call to Armada.
 //   - Nothing here holds up a start or a stop, and no failure of Armada's ends a term.
 package armadasync

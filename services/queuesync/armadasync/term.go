@@ -3,6 +3,7 @@ package armadasync
 import (
 	"context"
 	"errors"
+	"slices"
 	"time"
 
 	corev1 "k8s.io/api/core/v1"
@@ -72,6 +73,7 @@ func (t *Term) Sync(ctx context.Context, name string) (err error) {
 		return nil // the CRD's return brings us back
 	}
 	if s.Deleting() {
+		s.Freed = t.freed(s.Resources)
 		if s.Uninstalling, err = t.resources.Ending(ctx); err != nil {
 			return err
 		}
@@ -80,6 +82,15 @@ func (t *Term) Sync(ctx context.Context, name string) (err error) {
 		err = t.settle(ctx, &s)
 	}
 	return errors.Join(err, t.project(ctx, s))
+}
+
+func (t *Term) freed(resources []*logv1.Object) (uids []string) {
+	for _, r := range resources {
+		if object := t.resources.Find(r.Uid); object != nil && r.GetArmadaQueue().Deleting && !slices.Contains(object.GetFinalizers(), queues.Finalizer) {
+			uids = append(uids, r.Uid)
+		}
+	}
+	return uids
 }
 
 // sees reports whether the log's resources are current, and ours to write to.

@@ -894,7 +894,9 @@ type ArmadaVerdict struct {
 	Reason     string                 `protobuf:"bytes,3,opt,name=reason,proto3" json:"reason,omitempty"`
 	Message    string                 `protobuf:"bytes,4,opt,name=message,proto3" json:"message,omitempty"`
 	// The resource has no more use for its finalizer.
-	Released      bool `protobuf:"varint,5,opt,name=released,proto3" json:"released,omitempty"`
+	Released bool `protobuf:"varint,5,opt,name=released,proto3" json:"released,omitempty"`
+	// It has lost the queue to someone else in this generation, and may not take it back.
+	Displaced     bool `protobuf:"varint,6,opt,name=displaced,proto3" json:"displaced,omitempty"`
 	unknownFields protoimpl.UnknownFields
 	sizeCache     protoimpl.SizeCache
 }
@@ -960,6 +962,13 @@ func (x *ArmadaVerdict) GetMessage() string {
 func (x *ArmadaVerdict) GetReleased() bool {
 	if x != nil {
 		return x.Released
+	}
+	return false
+}
+
+func (x *ArmadaVerdict) GetDisplaced() bool {
+	if x != nil {
+		return x.Displaced
 	}
 	return false
 }
@@ -1250,7 +1259,7 @@ const file_usher_log_v1_armada_proto_rawDesc = "" +
 	"\n" +
 	"definition\x18\x01 \x01(\v2\x1e.usher.log.v1.ArmadaDefinitionR\n" +
 	"definition\x122\n" +
-	"\x06change\x18\x02 \x01(\v2\x1a.usher.log.v1.ArmadaChangeR\x06change\"\x8f\x01\n" +
+	"\x06change\x18\x02 \x01(\v2\x1a.usher.log.v1.ArmadaChangeR\x06change\"\xad\x01\n" +
 	"\rArmadaVerdict\x12\x10\n" +
 	"\x03uid\x18\x01 \x01(\tR\x03uid\x12\x1e\n" +
 	"\n" +
@@ -1258,7 +1267,8 @@ const file_usher_log_v1_armada_proto_rawDesc = "" +
 	"generation\x12\x16\n" +
 	"\x06reason\x18\x03 \x01(\tR\x06reason\x12\x18\n" +
 	"\amessage\x18\x04 \x01(\tR\amessage\x12\x1a\n" +
-	"\breleased\x18\x05 \x01(\bR\breleased\"\xf0\x01\n" +
+	"\breleased\x18\x05 \x01(\bR\breleased\x12\x1c\n" +
+	"\tdisplaced\x18\x06 \x01(\bR\tdisplaced\"\xf0\x01\n" +
 	"\fArmadaChange\x122\n" +
 	"\x04kind\x18\x01 \x01(\x0e2\x1e.usher.log.v1.ArmadaChangeKindR\x04kind\x12\x1c\n" +
 	"\tnamespace\x18\x02 \x01(\tR\tnamespace\x12@\n" +
