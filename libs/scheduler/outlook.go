@@ -1,12 +1,14 @@
 package scheduler
 
 import (
+	"container/heap"
 	"math"
 	"slices"
 	"time"
 
 	"usher.dev/usher/libs/quota"
 	"usher.dev/usher/libs/state"
+	logv1 "usher.dev/usher/proto/usher/log/v1"
 )
 
 // forever is later than any time limit ends.
@@ -17,17 +19,21 @@ var forever = time.Unix(math.MaxInt32*4, 0)
 func (p *pass) soonestPlace(w *state.Workload) *nominee {
 	cq := w.Queue().ClusterQueue
 	entitlements := p.entitlements(cq)
+	choice := slices.ContainsFunc(cq.Spec.ResourceGroups, func(g *logv1.ResourceGroup) bool { return len(g.Flavors) > 1 })
 	var ends []end // found when first needed, since most that are too large never get that far
 	a := p.placer(w, entitlements)
 	a.judge = func(_ *state.Workload, key quota.Key, need int64) prospect {
 		if need > entitlements.Available(cq.Node, key) {
 			return prospect{}
 		}
+		if !choice {
+			return prospect{grade: noVictims}
+		}
 		if ends == nil {
-			ends = p.ends(func(h *holder) time.Time { return h.endsBy(forever) })
+			ends = p.ends(forever)
 		}
 		// Of flavors that cannot be had yet, the assigner takes that of the lowest level.
-		return prospect{noVictims, int(max(0, p.roomAt(ends, cq, quota.Amounts{key: need}).Unix()))}
+		return prospect{noVictims, int(max(0, p.roomAt(slices.Clone(ends), cq, quota.Amounts{key: need}).Unix()))}
 	}
 	return a.assign()
 }
@@ -57,56 +63,70 @@ func (p *pass) entitlements(cq *state.ClusterQueue) *quota.Usage {
 // earliestStart takes a holder with no time limit to end now, since it may, and one that
 // n may preempt to end with its minimum runtime.
 func (p *pass) earliestStart(n *nominee) time.Time {
-	open := map[*holder]bool{}
+	shields := map[*state.Workload]time.Time{}
 	p.unshielded = true
 	for _, pool := range p.newSearch(n.Workload, n.amounts).pools() {
 		for _, h := range pool.candidates {
-			open[h] = true
+			shields[h.Workload] = h.shield
 		}
 	}
 	p.unshielded = false
-	return p.roomAt(p.ends(func(h *holder) time.Time {
-		at := h.endsBy(time.Time{})
-		if open[h] && h.shield.Before(at) {
-			return h.shield
+	ends := p.ends(time.Time{})
+	for i, e := range ends {
+		if shield, open := shields[e.workload]; open && shield.Before(e.at) {
+			ends[i].at = shield
 		}
-		return at
-	}), n.queue, n.amounts)
-}
-
-// endsBy is when its time limit runs out, or otherwise if it has none that is enforced.
-func (h *holder) endsBy(otherwise time.Time) time.Time {
-	switch at := h.EndsBy(); {
-	case !h.stoppable(), h.TimeLimit() == 0:
-		return otherwise
-	case at.IsZero():
-		return h.since.Add(h.TimeLimit() - h.Ran)
-	default:
-		return at
 	}
+	return p.roomAt(ends, n.queue, n.amounts)
 }
 
+// end is when a holder gives its quota back. It is lighter than a holder, since a reserve needs all in every pass.
 type end struct {
-	*holder
-	at time.Time
+	at       time.Time
+	workload *state.Workload
+	// entrant is set if this pass admitted it.
+	entrant *nominee
 }
 
-// ends returns the tree's holders, the first to end first.
-func (p *pass) ends(when func(*holder) time.Time) (ends []end) {
-	for _, cq := range p.tree.Queues {
-		for _, h := range p.holdersOf(cq) {
-			ends = append(ends, end{h, when(h)})
+func (e end) Before(other end) bool { return e.at.Before(other.at) }
+
+// ends returns, in no order, when the time limit of each of the tree's holders runs out, or
+// otherwise if it has none that is enforced.
+func (p *pass) ends(otherwise time.Time) (ends []end) {
+	endsBy := func(w *state.Workload, since time.Time) time.Time {
+		switch at := w.EndsBy(); {
+		case !stoppable(w), w.TimeLimit() == 0:
+			return otherwise
+		case at.IsZero():
+			return since.Add(w.TimeLimit() - w.Ran)
+		default:
+			return at
 		}
 	}
-	slices.SortFunc(ends, func(a, b end) int { return a.at.Compare(b.at) })
+	for _, cq := range p.tree.Queues {
+		ends = slices.Grow(ends, cq.Reserving())
+		for w := range cq.Holders() {
+			if !w.Leaving() {
+				ends = append(ends, end{endsBy(w, w.Reservation.Since), w, nil})
+			}
+		}
+	}
+	for _, n := range p.entrants {
+		ends = append(ends, end{endsBy(n.Workload, p.now), n.Workload, n})
+	}
 	return ends
 }
 
-// roomAt is when enough will have ended for the amounts to fit, or zero if they do now.
-func (p *pass) roomAt(ends []end, cq *state.ClusterQueue, amounts quota.Amounts) (at time.Time) {
-	for usage := p.planned.Clone(); len(ends) > 0 && !usage.Fits(cq.Node, amounts); ends = ends[1:] {
-		usage.Remove(ends[0].queue.Node, ends[0].amounts)
-		at = ends[0].at
+// roomAt is when enough will have ended for the amounts to fit, or zero if they do now. It uses up ends.
+func (p *pass) roomAt(ends minHeap[end], cq *state.ClusterQueue, amounts quota.Amounts) (at time.Time) {
+	heap.Init(&ends)
+	for usage := p.planned.Clone(); len(ends) > 0 && !usage.Fits(cq.Node, amounts); ends.settleTop(false) {
+		first := ends[0]
+		if at = first.at; first.entrant != nil {
+			usage.Remove(first.entrant.queue.Node, first.entrant.amounts)
+		} else {
+			usage.Remove(first.workload.Reservation.ClusterQueue.Node, first.workload.Reservation.Amounts())
+		}
 	}
 	return at
 }

@@ -76,7 +76,7 @@ func (p *pass) holdersOf(cq *state.ClusterQueue) []*holder {
 }
 
 // stoppable reports whether a stop would reach it. Nothing is left to suspend of one that was deleted.
-func (h *holder) stoppable() bool { return !h.Gone && !h.Unreachable }
+func stoppable(w *state.Workload) bool { return !w.Gone && !w.Unreachable }
 
 // compare puts first the one that loses least: the lower priority, then the shorter run.
 func (h *holder) compare(other *holder) int {
@@ -188,7 +188,7 @@ func (s *search) pools() (pools []pool) {
 		}
 		var candidates []*holder
 		for _, h := range s.holdersOf(cq) {
-			if h.stoppable() && (h.shield.IsZero() || s.unshielded) && s.outranks(h, policy) && slices.ContainsFunc(s.contested, func(key quota.Key) bool { return h.amounts[key] > 0 }) {
+			if stoppable(h.Workload) && (h.shield.IsZero() || s.unshielded) && s.outranks(h, policy) && slices.ContainsFunc(s.contested, func(key quota.Key) bool { return h.amounts[key] > 0 }) {
 				candidates = append(candidates, h)
 			}
 		}
