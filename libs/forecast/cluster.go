@@ -18,6 +18,9 @@ import (
 type cluster struct {
 	state   *state.State
 	runtime Runtime
+	// lived says that the runtimes are true ones, and no guesses. Its owners also delete
+	// a job that Usher has deactivated.
+	lived bool
 	// touched are the workloads that have changed since its last answer.
 	touched []*state.Workload
 	// ends has the runs whose Runtime is known, also those that were cut short since.
@@ -41,6 +44,7 @@ func (c *cluster) answer() (facts []*logv1.Event) {
 	slices.SortFunc(c.touched, func(a, b *state.Workload) int { return cmp.Compare(a.Rank().Arrival, b.Rank().Arrival) })
 	for _, w := range slices.Compact(c.touched) {
 		if c.state.Workload(w.Object.Uid) != w {
+			delete(c.asked, w.Object.Uid)
 			continue
 		}
 		if fact := c.follow(w); fact != nil {
@@ -56,7 +60,7 @@ func (c *cluster) answer() (facts []*logv1.Event) {
 // follow returns the next fact about w, or nil if it shows all that was decided.
 func (c *cluster) follow(w *state.Workload) *logv1.Event {
 	switch r := w.Reservation; {
-	case w.Gone && w.Leaving():
+	case w.Gone && w.Leaving(), c.lived && w.Stop != nil && w.Stop.Deactivating:
 		return gone(w.Object.Uid)
 	case w.Gone, w.Unreachable:
 	case w.Stopping():
@@ -124,11 +128,14 @@ func (c *cluster) nextFinish() (at time.Time, found bool) {
 	return time.Time{}, false
 }
 
-// finish ends the runs that are due. It shows them deleted, and not finished, or each guess
+// finish ends the runs that are due. It shows a guess only deleted, and not finished, or that
 // would become one of its queue's past runtimes.
 func (c *cluster) finish(now time.Time) (facts []*logv1.Event) {
 	for at, found := c.nextFinish(); found && !at.After(now); at, found = c.nextFinish() {
 		first, _ := c.ends.PopMin()
+		if c.lived {
+			facts = append(facts, changed(c.state.Workload(first.uid), func(fact *logv1.Workload) { fact.Finished = &logv1.Outcome{} }))
+		}
 		facts = append(facts, gone(first.uid))
 	}
 	return facts

@@ -64,6 +64,20 @@ func (e *Excerpt) Forecast(ctx context.Context) (*Forecast, error) {
 	return f, e.estimate(ctx, s, open, f.estimates)
 }
 
+// Estimate is Forecast for one workload that is not Evident. It stops at that one's start.
+func (e *Excerpt) Estimate(ctx context.Context, uid string) (Estimate, error) {
+	s, err := state.Restore(e.snapshot)
+	if err != nil {
+		return Estimate{}, err
+	}
+	if s.Workload(uid) == nil {
+		return unknown(tooFarBack), nil
+	}
+	estimates := map[string]Estimate{}
+	err = e.estimate(ctx, s, []string{uid}, estimates)
+	return estimates[uid], err
+}
+
 // estimate adds those workloads' estimates, and leaves s as it is. A guess has mattered
 // only to a workload that would start at another time without any.
 func (e *Excerpt) estimate(ctx context.Context, s *state.State, uids []string, estimates map[string]Estimate) error {

@@ -24,8 +24,12 @@ type Simulation struct {
 	Finishes int
 
 	cluster *cluster
-	began   time.Time
 	settled uint64 // see scheduler.Decide
+	// began is the last time that anything came from outside, and glance the least time
+	// between two passes that only time calls for.
+	began  time.Time
+	glance time.Duration
+	watch  func(state.Effects)
 }
 
 // NewSimulation begins at a snapshot.
@@ -34,7 +38,7 @@ func NewSimulation(snapshot *logv1.Snapshot, runtime Runtime) (*Simulation, erro
 	if err != nil {
 		return nil, err
 	}
-	sim := &Simulation{State: s, cluster: newCluster(s, runtime), began: s.Time}
+	sim := &Simulation{State: s, cluster: newCluster(s, runtime), began: s.Time, glance: time.Minute, watch: func(state.Effects) {}}
 	sim.cluster.touched = slices.Collect(s.WorkloadsFrom("", "", ""))
 	return sim, nil
 }
@@ -42,22 +46,44 @@ func NewSimulation(snapshot *logv1.Snapshot, runtime Runtime) (*Simulation, erro
 // Step writes one record: the scheduler's decisions, which it returns, or else the cluster's
 // answer to them, or else whatever happens next. It reports whether there was any to write.
 func (sim *Simulation) Step() (decisions []*logv1.Event, more bool, err error) {
-	s := sim.State
+	if decisions, more, err = sim.react(); more || err != nil {
+		return decisions, more, err
+	}
+	at, more := sim.next(false)
+	if !more {
+		return nil, false, nil
+	}
+	return nil, true, sim.moveTo(at, nil)
+}
+
+// react is Step, but for letting time pass.
+func (sim *Simulation) react() (decisions []*logv1.Event, more bool, err error) {
 	if decisions = sim.decide(); len(decisions) > 0 {
-		decisions, err = sim.write(s.Time, decisions)
+		decisions, err = sim.write(sim.State.Time, decisions)
 		return decisions, true, err
 	}
-	at, facts := s.Time, sim.cluster.answer()
-	if len(facts) == 0 {
-		if at, more = sim.next(); !more {
-			return nil, false, nil
-		}
-		facts = sim.cluster.finish(at)
-		sim.Finishes += len(facts)
-	}
-	_, err = sim.write(at, append(facts, &logv1.Event{Kind: &logv1.Event_Heartbeat{Heartbeat: &logv1.Heartbeat{}}}))
-	return nil, true, err
+	more, err = sim.answer()
+	return nil, more, err
 }
+
+// answer writes what the cluster does about the decisions so far, and reports whether it did anything.
+func (sim *Simulation) answer() (answered bool, err error) {
+	facts := sim.cluster.answer()
+	if len(facts) > 0 {
+		_, err = sim.write(sim.State.Time, append(facts, heartbeat))
+	}
+	return len(facts) > 0, err
+}
+
+// moveTo writes the end of the runs that are due, and the facts, as one record.
+func (sim *Simulation) moveTo(at time.Time, facts []*logv1.Event) error {
+	ended := sim.cluster.finish(at)
+	sim.Finishes += len(ended)
+	_, err := sim.write(at, append(append(ended, facts...), heartbeat))
+	return err
+}
+
+var heartbeat = &logv1.Event{Kind: &logv1.Event_Heartbeat{Heartbeat: &logv1.Heartbeat{}}}
 
 // decide runs one pass, whose decisions must be written next.
 func (sim *Simulation) decide() []*logv1.Event {
@@ -76,12 +102,16 @@ func (sim *Simulation) write(at time.Time, events []*logv1.Event) ([]*logv1.Even
 		return nil, err
 	}
 	effects, err := s.Apply(s.Sequence+1, record)
+	if err != nil {
+		return nil, err
+	}
 	sim.cluster.touched = append(sim.cluster.touched, effects.Workloads...)
-	return effects.Decisions, err
+	sim.watch(effects)
+	return effects.Decisions, nil
 }
 
-// next is the first time at which something can change.
-func (sim *Simulation) next() (at time.Time, found bool) {
+// next is the first time at which something can change. expecting says that more will come from outside.
+func (sim *Simulation) next(expecting bool) (at time.Time, found bool) {
 	s := sim.State
 	consider := func(t time.Time, exists bool) {
 		if exists && (!found || t.Before(at)) {
@@ -93,11 +123,11 @@ func (sim *Simulation) next() (at time.Time, found bool) {
 	drifts := false
 	for cq := range s.ClusterQueues() {
 		consider(nextOverdue(cq, s.Time))
-		drifts = drifts || (cq.FairSharing || cq.Tree.UsageBased) && (cq.Spec.StrictFifo || cq.Reserves())
+		drifts = drifts || (cq.FairSharing || cq.Tree.UsageBased) && (cq.Spec.StrictFifo || cq.Reserves()) && cq.Pending() > 0
 	}
 	// Scores move with time alone, and can put another workload at a blocked head. Admission
 	// looks at every heartbeat. We look less and less often, and only while there is more to come.
-	consider(s.Time.Add(max(time.Minute, (s.Time.Sub(sim.began)/64).Truncate(time.Minute))), drifts && found)
+	consider(s.Time.Add(max(sim.glance, (s.Time.Sub(sim.began)/64).Truncate(time.Minute))), drifts && (found || expecting))
 	if at.Before(s.Time) {
 		at = s.Time // a deadline that no heartbeat has vouched for
 	}
