@@ -6,21 +6,21 @@ import (
 	"usher.dev/usher/libs/eventlog"
 	"usher.dev/usher/libs/readmodel"
 	"usher.dev/usher/libs/state"
-	logv1 "usher.dev/usher/proto/usher/log/v1"
+	"usher.dev/usher/libs/timeline"
 )
 
 // recorder turns each record into an entry, by comparing the state with the one before.
 // All that it remembers follows from that state, so it can begin at any.
 type recorder struct {
 	at    cursor
-	marks map[string]mark // by UID
+	marks map[string]timeline.Mark // by UID
 	meter *meter
 }
 
 func newRecorder(at cursor, s *state.State) *recorder {
-	r := &recorder{at: at, marks: map[string]mark{}, meter: newMeter(s)}
+	r := &recorder{at: at, marks: map[string]timeline.Mark{}, meter: newMeter(s)}
 	for w := range allWorkloads(s) {
-		r.marks[w.Object.Uid] = markOf(s, w)
+		r.marks[w.Object.Uid] = timeline.MarkOf(s, w)
 	}
 	r.meter.read(s) // history has these levels already
 	return r
@@ -31,33 +31,15 @@ func allWorkloads(s *state.State) iter.Seq[*state.Workload] { return s.Workloads
 func (r *recorder) record(step eventlog.Step) entry {
 	r.at.Cursor = readmodel.CursorAt(step)
 	s, e := step.State, entry{cursor: r.at}
-	// A decision revises its workload, which voids any other about it in the record.
-	decisions := map[string]*logv1.Event{}
-	for _, d := range step.Effects.Decisions {
-		if admitted := d.GetAdmitted(); admitted != nil {
-			decisions[admitted.Uid] = d
-		} else if preempted := d.GetPreempted(); preempted != nil {
-			decisions[preempted.Uid] = d
-		}
-	}
-	seen := map[string]bool{}
-	for _, w := range step.Effects.Workloads {
+	for w, decision := range timeline.Changed(s, step.Effects) {
 		uid := w.Object.Uid
-		if seen[uid] {
-			continue
-		}
-		seen[uid] = true
-		current := s.Workload(uid)
-		if current != nil {
-			w = current // it may have left and come back
-		}
-		before := r.marks[uid]
-		if r.marks[uid] = e.tell(s, w, before, decisions[uid]); current == nil {
+		before, current := r.marks[uid], s.Workload(uid)
+		if r.marks[uid] = e.tell(s, w, before, decision); current == nil {
 			delete(r.marks, uid)
 		}
 		r.meter.follow(uid, current)
-		if decisions[uid].GetAdmitted() != nil {
-			r.meter.admit(w, before.waited(s))
+		if decision.GetAdmitted() != nil {
+			r.meter.admit(w, before.Waited(s))
 		}
 	}
 	for _, event := range step.Effects.Record.Events {

@@ -11,6 +11,7 @@ import (
 
 	"usher.dev/usher/libs/eventlog"
 	"usher.dev/usher/libs/readmodel"
+	"usher.dev/usher/libs/timeline"
 )
 
 // seam is where history joins a log that does not continue it, as it does when it begins.
@@ -34,14 +35,14 @@ func join(ctx context.Context, db querier, from cursor, step eventlog.Step) (*re
 	for w := range allWorkloads(s) {
 		uid := w.Object.Uid
 		before := known[uid]
-		before.detail = r.marks[uid].detail // which is not stored
+		before.Detail = r.marks[uid].Detail // which is not stored
 		e.tell(s, w, before, nil)
 		delete(known, uid)
 	}
 	e.seam = &seam{after: from, vanished: slices.Sorted(maps.Keys(known))}
 	for _, uid := range e.seam.vanished {
 		e.events = append(e.events, event{
-			UID: uid, Time: at.Time, Sequence: at.Sequence, Type: deleted, Reason: "Vanished",
+			UID: uid, Time: at.Time, Sequence: at.Sequence, Type: timeline.Deleted, Reason: "Vanished",
 			Message: "It was deleted at some time in a gap in history, after " + from.Time.Format(time.RFC3339),
 		})
 	}
@@ -49,14 +50,14 @@ func join(ctx context.Context, db querier, from cursor, step eventlog.Step) (*re
 }
 
 // readMarks returns those of the workloads named, and of all that history has as existing.
-func readMarks(ctx context.Context, db querier, uids []string) (map[string]mark, error) {
+func readMarks(ctx context.Context, db querier, uids []string) (map[string]timeline.Mark, error) {
 	ctx, cancel := context.WithTimeout(ctx, writeTimeout)
 	defer cancel()
 	rows, _ := db.Query(ctx, `
 		SELECT uid, epoch, phase, outcome <> '', deletion_time IS NOT NULL FROM visibility.workloads
 		WHERE deletion_time IS NULL OR uid = ANY($1)`, uids)
-	marks, uid, m := map[string]mark{}, "", mark{known: true}
-	_, err := pgx.ForEachRow(rows, []any{&uid, &m.epoch, &m.phase, &m.finished, &m.deleted}, func() error {
+	marks, uid, m := map[string]timeline.Mark{}, "", timeline.Mark{Known: true}
+	_, err := pgx.ForEachRow(rows, []any{&uid, &m.Epoch, &m.Phase, &m.Finished, &m.Deleted}, func() error {
 		marks[uid] = m
 		return nil
 	})

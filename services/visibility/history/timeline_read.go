@@ -12,6 +12,7 @@ import (
 
 	"usher.dev/usher/libs/quota"
 	"usher.dev/usher/libs/readmodel"
+	"usher.dev/usher/libs/timeline"
 	visibilityv1 "usher.dev/usher/proto/usher/visibility/v1"
 	"usher.dev/usher/services/visibility/access"
 )
@@ -47,7 +48,7 @@ func (h *History) Timeline(ctx context.Context, r *visibilityv1.GetTimelineReque
 			if i == 0 {
 				out.OmittedEvents = int32(min(e.Number-1, math.MaxInt32))
 			}
-			if e.Type == submitted && w.CreationTime.Before(e.Time) {
+			if e.Type == timeline.Submitted && w.CreationTime.Before(e.Time) {
 				e.Time = w.CreationTime // the log may have heard of it much later
 			}
 			out.Events = append(out.Events, e.message())

@@ -10,6 +10,8 @@ import (
 
 	"usher.dev/usher/libs/readmodel"
 	"usher.dev/usher/libs/state"
+	"usher.dev/usher/libs/timeline"
+	logv1 "usher.dev/usher/proto/usher/log/v1"
 )
 
 // maxEvents is how many of a workload's events are kept, so that no edit loop grows its timeline for ever.
@@ -29,7 +31,7 @@ type workload struct {
 	Pods         int32            `json:"pods"`
 	Requests     map[string]int64 `json:"requests"`
 	Epoch        uint64           `json:"epoch"`
-	Phase        eventType        `json:"phase"`
+	Phase        timeline.Type    `json:"phase"`
 }
 
 // event is a row of that table. It is numbered when it is stored.
@@ -38,7 +40,7 @@ type event struct {
 	Number       int64
 	Time         time.Time
 	Sequence     uint64
-	Type         eventType
+	Type         timeline.Type
 	Reason       string
 	Message      string
 	ClusterQueue string
@@ -51,16 +53,37 @@ type grant struct {
 	Amount   int64  `json:"amount"`
 }
 
+// tell adds the rows for what has become of w since before, and returns its new mark.
+func (e *entry) tell(s *state.State, w *state.Workload, before timeline.Mark, decision *logv1.Event) timeline.Mark {
+	events, now := timeline.Tell(s, w, before, decision)
+	e.workloads = append(e.workloads, describe(s, w, now, now.Deleted && !before.Deleted))
+	for _, told := range events {
+		row := event{
+			UID: w.Object.Uid, Time: readmodel.Time(s.Time), Sequence: s.Sequence,
+			Type: told.Type, Reason: readmodel.Text(told.Reason), Message: readmodel.Text(told.Message),
+		}
+		if r := told.Reservation; r != nil {
+			amounts := r.Amounts()
+			row.ClusterQueue = readmodel.Text(r.ClusterQueue.Name)
+			for _, key := range amounts.Keys() {
+				row.Grants = append(row.Grants, grant{readmodel.Text(key.Flavor), readmodel.Text(key.Resource), amounts[key]})
+			}
+		}
+		e.events = append(e.events, row)
+	}
+	return now
+}
+
 // deletedEarlier stands for a deletion time that history has already, and the state does not.
 var deletedEarlier = time.Unix(0, 0).UTC()
 
 // describe gives the size that w asked for, and not what is left of it once pods have finished.
-func describe(s *state.State, w *state.Workload, m mark, justDeleted bool) workload {
+func describe(s *state.State, w *state.Workload, m timeline.Mark, justDeleted bool) workload {
 	row := workload{
 		UID: w.Object.Uid, Namespace: w.Object.Namespace, Name: w.Object.Name, Kind: readmodel.Text(s.KindOfJob(w)),
 		WorkloadName: readmodel.Text(w.Fact.WorkloadName), LocalQueue: readmodel.Text(w.Fact.Demand.GetQueue()),
-		CreationTime: time.Unix(w.Fact.CreatedUnix, 0).UTC(), Outcome: readmodel.Text(outcomeOf(w)),
-		Requests: map[string]int64{}, Epoch: m.epoch, Phase: m.phase,
+		CreationTime: time.Unix(w.Fact.CreatedUnix, 0).UTC(), Outcome: readmodel.Text(timeline.OutcomeOf(w)),
+		Requests: map[string]int64{}, Epoch: m.Epoch, Phase: m.Phase,
 	}
 	for i, podSet := range w.Fact.Demand.GetPodSets() {
 		row.Pods += podSet.Count
@@ -70,7 +93,7 @@ func describe(s *state.State, w *state.Workload, m mark, justDeleted bool) workl
 	}
 	if justDeleted {
 		row.DeletionTime = new(readmodel.Time(s.Time))
-	} else if m.deleted {
+	} else if m.Deleted {
 		row.DeletionTime = &deletedEarlier
 	}
 	return row
@@ -122,7 +145,7 @@ func storeEvents(ctx context.Context, tx pgx.Tx, events []event) error {
 	}
 	var numbered [][]any
 	for _, e := range events {
-		if e.Type == submitted && last[e.UID] > 0 {
+		if e.Type == timeline.Submitted && last[e.UID] > 0 {
 			continue // the log had lost sight of it, and history had not
 		}
 		last[e.UID]++
