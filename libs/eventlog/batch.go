@@ -9,16 +9,14 @@ import (
 	logv1 "usher.dev/usher/proto/usher/log/v1"
 )
 
-// batchBytes is when a Batch is full. One more event, which ingest keeps small,
-// still leaves the record well below NATS's limit of 1 MiB.
-const batchBytes = 256 << 10
-
 // Batch is the content of one record.
 type Batch struct {
 	// Time is the writer's clock when it observed or decided. Zero means now.
 	Time time.Time
 	// Basis is the state that its decisions were made from.
 	Basis *logv1.Basis
+	// Settled is what the scheduler was given with it.
+	Settled uint64
 	// Cause is the trace context of the record that led to this one, if any.
 	Cause  string
 	Events []*logv1.Event
@@ -34,7 +32,7 @@ func (b *Batch) Add(events ...*logv1.Event) {
 }
 
 // Full reports whether the batch should be appended before more is added.
-func (b *Batch) Full() bool { return b.size >= batchBytes }
+func (b *Batch) Full() bool { return b.size >= state.FullRecord }
 
 // Encode returns the record, with the trace context of its own append.
 func (b *Batch) Encode(traceParent string) ([]byte, error) {
@@ -42,5 +40,7 @@ func (b *Batch) Encode(traceParent string) ([]byte, error) {
 	if at.IsZero() {
 		at = time.Now()
 	}
-	return proto.Marshal(&logv1.Record{Format: state.Format, TimeUnixNano: at.UnixNano(), TraceParent: traceParent, Basis: b.Basis, Events: b.Events})
+	return proto.Marshal(&logv1.Record{
+		Format: state.Format, TimeUnixNano: at.UnixNano(), TraceParent: traceParent, Basis: b.Basis, Settled: b.Settled, Events: b.Events,
+	})
 }

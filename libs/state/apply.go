@@ -17,6 +17,11 @@ import (
 // Format is the newest record format that this code can fold, and the one it writes.
 const Format = 1
 
+// FullRecord is the size in bytes at which a writer adds no more events. One more, which ingest
+// keeps small, leaves a record well below NATS's limit of 1 MiB. An audit accepts a pass that
+// was cut short only in a record of this size, so it must never rise.
+const FullRecord = 256 << 10
+
 // ErrTooNew marks a record that only a later Usher can fold.
 var ErrTooNew = errors.New("upgrade this service")
 
@@ -26,6 +31,15 @@ const basisWindow = 256
 
 // Digest identifies a prefix of the log: two readers with one digest read the same bytes.
 type Digest [sha256.Size]byte
+
+// With returns the digest of the prefix that has one more record.
+func (d Digest) With(record []byte) (next Digest) {
+	hash := sha256.New()
+	hash.Write(d[:])
+	hash.Write(record)
+	hash.Sum(next[:0])
+	return next
+}
 
 // Effects is what one record did. It is valid until the next Apply.
 type Effects struct {
@@ -45,11 +59,7 @@ func (s *State) Apply(sequence uint64, data []byte) (Effects, error) {
 	if err != nil {
 		return Effects{}, fmt.Errorf("record %d: %w", sequence, err)
 	}
-	hash := sha256.New()
-	hash.Write(s.Digest[:])
-	hash.Write(data)
-	hash.Sum(s.Digest[:0])
-	s.Sequence = sequence
+	s.Sequence, s.Digest = sequence, s.Digest.With(data)
 	s.recent[sequence%basisWindow] = s.Digest
 	s.effects = Effects{Record: record, Workloads: s.effects.Workloads[:0], Decisions: s.effects.Decisions[:0]}
 

@@ -29,7 +29,7 @@ func (t *Term) Due(s *state.State) bool { return s.Sequence > t.settled }
 // Pass runs the scheduler once, and appends as much as a record can hold of what it decides.
 func (t *Term) Pass(ctx context.Context) error {
 	// Round(0) leaves the wall clock's reading, which is what the record will carry.
-	batch := eventlog.Batch{Time: time.Now().Round(0)}
+	batch := eventlog.Batch{Time: time.Now().Round(0), Settled: t.settled}
 	t.log.Read(func(s *state.State) {
 		batch.Basis, batch.Cause = s.Basis(), t.cause
 		if batch.Time.Before(s.Time) {

@@ -52,7 +52,7 @@ func Open(t testing.TB, config eventlog.Config) *Log {
 	check(t, err)
 	t.Cleanup(l.Close)
 	Background(t, l.Follow)
-	l.writer, err = l.Claim(t.Context(), &logv1.Policy{FairSharing: &logv1.FairSharing{
+	l.writer, err = l.Claim(t.Context(), &logv1.Policy{SchedulerVersion: scheduler.Version, FairSharing: &logv1.FairSharing{
 		HalfLifeNanos:         int64(time.Hour),
 		SamplingIntervalNanos: int64(5 * time.Minute),
 		ResourceWeights:       map[string]float64{"cpu": 1, "memory": 0},

@@ -83,8 +83,10 @@ type Record struct {
 	// W3C trace context of the append.
 	TraceParent string `protobuf:"bytes,3,opt,name=trace_parent,json=traceParent,proto3" json:"trace_parent,omitempty"`
 	// Set on records that hold decisions, and on one that begins a history.
-	Basis         *Basis   `protobuf:"bytes,4,opt,name=basis,proto3" json:"basis,omitempty"`
-	Events        []*Event `protobuf:"bytes,5,rep,name=events,proto3" json:"events,omitempty"`
+	Basis  *Basis   `protobuf:"bytes,4,opt,name=basis,proto3" json:"basis,omitempty"`
+	Events []*Event `protobuf:"bytes,5,rep,name=events,proto3" json:"events,omitempty"`
+	// With decisions: the pass left out the cohort trees that had not changed since this record.
+	Settled       uint64 `protobuf:"varint,6,opt,name=settled,proto3" json:"settled,omitempty"`
 	unknownFields protoimpl.UnknownFields
 	sizeCache     protoimpl.SizeCache
 }
@@ -152,6 +154,13 @@ func (x *Record) GetEvents() []*Event {
 		return x.Events
 	}
 	return nil
+}
+
+func (x *Record) GetSettled() uint64 {
+	if x != nil {
+		return x.Settled
+	}
+	return 0
 }
 
 // Basis names the prefix of the log that a decision was made from.
@@ -1136,13 +1145,14 @@ var File_usher_log_v1_record_proto protoreflect.FileDescriptor
 
 const file_usher_log_v1_record_proto_rawDesc = "" +
 	"\n" +
-	"\x19usher/log/v1/record.proto\x12\fusher.log.v1\x1a\x19usher/log/v1/armada.proto\x1a\x1busher/log/v1/decision.proto\x1a\x17usher/log/v1/fact.proto\"\xc1\x01\n" +
+	"\x19usher/log/v1/record.proto\x12\fusher.log.v1\x1a\x19usher/log/v1/armada.proto\x1a\x1busher/log/v1/decision.proto\x1a\x17usher/log/v1/fact.proto\"\xdb\x01\n" +
 	"\x06Record\x12\x16\n" +
 	"\x06format\x18\x01 \x01(\rR\x06format\x12$\n" +
 	"\x0etime_unix_nano\x18\x02 \x01(\x03R\ftimeUnixNano\x12!\n" +
 	"\ftrace_parent\x18\x03 \x01(\tR\vtraceParent\x12)\n" +
 	"\x05basis\x18\x04 \x01(\v2\x13.usher.log.v1.BasisR\x05basis\x12+\n" +
-	"\x06events\x18\x05 \x03(\v2\x13.usher.log.v1.EventR\x06events\";\n" +
+	"\x06events\x18\x05 \x03(\v2\x13.usher.log.v1.EventR\x06events\x12\x18\n" +
+	"\asettled\x18\x06 \x01(\x04R\asettled\";\n" +
 	"\x05Basis\x12\x1a\n" +
 	"\bsequence\x18\x01 \x01(\x04R\bsequence\x12\x16\n" +
 	"\x06digest\x18\x02 \x01(\fR\x06digest\"\xd6\x06\n" +
