@@ -29,7 +29,7 @@ linters:
       rules:
         core:
           files:
-            - "**/libs/{state,quota,fairshare,scheduler,forecast}/**"
+            - "**/libs/{state,quota,fairshare,scheduler,forecast,timeline,replay,audit,whatif}/**"
             - "!$test"
           deny:
             - { pkg: github.com/nats-io, desc: the core does no I/O }
@@ -56,7 +56,7 @@ linters:
     generated: strict
     rules:
       - linters: [forbidigo]
-        path-except: ^libs/(state|quota|fairshare|scheduler|forecast)/
+        path-except: ^libs/(state|quota|fairshare|scheduler|forecast|timeline|replay|audit|whatif)/
       - linters: [forbidigo]
         path: _test\.go$
       # A deferred Close has nobody to report to. Where its error matters, call it outright.

@@ -38,7 +38,7 @@ func (l *Log) Follow(ctx context.Context) error {
 			h, err = l.load(ctx)
 		}
 		if err == nil {
-			err = l.consume(ctx, h, func() { l.serve(h); backoff = firstBackoff })
+			err = l.consume(ctx, h.trail, func() { l.serve(h); backoff = firstBackoff })
 		}
 		longest := lastBackoff
 		switch {
@@ -67,14 +67,14 @@ func (l *Log) Follow(ctx context.Context) error {
 
 // consume reads through one consumer, until any interruption. The client's ordered
 // consumer would carry on by itself, and so onto whatever history it found.
-func (l *Log) consume(ctx context.Context, h *history, caughtUp func()) error {
-	ctx, unbind := h.bind(ctx)
+func (l *Log) consume(ctx context.Context, t *trail, caughtUp func()) error {
+	ctx, unbind := t.bind(ctx)
 	defer unbind()
 	ctx, unwatch := l.conn.whileUp(ctx)
 	defer unwatch()
 
 	// A consumer ends with its stream, so what is verified after this is what it reads.
-	at, _ := h.position()
+	at, _ := t.position()
 	consumer, createErr := l.js.CreateConsumer(ctx, Stream, jetstream.ConsumerConfig{
 		Description: "usher-" + l.service.Name, DeliverPolicy: jetstream.DeliverByStartSequencePolicy, OptStartSeq: at + 1,
 		AckPolicy: jetstream.AckNonePolicy, MemoryStorage: true, Replicas: 1, InactiveThreshold: consumerLife,
@@ -82,7 +82,7 @@ func (l *Log) consume(ctx context.Context, h *history, caughtUp func()) error {
 	if createErr == nil {
 		defer l.deleteConsumer(ctx, consumer.CachedInfo().Name)
 	}
-	stream, err := l.verify(ctx, h)
+	stream, err := l.verify(ctx, t)
 	if err != nil {
 		return cmp.Or(context.Cause(ctx), err)
 	} else if createErr != nil {
@@ -97,27 +97,27 @@ func (l *Log) consume(ctx context.Context, h *history, caughtUp func()) error {
 	l.nats.Report(nil)
 
 	for end := stream.CachedInfo().State.LastSeq; at < end; at++ {
-		if err := l.applyNext(ctx, h, messages, at+1); err != nil {
+		if err := l.takeNext(ctx, t, messages, at+1); err != nil {
 			return err
 		}
 	}
 	caughtUp()
 	for ; ; at++ {
-		if err := l.applyNext(ctx, h, messages, at+1); err != nil {
+		if err := l.takeNext(ctx, t, messages, at+1); err != nil {
 			return err
 		}
 		l.storage.Report(nil) // someone could write
 	}
 }
 
-func (l *Log) applyNext(ctx context.Context, h *history, messages jetstream.MessagesContext, sequence uint64) error {
+func (l *Log) takeNext(ctx context.Context, t *trail, messages jetstream.MessagesContext, sequence uint64) error {
 	message, err := messages.Next(jetstream.NextMaxWait(idleCheck))
 	for overdue := false; errors.Is(err, nats.ErrTimeout); {
 		if overdue { // its server sends heartbeats, but has stopped following the stream's leader
 			return fmt.Errorf("record %d is in the log, and does not arrive", sequence)
 		}
 		var stream jetstream.Stream
-		if stream, err = l.verify(ctx, h); err != nil {
+		if stream, err = l.verify(ctx, t); err != nil {
 			break
 		}
 		wait := idleCheck
@@ -136,14 +136,14 @@ func (l *Log) applyNext(ctx context.Context, h *history, messages jetstream.Mess
 		return err
 	}
 	if meta.Sequence.Stream != sequence {
-		if _, err := l.verify(ctx, h); err != nil {
+		if _, err := l.verify(ctx, t); err != nil {
 			return err
 		}
 		return fmt.Errorf("record %d was not delivered", sequence)
 	}
-	if err := h.Apply(sequence, message.Data()); err != nil {
-		h.abandon(broken("%w", err))
-		return context.Cause(h.valid)
+	if err := t.take(ctx, sequence, message); err != nil {
+		t.abandon(err)
+		return context.Cause(t.valid)
 	}
 	return nil
 }

@@ -58,7 +58,7 @@ func (l *Log) replay(ctx context.Context, h *history, end uint64, visit func(Ste
 	// A slow visitor can outlast its consumer, so an interruption is final only if it repeats at once.
 	for {
 		before := h.state.Sequence
-		err := l.consume(ctx, h, func() {})
+		err := l.consume(ctx, h.trail, func() {})
 		if ctx.Err() != nil {
 			return context.Cause(ctx)
 		} else if errors.Is(err, ErrBroken) || h.state.Sequence == before {

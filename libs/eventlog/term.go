@@ -59,7 +59,7 @@ func (l *Log) Claim(ctx context.Context, policy *logv1.Policy, roles ...Role) (*
 		return nil, err
 	}
 	asked, reconnects := time.Now(), l.conn.Stats().Reconnects
-	stream, err := l.verify(ctx, h)
+	stream, err := l.verify(ctx, h.trail)
 	if err != nil {
 		return nil, err
 	}

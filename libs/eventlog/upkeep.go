@@ -80,7 +80,7 @@ func (l *Log) Trim(ctx context.Context, retention time.Duration) error {
 
 func (l *Log) currentShelf(ctx context.Context) (*history, *shelf, error) {
 	h := l.served()
-	stream, err := l.verify(ctx, h)
+	stream, err := l.verify(ctx, h.trail)
 	if err != nil {
 		return nil, nil, err
 	}
@@ -120,7 +120,7 @@ func (l *Log) trim(ctx context.Context, h *history, shelf *shelf, retention time
 
 func (l *Log) purge(ctx context.Context, h *history, before uint64) error {
 	asked := time.Now()
-	stream, err := l.verify(ctx, h)
+	stream, err := l.verify(ctx, h.trail)
 	if err != nil {
 		return err
 	}

@@ -104,7 +104,7 @@ func (w *writer) checkHistory(ctx context.Context) error {
 		return nil
 	}
 	w.verified = reconnects
-	_, err := w.log.verify(ctx, w.history)
+	_, err := w.log.verify(ctx, w.history.trail)
 	return err
 }
 
@@ -133,7 +133,7 @@ func (w *writer) explain(ctx context.Context, err error) error {
 
 // answersReads reports whether NATS can be asked for this writer's last record, and has no newer one.
 func (w *writer) answersReads(ctx context.Context) bool {
-	stream, err := w.log.verify(ctx, w.history)
+	stream, err := w.log.verify(ctx, w.history.trail)
 	if err != nil {
 		return false
 	}
