@@ -11,7 +11,7 @@ import (
 
 	"github.com/spf13/cobra"
 
-	"usher.dev/usher/cmd/usher/query"
+	"usher.dev/usher/cmd/usher/terminal"
 	"usher.dev/usher/libs/armada/queues"
 	"usher.dev/usher/libs/config"
 	logv1 "usher.dev/usher/proto/usher/log/v1"
@@ -91,7 +91,7 @@ func diffArmada(ctx context.Context, out io.Writer, settings *armadaSettings, so
 	if _, err := fmt.Fprintln(out, text.String()); err != nil || changing+stuck == 0 {
 		return err
 	}
-	return query.ExitStatus(2)
+	return terminal.ExitStatus(2)
 }
 
 var prospects = map[logv1.ArmadaChangeKind]struct{ sign, words string }{
@@ -105,7 +105,7 @@ var prospects = map[logv1.ArmadaChangeKind]struct{ sign, words string }{
 }
 
 func printOutcome(out io.Writer, name string, outcome queues.Outcome) {
-	line := func(format string, args ...any) { fmt.Fprintln(out, query.Harmless(fmt.Sprintf(format, args...))) }
+	line := func(format string, args ...any) { fmt.Fprintln(out, terminal.Harmless(fmt.Sprintf(format, args...))) }
 	change := outcome.Change
 	if change == nil {
 		line("! %s/%s is %s", outcome.Namespace, name, outcome.Verdict.Reason)

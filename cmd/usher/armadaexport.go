@@ -10,7 +10,7 @@ import (
 	"github.com/spf13/cobra"
 	"sigs.k8s.io/yaml"
 
-	"usher.dev/usher/cmd/usher/query"
+	"usher.dev/usher/cmd/usher/terminal"
 	"usher.dev/usher/libs/armada"
 	"usher.dev/usher/libs/armada/queues"
 	armadapb "usher.dev/usher/proto/armada"
@@ -53,7 +53,7 @@ A queue that cannot be a resource is named on standard error, and the exit statu
 					continue
 				}
 				if err := exportQueue(cmd.OutOrStdout(), listing[name], namespace); err != nil {
-					errs = append(errs, fmt.Errorf("queue %q is left out: %s", name, query.Harmless(err.Error())))
+					errs = append(errs, fmt.Errorf("queue %q is left out: %s", name, terminal.Harmless(err.Error())))
 				}
 			}
 			return errors.Join(errs...)

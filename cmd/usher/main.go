@@ -16,7 +16,9 @@ import (
 	"github.com/spf13/pflag"
 	"k8s.io/klog/v2"
 
+	"usher.dev/usher/cmd/usher/past"
 	"usher.dev/usher/cmd/usher/query"
+	"usher.dev/usher/cmd/usher/terminal"
 	"usher.dev/usher/libs/config"
 )
 
@@ -24,7 +26,7 @@ func main() {
 	ctx, stop := signal.NotifyContext(context.Background(), os.Interrupt, syscall.SIGTERM)
 	context.AfterFunc(ctx, stop) // a second signal ends the process at once
 	err := commandFor(os.Args).ExecuteContext(ctx)
-	if status, ok := errors.AsType[query.ExitStatus](err); ok {
+	if status, ok := errors.AsType[terminal.ExitStatus](err); ok {
 		os.Exit(int(status))
 	} else if err != nil {
 		fmt.Fprintln(os.Stderr, "usher:", err)
@@ -73,6 +75,7 @@ func rootCommand() *cobra.Command {
 		return fmt.Errorf("%w; see `%s --help`", err, cmd.CommandPath())
 	})
 	addGroup(root, "users", "Ask about jobs and queues:", query.Commands()...)
+	addGroup(root, "auditors", "Read the log:", past.Commands()...)
 	addGroup(root, "operators", "Run Usher:", armadaCommand(), devCommand(), frameworksCommand(), historyCommand(), serveCommand())
 	nameVariables(root)
 	return root

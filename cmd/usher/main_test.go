@@ -82,8 +82,13 @@ func TestTheManualNamesEveryFlagAndVariable(t *testing.T) {
 	var visit func(cmd *cobra.Command)
 	visit = func(cmd *cobra.Command) {
 		page := "docs/configuration.md"
-		if cmd.GroupID == "users" {
+		switch {
+		case cmd.GroupID == "users":
 			page = "docs/cli.md"
+		case cmd.Name() == "simulate":
+			page = "docs/simulation.md"
+		case cmd.HasParent() && cmd.Parent().GroupID == "auditors":
+			page = "docs/audit.md"
 		}
 		manual, err := os.ReadFile("../../" + page)
 		if err != nil {

@@ -16,7 +16,7 @@ import (
 	"github.com/cockroachdb/datadriven"
 	"google.golang.org/grpc"
 
-	"usher.dev/usher/cmd/usher/query"
+	"usher.dev/usher/cmd/usher/terminal"
 	"usher.dev/usher/libs/eventlog"
 	"usher.dev/usher/libs/eventlog/logtest"
 	"usher.dev/usher/services/visibility/access"
@@ -66,7 +66,7 @@ func shell(t *testing.T, line, stdin string) string {
 			stdout.WriteString("stderr: " + remark)
 		}
 	}
-	if _, answered := errors.AsType[query.ExitStatus](err); answered {
+	if _, answered := errors.AsType[terminal.ExitStatus](err); answered {
 		fmt.Fprintln(&stdout, err)
 	} else if err != nil {
 		fmt.Fprintln(&stdout, "error:", err)

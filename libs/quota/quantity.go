@@ -27,11 +27,16 @@ func Quantity(name string, amount int64) resource.Quantity {
 	switch {
 	case name == CPU:
 		return *resource.NewMilliQuantity(amount, resource.DecimalSI)
-	case amount%1024 == 0 && (name == "memory" || name == "ephemeral-storage" || strings.HasPrefix(name, "hugepages-")):
+	case amount%1024 == 0 && InBytes(name):
 		return *resource.NewQuantity(amount, resource.BinarySI)
 	default:
 		return *resource.NewQuantity(amount, resource.DecimalSI)
 	}
+}
+
+// InBytes reports whether a resource's amounts are bytes.
+func InBytes(name string) bool {
+	return name == "memory" || name == "ephemeral-storage" || strings.HasPrefix(name, "hugepages-")
 }
 
 // Format writes an amount as it would stand in a manifest.

@@ -8,6 +8,7 @@ import (
 
 	"github.com/spf13/cobra"
 
+	"usher.dev/usher/cmd/usher/terminal"
 	"usher.dev/usher/libs/config"
 	visibilityv1 "usher.dev/usher/proto/usher/visibility/v1"
 )
@@ -23,7 +24,6 @@ func (s *session) addCompletions(cmd *cobra.Command) {
 		cmd.ValidArgsFunction = cobra.NoFileCompletions
 	}
 	for flag, complete := range map[string]cobra.CompletionFunc{
-		"output":       cobra.FixedCompletions(formats, cobra.ShellCompDirectiveNoFileComp),
 		"filename":     cobra.FixedCompletions([]string{"yaml", "yml", "json"}, cobra.ShellCompDirectiveFilterFileExt),
 		"namespace":    s.completing(s.namespaceNames),
 		"localqueue":   s.completing(s.localQueueNames),
@@ -51,7 +51,9 @@ func (s *session) completing(complete completer) cobra.CompletionFunc {
 		if err != nil {
 			cobra.CompDebugln(err.Error(), false)
 		}
-		names = slices.DeleteFunc(names, func(name string) bool { return name == "" || !strings.HasPrefix(name, typed) || Harmless(name) != name })
+		names = slices.DeleteFunc(names, func(name string) bool {
+			return name == "" || !strings.HasPrefix(name, typed) || terminal.Harmless(name) != name
+		})
 		slices.Sort(names)
 		return slices.Compact(names), cobra.ShellCompDirectiveNoFileComp
 	}

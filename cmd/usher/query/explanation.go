@@ -5,15 +5,9 @@ import (
 	"slices"
 	"strings"
 
+	"usher.dev/usher/cmd/usher/terminal"
 	visibilityv1 "usher.dev/usher/proto/usher/visibility/v1"
 )
-
-// fact adds a labelled row, unless there is nothing to say.
-func (b *block) fact(label, value string) {
-	if value != "" {
-		b.row(label+":", value)
-	}
-}
 
 // join leaves out the parts that are empty.
 func join(between string, parts ...string) string {
@@ -22,29 +16,29 @@ func join(between string, parts ...string) string {
 
 // standing gives the short answer. The explanation and the estimate may be nil.
 func (p *page) standing(w *visibilityv1.Workload, e *visibilityv1.Explanation, estimate *visibilityv1.Estimate) {
-	facts := p.table("")
-	facts.fact("Reason", join(". ", w.Reason, w.Message))
-	facts.fact("Start", p.start(estimate))
+	facts := p.Table("")
+	facts.Fact("Reason", join(". ", w.Reason, w.Message))
+	facts.Fact("Start", p.start(estimate))
 	if estimate != nil {
-		facts.fact("Basis", join(". ", estimate.Basis, estimate.Message))
+		facts.Fact("Basis", join(". ", estimate.Basis, estimate.Message))
 	}
 	if w.PositionInClusterQueue != nil {
-		facts.fact("Position", fmt.Sprintf("%s in ClusterQueue %s, %s in LocalQueue %s",
+		facts.Fact("Position", fmt.Sprintf("%s in ClusterQueue %s, %s in LocalQueue %s",
 			position(w.PositionInClusterQueue), w.ClusterQueue, position(w.PositionInLocalQueue), w.LocalQueue))
 	} else {
-		facts.fact("LocalQueue", w.LocalQueue)
-		facts.fact("ClusterQueue", w.ClusterQueue)
+		facts.Fact("LocalQueue", w.LocalQueue)
+		facts.Fact("ClusterQueue", w.ClusterQueue)
 	}
-	facts.fact("Priority", fmt.Sprint(w.Priority))
+	facts.Fact("Priority", fmt.Sprint(w.Priority))
 	if share := e.GetFairShare(); share != nil {
-		facts.fact("Fair share", fmt.Sprintf("its LocalQueue scores %s, and ranks %d of %d", number(share.Score), share.Rank, share.Ranked))
+		facts.Fact("Fair share", fmt.Sprintf("its LocalQueue scores %s, and ranks %d of %d", terminal.Number(share.Score), share.Rank, share.Ranked))
 	}
-	facts.fact("Requests", requests(w.TotalRequests, w.Pods))
-	facts.fact("Holds", usage(w.Usage))
-	facts.fact("Time limit", timeLimit(w))
-	facts.fact("Evictions", amounts(w.Evictions))
+	facts.Fact("Requests", requests(w.TotalRequests, w.Pods))
+	facts.Fact("Holds", usage(w.Usage))
+	facts.Fact("Time limit", timeLimit(w))
+	facts.Fact("Evictions", terminal.Amounts(w.Evictions))
 	if e != nil && e.CanEverFit != nil {
-		facts.fact("Can ever fit", map[bool]string{true: "yes", false: "no"}[*e.CanEverFit])
+		facts.Fact("Can ever fit", map[bool]string{true: "yes", false: "no"}[*e.CanEverFit])
 	}
 }
 
@@ -52,7 +46,7 @@ func requests(total map[string]string, pods int32) string {
 	if pods == 0 {
 		return ""
 	}
-	return join(" in ", amounts(total), count(pods, "pod"))
+	return join(" in ", terminal.Amounts(total), terminal.Count(pods, "pod"))
 }
 
 func (p *page) start(estimate *visibilityv1.Estimate) string {
@@ -62,24 +56,24 @@ func (p *page) start(estimate *visibilityv1.Estimate) string {
 	case !at.AsTime().After(p.now):
 		return "now"
 	default:
-		return fmt.Sprintf("in about %s, at %s", span(at.AsTime().Sub(p.now)), clock(at))
+		return fmt.Sprintf("in about %s, at %s", terminal.Span(at.AsTime().Sub(p.now)), clock(at))
 	}
 }
 
 // obstacles gives the long answer.
 func (p *page) obstacles(e *visibilityv1.Explanation) {
 	if len(e.GetShortfalls()) > 0 {
-		table := p.table(join(" of pod set ", "Shortfall", e.PodSet)+":", "FLAVOR", "RESOURCE", "NEEDS", "FREE", "MISSING", "MOST EVER")
+		table := p.Table(join(" of pod set ", "Shortfall", e.PodSet)+":", "FLAVOR", "RESOURCE", "NEEDS", "FREE", "MISSING", "MOST EVER")
 		for _, s := range e.Shortfalls {
-			table.row(s.Flavor, s.Resource, s.Requested, s.Available, s.Missing, s.Most)
+			table.Row(s.Flavor, s.Resource, s.Requested, s.Available, s.Missing, s.Most)
 		}
 	}
-	p.lines("Ruled out:", e.GetExclusions()...)
+	p.Lines("Ruled out:", e.GetExclusions()...)
 	p.groups("Ahead of it:", "REQUESTS", e.GetAhead())
 	if nearest := e.GetNearestAhead(); len(nearest) > 0 {
-		table := p.table("Nearest ahead:", "POSITION", "NAMESPACE", "NAME", "PRIORITY", "WAITED", "REQUESTS")
+		table := p.Table("Nearest ahead:", "POSITION", "NAMESPACE", "NAME", "PRIORITY", "WAITED", "REQUESTS")
 		for _, w := range nearest {
-			table.row(position(w.PositionInClusterQueue), w.Namespace, nameOf(w), w.Priority, p.since(w.Since), amounts(w.TotalRequests))
+			table.Row(position(w.PositionInClusterQueue), w.Namespace, nameOf(w), w.Priority, p.since(w.Since), terminal.Amounts(w.TotalRequests))
 		}
 	}
 	p.groups("Holding what it lacks:", "HOLDS", e.GetHolders())
@@ -90,15 +84,15 @@ func (p *page) groups(title, amountsHeading string, groups []*visibilityv1.Group
 	if len(groups) == 0 {
 		return
 	}
-	table := p.table(title, "LOCALQUEUE", "JOBS", amountsHeading, "WHY")
+	table := p.Table(title, "LOCALQUEUE", "JOBS", amountsHeading, "WHY")
 	for _, g := range groups {
 		who, why := "(others)", g.Message
 		if g.Namespace != "" {
 			who = g.Namespace + "/" + g.LocalQueue
 		}
 		if g.Score != nil {
-			why += " (it scores " + number(*g.Score) + " now)"
+			why += " (it scores " + terminal.Number(*g.Score) + " now)"
 		}
-		table.row(who, g.Workloads, amounts(g.Amounts), why)
+		table.Row(who, g.Workloads, terminal.Amounts(g.Amounts), why)
 	}
 }

@@ -12,6 +12,7 @@ import (
 	"google.golang.org/grpc/status"
 
 	"usher.dev/usher/cmd/usher/query/client"
+	"usher.dev/usher/cmd/usher/terminal"
 	visibilityv1 "usher.dev/usher/proto/usher/visibility/v1"
 )
 
@@ -133,7 +134,7 @@ func (s *session) search(ctx context.Context, ref reference) (jobs []job, histor
 
 func (s *session) suggest(jobs []job) (lines string) {
 	for _, j := range jobs[:min(len(jobs), maxSuggestions)] {
-		lines += "\n  " + Harmless(fmt.Sprintf("%s why %s -n %s", s.program, nameOf(j), j.GetNamespace()))
+		lines += "\n  " + terminal.Harmless(fmt.Sprintf("%s why %s -n %s", s.program, nameOf(j), j.GetNamespace()))
 	}
 	if more := len(jobs) - maxSuggestions; more > 0 {
 		lines += fmt.Sprintf("\n  and %d more", more)

@@ -7,6 +7,7 @@ import (
 
 	"github.com/spf13/cobra"
 
+	"usher.dev/usher/cmd/usher/terminal"
 	visibilityv1 "usher.dev/usher/proto/usher/visibility/v1"
 )
 
@@ -64,7 +65,7 @@ func (c *pending) run(ctx context.Context) error {
 	defer c.remarkOn(waiting, "pending")
 
 	document := &visibilityv1.ListPendingWorkloadsResponse{Log: waiting.log, Total: waiting.total + running.total, Items: slices.Concat(waiting.items, running.items)}
-	return c.answer(waiting.log, message{document}, func(p *page) {
+	return c.answer(waiting.log, message(document), func(p *page) {
 		p.waiting("", waiting.items)
 		p.holding("", running.items)
 	})
@@ -82,9 +83,9 @@ func (p *page) waiting(title string, all []*visibilityv1.Workload) {
 	if len(all) == 0 {
 		return
 	}
-	table := p.table(title, "CLUSTERQUEUE", "POSITION", "NAMESPACE", "NAME", "LOCALQUEUE", "PRIORITY", "WAITED", "REASON", "PODS", "REQUESTS")
+	table := p.Table(title, "CLUSTERQUEUE", "POSITION", "NAMESPACE", "NAME", "LOCALQUEUE", "PRIORITY", "WAITED", "REASON", "PODS", "REQUESTS")
 	for _, w := range all {
-		table.row(w.ClusterQueue, position(w.PositionInClusterQueue), w.Namespace, nameOf(w), w.LocalQueue, w.Priority, p.since(w.Since), w.Reason, w.Pods, amounts(w.TotalRequests))
+		table.Row(w.ClusterQueue, position(w.PositionInClusterQueue), w.Namespace, nameOf(w), w.LocalQueue, w.Priority, p.since(w.Since), w.Reason, w.Pods, terminal.Amounts(w.TotalRequests))
 	}
 }
 
@@ -92,9 +93,9 @@ func (p *page) holding(title string, all []*visibilityv1.Workload) {
 	if len(all) == 0 {
 		return
 	}
-	table := p.table(title, "CLUSTERQUEUE", "NAMESPACE", "NAME", "LOCALQUEUE", "PRIORITY", "PHASE", "FOR", "LIMIT", "PODS", "HOLDS")
+	table := p.Table(title, "CLUSTERQUEUE", "NAMESPACE", "NAME", "LOCALQUEUE", "PRIORITY", "PHASE", "FOR", "LIMIT", "PODS", "HOLDS")
 	for _, w := range all {
-		table.row(w.ClusterQueue, w.Namespace, nameOf(w), w.LocalQueue, w.Priority, w.Phase, p.since(w.Since), timeLimit(w), w.Pods, usage(w.Usage))
+		table.Row(w.ClusterQueue, w.Namespace, nameOf(w), w.LocalQueue, w.Priority, w.Phase, p.since(w.Since), timeLimit(w), w.Pods, usage(w.Usage))
 	}
 }
 
@@ -102,5 +103,5 @@ func timeLimit(w *visibilityv1.Workload) string {
 	if w.TimeLimit == nil {
 		return ""
 	}
-	return span(w.TimeLimit.AsDuration())
+	return terminal.Span(w.TimeLimit.AsDuration())
 }

@@ -17,6 +17,7 @@ import (
 	"k8s.io/apimachinery/pkg/util/validation"
 
 	"usher.dev/usher/cmd/usher/query/client"
+	"usher.dev/usher/cmd/usher/terminal"
 	"usher.dev/usher/libs/config"
 	visibilityv1 "usher.dev/usher/proto/usher/visibility/v1"
 	"usher.dev/usher/services/visibility/access"
@@ -27,17 +28,12 @@ func Commands() []*cobra.Command {
 	return []*cobra.Command{queuesCommand(), pendingCommand(), whyCommand(), sharesCommand(), tryCommand()}
 }
 
-// ExitStatus is the error of a command that has given its answer, and repeats it in its exit status.
-type ExitStatus int
-
-func (s ExitStatus) Error() string { return fmt.Sprint("exit status ", int(s)) }
-
 // session is one run of a command: the flags that they all have, and its way to Usher.
 type session struct {
 	client.Config
 	namespace     string
 	allNamespaces bool
-	format        format
+	format        terminal.Format
 
 	api            visibilityv1.VisibilityServiceClient
 	program        string // as the user types it
@@ -50,7 +46,7 @@ func (s *session) finish(cmd *cobra.Command, namespaceUsage string, run func(ctx
 	flags := cmd.Flags()
 	flags.SortFlags = false
 	flags.StringVarP(&s.namespace, "namespace", "n", "", namespaceUsage)
-	flags.VarP(&s.format, "output", "o", "table, json or yaml")
+	s.format.Offer(cmd, "table", "json", "yaml")
 	flags.StringVar(&s.Kubeconfig, "kubeconfig", "", "`file` to take a token and a namespace from, in place of $KUBECONFIG or ~/.kube/config")
 	flags.StringVar(&s.Context, "context", "", "`name` of the kubeconfig's context, in place of its current one")
 	// USHER_NAMESPACE and USHER_KUBECONFIG are the services' own, and a filter should be in plain sight.
@@ -115,11 +111,11 @@ var flagNames = strings.NewReplacer(
 )
 
 func plainError(err error) error {
-	if _, answered := errors.AsType[ExitStatus](err); answered || err == nil {
+	if _, answered := errors.AsType[terminal.ExitStatus](err); answered || err == nil {
 		return err
 	}
 	lines := strings.Split(flagNames.Replace(err.Error()), "\n")
-	return errors.New(strings.Join(each(lines, Harmless), "\n"))
+	return errors.New(strings.Join(each(lines, terminal.Harmless), "\n"))
 }
 
 func each[T, M any](items []T, convert func(T) M) []M {

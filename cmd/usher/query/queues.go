@@ -79,15 +79,15 @@ func (s *session) findQueues(ctx context.Context, filter queueFilter) (queues, e
 }
 
 func (q queues) document() object {
-	return object{"log": message{q.log}, "clusterQueues": messages(q.cluster), "localQueues": messages(q.local)}
+	return object{"log": message(q.log), "clusterQueues": messages(q.cluster), "localQueues": messages(q.local)}
 }
 
 func (q queues) draw(p *page) {
 	var problems []string
 	if len(q.cluster) > 0 {
-		table := p.table("", "CLUSTERQUEUE", "COHORT", "STATUS", "PENDING", "RUNNING", "FLAVOR", "RESOURCE", "QUOTA", "USED", "BORROWED", "FREE")
+		table := p.Table("", "CLUSTERQUEUE", "COHORT", "STATUS", "PENDING", "RUNNING", "FLAVOR", "RESOURCE", "QUOTA", "USED", "BORROWED", "FREE")
 		for _, cq := range q.cluster {
-			table.group([]any{cq.Name, cq.Cohort, cq.Reason, cq.PendingWorkloads, cq.ReservingWorkloads}, each(cq.Quotas, func(q *visibilityv1.Quota) []any {
+			table.Group([]any{cq.Name, cq.Cohort, cq.Reason, cq.PendingWorkloads, cq.ReservingWorkloads}, each(cq.Quotas, func(q *visibilityv1.Quota) []any {
 				return []any{q.Flavor, q.Resource, q.Nominal, q.Usage, q.Borrowed, q.Available}
 			}), 6)
 			if !cq.Active {
@@ -99,13 +99,13 @@ func (q queues) draw(p *page) {
 		}
 	}
 	if len(q.local) > 0 {
-		table := p.table("", "NAMESPACE", "LOCALQUEUE", "CLUSTERQUEUE", "STATUS", "PENDING", "RUNNING", "USED")
+		table := p.Table("", "NAMESPACE", "LOCALQUEUE", "CLUSTERQUEUE", "STATUS", "PENDING", "RUNNING", "USED")
 		for _, lq := range q.local {
-			table.row(lq.Namespace, lq.Name, lq.ClusterQueue, lq.Reason, lq.PendingWorkloads, lq.ReservingWorkloads, usage(lq.Usage))
+			table.Row(lq.Namespace, lq.Name, lq.ClusterQueue, lq.Reason, lq.PendingWorkloads, lq.ReservingWorkloads, usage(lq.Usage))
 			if !lq.Active {
 				problems = append(problems, fmt.Sprintf("LocalQueue %s/%s: %s", lq.Namespace, lq.Name, lq.Message))
 			}
 		}
 	}
-	p.lines("Problems:", problems...)
+	p.Lines("Problems:", problems...)
 }

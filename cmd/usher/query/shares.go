@@ -9,6 +9,7 @@ import (
 
 	"github.com/spf13/cobra"
 
+	"usher.dev/usher/cmd/usher/terminal"
 	visibilityv1 "usher.dev/usher/proto/usher/visibility/v1"
 )
 
@@ -44,7 +45,7 @@ ClusterQueues and cohorts stand against their siblings. In both, the lowest goes
 		return s.answer(found.log, document, func(p *page) {
 			p.scores(found)
 			p.standings(found.cluster, above)
-			if len(p.blocks) == 0 {
+			if p.Empty() {
 				s.remark("No queues with fair sharing found%s.", s.within())
 			}
 		})
@@ -72,20 +73,20 @@ func (p *page) scores(q queues) {
 	slices.SortStableFunc(scored, func(a, b *visibilityv1.LocalQueue) int {
 		return cmp.Or(cmp.Compare(a.ClusterQueue, b.ClusterQueue), cmp.Compare(a.FairShare.Rank, b.FairShare.Rank))
 	})
-	table := p.table("", "CLUSTERQUEUE", "RANK", "NAMESPACE", "LOCALQUEUE", "PENDING", "RUNNING", "SCORE", "WEIGHT", "RESOURCE", "USAGE", "COST")
+	table := p.Table("", "CLUSTERQUEUE", "RANK", "NAMESPACE", "LOCALQUEUE", "PENDING", "RUNNING", "SCORE", "WEIGHT", "RESOURCE", "USAGE", "COST")
 	for _, lq := range scored {
 		share := lq.FairShare
-		table.group(
-			[]any{lq.ClusterQueue, fmt.Sprint(share.Rank, "/", share.Ranked), lq.Namespace, lq.Name, lq.PendingWorkloads, lq.ReservingWorkloads, number(share.Score), number(lq.Weight)},
+		table.Group(
+			[]any{lq.ClusterQueue, fmt.Sprint(share.Rank, "/", share.Ranked), lq.Namespace, lq.Name, lq.PendingWorkloads, lq.ReservingWorkloads, terminal.Number(share.Score), terminal.Number(lq.Weight)},
 			each(share.Resources, func(r *visibilityv1.ResourceCost) []any {
-				return []any{r.Resource, consumed(r.Resource, r.Consumed), number(r.Cost)}
+				return []any{r.Resource, terminal.Consumed(r.Resource, r.Consumed), terminal.Number(r.Cost)}
 			}), 3)
 	}
 	legend := "SCORE is the sum of the costs over the weight, and the lowest goes first."
 	if i := slices.IndexFunc(q.cluster, func(cq *visibilityv1.ClusterQueue) bool { return cq.AdmissionFairSharing != nil }); i >= 0 {
-		legend += " USAGE is an average whose past halves every " + span(q.cluster[i].AdmissionFairSharing.UsageHalfLife.AsDuration()) + "."
+		legend += " USAGE is an average whose past halves every " + terminal.Span(q.cluster[i].AdmissionFairSharing.UsageHalfLife.AsDuration()) + "."
 	}
-	p.lines("", legend)
+	p.Lines("", legend)
 }
 
 // member is a node of a cohort tree.
@@ -114,16 +115,16 @@ func (p *page) standings(queues []*visibilityv1.ClusterQueue, cohorts []*visibil
 	if len(roots) == 0 {
 		return
 	}
-	table, legend := p.table("", "COHORT TREE", "PENDING", "RUNNING", "STANDING", "WEIGHT", "BASIS", "BORROWED"), []string{"Among siblings, the lowest STANDING goes first."}
+	table, legend := p.Table("", "COHORT TREE", "PENDING", "RUNNING", "STANDING", "WEIGHT", "BASIS", "BORROWED"), []string{"Among siblings, the lowest STANDING goes first."}
 	var draw func(siblings []member, depth int)
 	draw = func(siblings []member, depth int) {
 		slices.SortStableFunc(siblings, func(a, b member) int { return cmp.Compare(a.standing.GetValue(), b.standing.GetValue()) })
 		for _, m := range siblings {
 			var value, weight string
 			if m.standing != nil {
-				value, weight = number(m.standing.Value), number(m.weight)
+				value, weight = terminal.Number(m.standing.Value), terminal.Number(m.weight)
 			}
-			table.row(strings.Repeat("  ", depth)+m.kind+"/"+m.name, m.pending, m.running, value, weight, m.standing.GetBasis(), borrowed(m.quotas))
+			table.Row(strings.Repeat("  ", depth)+m.kind+"/"+m.name, m.pending, m.running, value, weight, m.standing.GetBasis(), borrowed(m.quotas))
 			if meaning := standingBases[m.standing.GetBasis()]; meaning != "" && !slices.Contains(legend, meaning) {
 				legend = append(legend, meaning)
 			}
@@ -133,7 +134,7 @@ func (p *page) standings(queues []*visibilityv1.ClusterQueue, cohorts []*visibil
 		}
 	}
 	draw(roots, 0)
-	p.lines("", legend...)
+	p.Lines("", legend...)
 }
 
 func borrowed(quotas []*visibilityv1.Quota) string {

@@ -9,6 +9,7 @@ import (
 	"k8s.io/apimachinery/pkg/apis/meta/v1/unstructured"
 
 	"usher.dev/usher/cmd/usher/manifest"
+	"usher.dev/usher/cmd/usher/terminal"
 	"usher.dev/usher/libs/frameworks"
 	visibilityv1 "usher.dev/usher/proto/usher/visibility/v1"
 )
@@ -19,7 +20,7 @@ const maxManifestBytes = 1 << 20
 // outcomes leaves the exit status 1 to errors.
 var outcomes = map[string]struct {
 	verdict string
-	status  ExitStatus
+	status  terminal.ExitStatus
 }{
 	"StartsNow": {"would start now", 0},
 	"Preempts":  {"would start by preempting others", 2},
@@ -71,7 +72,7 @@ func (c *try) run(ctx context.Context) error {
 	if !known {
 		return fmt.Errorf("the server is newer than this program, and answers %s: %s", got.Outcome, got.Message)
 	}
-	err = c.answer(got.Log, message{got}, func(p *page) { p.dryRun(got, outcome.verdict) })
+	err = c.answer(got.Log, message(got), func(p *page) { p.dryRun(got, outcome.verdict) })
 	if err == nil && outcome.status != 0 {
 		return outcome.status
 	}
@@ -105,23 +106,23 @@ func namesNamespace(objects []*unstructured.Unstructured) bool {
 func (p *page) dryRun(got *visibilityv1.DryRunResponse, verdict string) {
 	switch w := got.Workload; {
 	case w == nil:
-		p.lines("", got.Message+".")
+		p.Lines("", got.Message+".")
 	case got.Explanation != nil:
-		p.lines("", fmt.Sprintf("%s in namespace %s %s.", nameOf(w), w.Namespace, verdict))
+		p.Lines("", fmt.Sprintf("%s in namespace %s %s.", nameOf(w), w.Namespace, verdict))
 		p.standing(w, got.Explanation, got.Estimate)
 		p.obstacles(got.Explanation)
 	default:
-		p.lines("", fmt.Sprintf("%s in namespace %s %s.", nameOf(w), w.Namespace, verdict))
-		facts := p.table("")
-		facts.fact("Details", got.Message)
-		facts.fact("LocalQueue", w.LocalQueue)
-		facts.fact("ClusterQueue", w.ClusterQueue)
-		facts.fact("Requests", requests(w.TotalRequests, w.Pods))
-		facts.fact("Would hold", usage(got.Usage))
+		p.Lines("", fmt.Sprintf("%s in namespace %s %s.", nameOf(w), w.Namespace, verdict))
+		facts := p.Table("")
+		facts.Fact("Details", got.Message)
+		facts.Fact("LocalQueue", w.LocalQueue)
+		facts.Fact("ClusterQueue", w.ClusterQueue)
+		facts.Fact("Requests", requests(w.TotalRequests, w.Pods))
+		facts.Fact("Would hold", usage(got.Usage))
 	}
 	p.holding("It would preempt:", got.Victims)
 	if others := got.OtherVictims; others != nil {
-		p.lines("", fmt.Sprintf("It would preempt %s not named here, holding %s.", count(others.Workloads, "job"), amounts(others.Amounts)))
+		p.Lines("", fmt.Sprintf("It would preempt %s not named here, holding %s.", terminal.Count(others.Workloads, "job"), terminal.Amounts(others.Amounts)))
 	}
-	p.lines("Notes:", got.Notes...)
+	p.Lines("Notes:", got.Notes...)
 }

@@ -7,6 +7,7 @@ import (
 	"github.com/spf13/cobra"
 
 	"usher.dev/usher/cmd/usher/query/client"
+	"usher.dev/usher/cmd/usher/terminal"
 	visibilityv1 "usher.dev/usher/proto/usher/visibility/v1"
 )
 
@@ -46,14 +47,14 @@ namespace is looked for in the others that you may see.`,
 		case found.live != nil:
 			return c.explain(ctx, found.live)
 		}
-		return c.answer(found.past.Log, message{found.past}, func(p *page) { p.past(found.past) })
+		return c.answer(found.past.Log, message(found.past), func(p *page) { p.past(found.past) })
 	})
 }
 
 // explain does without the estimate or the timeline if it must, since the reason matters most.
 func (c *why) explain(ctx context.Context, got *visibilityv1.GetWorkloadResponse) error {
 	w := got.Workload
-	document := object{"log": message{got.Log}, "workload": message{w}, "explanation": message{got.Explanation}}
+	document := object{"log": message(got.Log), "workload": message(w), "explanation": message(got.Explanation)}
 	var estimated *visibilityv1.EstimateStartResponse
 	var history *visibilityv1.GetTimelineResponse
 	var err error
@@ -63,7 +64,7 @@ func (c *why) explain(ctx context.Context, got *visibilityv1.GetWorkloadResponse
 			c.remark("Warning: there is no estimate of its start: %v", err)
 		}
 	}
-	document["estimate"] = message{estimated.GetEstimate()}
+	document["estimate"] = message(estimated.GetEstimate())
 	if c.timeline {
 		if history, err = c.api.GetTimeline(client.Once(ctx), &visibilityv1.GetTimelineRequest{Namespace: w.Namespace, Name: w.Name, Uid: w.Uid}); err != nil {
 			c.remark("Warning: there is no timeline: %v", err)
@@ -75,7 +76,7 @@ func (c *why) explain(ctx context.Context, got *visibilityv1.GetWorkloadResponse
 		if w.Since != nil {
 			headline += ", for " + p.since(w.Since)
 		}
-		p.lines("", headline+".")
+		p.Lines("", headline+".")
 		p.standing(w, got.Explanation, estimated.GetEstimate())
 		p.obstacles(got.Explanation)
 		p.timeline(history)
@@ -89,11 +90,11 @@ func (p *page) past(history *visibilityv1.GetTimelineResponse) {
 	if w.GetDeletionTime() != nil {
 		headline = fmt.Sprintf("%s in namespace %s was deleted %s ago.", nameOf(w), w.Namespace, p.since(w.DeletionTime))
 	}
-	p.lines("", headline)
-	facts := p.table("")
-	facts.fact("Outcome", w.GetOutcome())
-	facts.fact("LocalQueue", w.GetLocalQueue())
-	facts.fact("Requests", requests(w.GetTotalRequests(), w.GetPods()))
+	p.Lines("", headline)
+	facts := p.Table("")
+	facts.Fact("Outcome", w.GetOutcome())
+	facts.Fact("LocalQueue", w.GetLocalQueue())
+	facts.Fact("Requests", requests(w.GetTotalRequests(), w.GetPods()))
 	p.timeline(history)
 }
 
@@ -103,14 +104,14 @@ func (p *page) timeline(history *visibilityv1.GetTimelineResponse) {
 	}
 	title := "Timeline:"
 	if history.OmittedEvents > 0 {
-		title = fmt.Sprintf("Timeline, without the first %s:", count(history.OmittedEvents, "event"))
+		title = fmt.Sprintf("Timeline, without the first %s:", terminal.Count(history.OmittedEvents, "event"))
 	}
-	table := p.table(title, "TIME", "EVENT", "REASON", "DETAILS")
+	table := p.Table(title, "TIME", "EVENT", "REASON", "DETAILS")
 	for _, e := range history.Events {
 		details := e.Message
 		if len(e.Usage) > 0 {
 			details = join(" ", details, "("+usage(e.Usage)+")")
 		}
-		table.row(clock(e.Time), e.Type, e.Reason, details)
+		table.Row(clock(e.Time), e.Type, e.Reason, details)
 	}
 }

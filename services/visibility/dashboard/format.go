@@ -16,6 +16,7 @@ import (
 	"k8s.io/apimachinery/pkg/api/resource"
 	"k8s.io/apimachinery/pkg/util/duration"
 
+	"usher.dev/usher/libs/quota"
 	visibilityv1 "usher.dev/usher/proto/usher/visibility/v1"
 )
 
@@ -90,7 +91,7 @@ func formatScore(score float64) string {
 // unitOf returns the unit in which people would write that amount.
 func unitOf(resource string, amount float64) (size float64, suffix string) {
 	size = 1
-	if resource == "memory" || resource == "ephemeral-storage" || strings.HasPrefix(resource, "hugepages-") {
+	if quota.InBytes(resource) {
 		for _, larger := range []string{"Ki", "Mi", "Gi", "Ti", "Pi"} {
 			if amount >= size*1024 {
 				size, suffix = size*1024, larger
