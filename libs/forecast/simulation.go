@@ -145,8 +145,7 @@ func nextOverdue(cq *state.ClusterQueue, now time.Time) (at time.Time, found boo
 	}
 	for lq := range cq.LocalQueues() {
 		for shape := range lq.Shapes() {
-			head := shape.Cursor()
-			if due := head.Item().WaitingSince().Add(patience); due.After(now) && (!found || due.Before(at)) {
+			if due := shape.First().WaitingSince().Add(patience); due.After(now) && (!found || due.Before(at)) {
 				at, found = due, true
 			}
 		}
@@ -163,9 +162,7 @@ func passCost(s *state.State) (cost int) {
 		searches = searches || cq.Reserves() || policy.GetWithinClusterQueue()+policy.GetReclaimWithinCohort() > 0
 		cost, holders = cost+1, holders+cq.Reserving()
 		for lq := range cq.LocalQueues() {
-			for range lq.Shapes() {
-				shapes++
-			}
+			shapes += lq.Variety()
 		}
 	}
 	if cost += 4 + 2*shapes; searches {

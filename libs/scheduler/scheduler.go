@@ -69,7 +69,11 @@ func Decide(s *state.State, now time.Time, settled uint64) iter.Seq[*logv1.Event
 			if max(tree.Changed(), s.Synced) <= settled && !drifts(tree) {
 				continue
 			}
-			for event := range newPass(s, tree, now).decisions {
+			p := newPass(s, tree, now)
+			if p.full() {
+				continue
+			}
+			for event := range p.decisions {
 				if !yield(event) {
 					return
 				}

@@ -46,6 +46,12 @@ func (sh *Shape) Cursor() btree.IterG[*Workload] {
 	return cursor
 }
 
+// First returns the first of its workloads in base order.
+func (sh *Shape) First() *Workload {
+	w, _ := sh.workloads.Min()
+	return w
+}
+
 // Stopped reports whether its stop policy holds its workloads back.
 func (lq *LocalQueue) Stopped() bool {
 	return lq.Spec.GetStopPolicy() != logv1.StopPolicy_STOP_POLICY_UNSPECIFIED

@@ -135,9 +135,11 @@ func (r *run) moveTo(ctx context.Context, at time.Time) (arrived []jobID, err er
 func (r *run) object(id jobID) *logv1.Object {
 	j := r.jobs[id]
 	kind := r.kinds[j.kind]
-	fact := proto.CloneOf(kind.fact)
-	if fact.CreatedUnix = j.createdUnix; r.policy.ignoresLimits {
-		fact.MaxExecutionSeconds = 0
+	fact := &logv1.Workload{
+		Demand: kind.fact.Demand, Charges: kind.fact.Charges, Reclaimable: kind.fact.Reclaimable, Priority: kind.fact.Priority, CreatedUnix: j.createdUnix,
+	}
+	if !r.policy.ignoresLimits {
+		fact.MaxExecutionSeconds = kind.fact.MaxExecutionSeconds
 	}
 	return &logv1.Object{Uid: id.uid(), Namespace: r.tenants[kind.tenant].namespace, Name: id.uid(), Kind: &logv1.Object_Workload{Workload: fact}}
 }
