@@ -104,7 +104,9 @@ func (r *Reader) Start() (*state.State, error) {
 		}
 		return nil, damage(r.sequence+1, what, err)
 	}
-	r.digest = s.Digest
+	if r.digest = s.Digest; replay.IsBeginning(s) {
+		return state.After(s.Sequence), nil // nobody is told that this one is taken on trust, so it must hold nothing
+	}
 	return s, nil
 }
 
@@ -116,17 +118,21 @@ func (r *Reader) Record() (*logv1.StoredRecord, error) {
 		r.sequence, r.digest = record.Sequence, r.digest.With(record.Data)
 		return record, nil
 	case record != nil:
-		err = fmt.Errorf("record %d stands in its place", record.Sequence)
+		return nil, r.missing("record %d stands in its place", record.Sequence)
 	case end == nil:
 	case end.Sequence != r.sequence:
-		err = fmt.Errorf("the file says that it ends at record %d", end.Sequence)
+		return nil, r.missing("the file says that it ends at record %d", end.Sequence)
 	case !bytes.Equal(end.Digest, r.digest[:]):
 		return nil, &replay.Damage{Sequence: r.sequence, Cause: fmt.Errorf(
 			"record %d or one before it was altered: they give the digest %x, and the file says %x", r.sequence, r.digest, end.Digest)}
 	default:
 		return nil, r.finish(entry.GetTrailer())
 	}
-	return nil, damage(r.sequence+1, fmt.Sprint("record ", r.sequence+1), err)
+	return nil, damage(r.sequence+1, fmt.Sprint("anything from record ", r.sequence+1, " on"), err)
+}
+
+func (r *Reader) missing(format string, other uint64) error {
+	return &replay.Damage{Sequence: r.sequence + 1, Cause: fmt.Errorf("record %d is missing: "+format, r.sequence+1, other)}
 }
 
 // Notice reads an excerpt's next notice, or returns nil after the last.
@@ -175,5 +181,5 @@ func damage(sequence uint64, what string, cause error) error {
 	case !errors.Is(cause, errAltered):
 		cause = fmt.Errorf("%w (%w)", errAltered, cause)
 	}
-	return &replay.Damage{Sequence: sequence, Cause: fmt.Errorf("%s is missing or damaged: %w", what, cause)}
+	return &replay.Damage{Sequence: sequence, Cause: fmt.Errorf("cannot read %s: %w", what, cause)}
 }

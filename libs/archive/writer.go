@@ -55,7 +55,7 @@ func NewExcerptWriter(out io.Writer, log string, start *state.State, from time.T
 
 func newWriter(out io.Writer, header *logv1.ExportHeader) (*Writer, error) {
 	// zstd's own checksum comes last, and could not say which record is wrong.
-	encoder, err := zstd.NewWriter(out, zstd.WithEncoderCRC(false), zstd.WithEncoderConcurrency(1))
+	encoder, err := zstd.NewWriter(out, zstd.WithEncoderCRC(false), zstd.WithWindowSize(1<<20), zstd.WithEncoderConcurrency(1))
 	if err != nil {
 		return nil, err
 	}

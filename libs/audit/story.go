@@ -3,6 +3,7 @@ package audit
 import (
 	"cmp"
 	"context"
+	"encoding/json"
 	"fmt"
 	"time"
 
@@ -36,14 +37,20 @@ func refOf(s *state.State, w *state.Workload) Ref {
 
 func (r Ref) String() string { return r.Kind + " " + r.Namespace + "/" + r.Name }
 
+// Seconds is a duration, which JSON shows as a number of seconds.
+type Seconds time.Duration
+
+// MarshalJSON implements json.Marshaler.
+func (s Seconds) MarshalJSON() ([]byte, error) { return json.Marshal(time.Duration(s).Seconds()) }
+
 // Story is all that the log has of one workload.
 type Story struct {
 	Ref
 	Created  time.Time `json:"created"`
 	Requests string    `json:"requests"`
-	// WaitedSeconds and HeldSeconds are its time without quota and with it, within the span.
-	WaitedSeconds float64 `json:"waitedSeconds"`
-	HeldSeconds   float64 `json:"heldSeconds"`
+	// Waited and Held are its time without quota and with it, within the span.
+	Waited Seconds `json:"waitedSeconds"`
+	Held   Seconds `json:"heldSeconds"`
 	// PassedBy counts all that passed it, by NAMESPACE/LOCALQUEUE.
 	PassedBy map[string]int `json:"passedBy"`
 	Moments  []Moment       `json:"events"`
@@ -58,8 +65,8 @@ type Moment struct {
 	Type     timeline.Type `json:"type"`
 	Reason   string        `json:"reason,omitempty"`
 	Message  string        `json:"message"`
-	// Seconds is how long it was Waiting or Held for this reason.
-	Seconds *float64 `json:"seconds,omitempty"`
+	// Lasted is how long it was Waiting or Held for this reason.
+	Lasted *Seconds `json:"seconds,omitempty"`
 	// Others are who passed it, who preempted it, or its victims.
 	Others []Ref `json:"others,omitempty"`
 	// Score is its own queue's, and OtherScore that of whoever passed it.
@@ -135,13 +142,13 @@ func (t *teller) follow(step replay.Step) {
 }
 
 func (t *teller) passTime(now time.Time) {
-	elapsed := now.Sub(t.now).Seconds()
+	elapsed := Seconds(now.Sub(t.now))
 	switch t.now = now; {
 	case t.holds:
-		t.HeldSeconds += elapsed
+		t.Held += elapsed
 	case t.waits:
-		if t.WaitedSeconds += elapsed; t.open >= 0 {
-			*t.Moments[t.open].Seconds += elapsed
+		if t.Waited += elapsed; t.open >= 0 {
+			*t.Moments[t.open].Lasted += elapsed
 		}
 	}
 }
@@ -153,16 +160,18 @@ func (t *teller) tell(step replay.Step, w *state.Workload, decision *logv1.Event
 		t.Created, t.Requests = time.Unix(w.Fact.CreatedUnix, 0).UTC(), describeRequests(w)
 	}
 	t.workload, t.mark, t.Ref = w, mark, refOf(s, w)
+	if step.First() {
+		t.add(step, found(w))
+	}
 	for _, e := range events {
 		m := Moment{Type: e.Type, Reason: e.Reason, Message: e.Message}
-		switch e.Type {
-		case timeline.Submitted:
-			if step.First() {
-				m.Type, m.Message = Found, "It was submitted before the first record that was read"
-			}
-		case timeline.Held:
+		if e.Type == timeline.Held {
 			t.beginWait(step, m)
 			continue
+		} else if step.First() {
+			continue // these happened earlier
+		}
+		switch e.Type {
 		case timeline.Queued:
 			t.open, t.why = -1, state.Cause{}
 		case timeline.Admitted, timeline.Reserved, timeline.Adopted:
@@ -186,6 +195,16 @@ func (t *teller) tell(step replay.Step, w *state.Workload, decision *logv1.Event
 		}
 		t.add(step, m)
 	}
+}
+
+func found(w *state.Workload) Moment {
+	m := Moment{Type: Found, Message: "It was submitted before the first record that was read"}
+	if r := w.Reservation; r != nil {
+		m.Message += fmt.Sprintf(", and holds %s of %s", cmp.Or(describeAmounts(r.Amounts()), "nothing"), r.ClusterQueue.Name)
+	} else if w.Fact.Finished != nil {
+		m.Message += ", and has finished (" + timeline.OutcomeOf(w) + ")"
+	}
+	return m
 }
 
 // add reports whether there was room.

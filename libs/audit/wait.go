@@ -23,7 +23,7 @@ type spot struct {
 }
 
 func (t *teller) beginWait(step replay.Step, m Moment) {
-	t.open, t.why, m.Seconds = -1, state.Cause{Reason: m.Reason, Message: m.Message}, new(0.0)
+	t.open, t.why, m.Lasted = -1, state.Cause{Reason: m.Reason, Message: m.Message}, new(Seconds)
 	if t.add(step, m) {
 		t.open = len(t.Moments) - 1
 	}

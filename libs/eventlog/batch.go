@@ -40,7 +40,7 @@ func (b *Batch) Encode(traceParent string) ([]byte, error) {
 	if at.IsZero() {
 		at = time.Now()
 	}
-	return proto.Marshal(&logv1.Record{
+	return proto.MarshalOptions{Deterministic: true}.Marshal(&logv1.Record{
 		Format: state.Format, TimeUnixNano: at.UnixNano(), TraceParent: traceParent, Basis: b.Basis, Settled: b.Settled, Events: b.Events,
 	})
 }

@@ -70,7 +70,7 @@ func (s *scan) prepare(ctx context.Context, from replay.Point) error {
 	}
 	h, err := s.Log.begin(ctx, stream, func(shelf *shelf) (*history, error) {
 		s.shelf = shelf
-		if !from.Time.IsZero() {
+		if from.Sequence == 0 && !from.Time.IsZero() {
 			return s.Log.restoreBefore(ctx, shelf, stream.CachedInfo().State.LastSeq, from.Time.Add(-time.Nanosecond))
 		}
 		return s.Log.restoreBefore(ctx, shelf, max(from.Sequence, 1)-1, replay.EndOfTime)

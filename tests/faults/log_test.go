@@ -25,6 +25,7 @@ func (n *nemesis) damageLog(damage func()) {
 	for _, r := range n.replicas {
 		before[r] = r.metric(reloads)
 	}
+	n.archive.verify()
 	said := expectLine(n.replicas, `msg="starting again from the log as it now is"`)
 	damage()
 	said()

@@ -111,14 +111,6 @@ func (c *natsCluster) withLog(what string, f func(jetstream.JetStream, jetstream
 	})
 }
 
-// awaitTrimmed waits until the log has lost its first record, so that nobody can start without a snapshot.
-func (c *natsCluster) awaitTrimmed() {
-	c.t.Helper()
-	c.withLog("the log to be trimmed", func(_ jetstream.JetStream, stream jetstream.Stream) error {
-		return is("it has been", stream.CachedInfo().State.FirstSeq > 1, true)
-	})
-}
-
 // logLeader returns the node that leads the log's stream, of which every node must have a copy.
 func (c *natsCluster) logLeader() (leader *natsNode) {
 	c.t.Helper()

@@ -21,8 +21,9 @@ type fault struct {
 // nemesis inflicts faults on a trial that is under load.
 type nemesis struct {
 	*trial
-	load   *load
-	random *rand.Rand
+	load    *load
+	archive *archive
+	random  *rand.Rand
 	// outage is the least time for which a dependency stays down.
 	outage time.Duration
 }
@@ -37,8 +38,13 @@ func underLoad(t *testing.T, natsNodes int, test func(*nemesis)) {
 	defer n.showLogs() // before the processes are stopped, which would fill their last lines
 	n.load = startLoad(n.checker, seed)
 	n.awaitProgress()
+	n.archive = &archive{t: t, nats: n.nats, dir: t.ArtifactDir()}
+	n.archive.extend()
 	test(n)
 	n.load.drain()
+	if n.archive.verify(); n.archive.recomputed == 0 {
+		t.Error("the audit met no decision")
+	}
 }
 
 // awaitProgress waits until a new Job has come through every service, and each busy pool has started another.
@@ -99,6 +105,7 @@ func (n *nemesis) inflict(f fault) {
 	n.awaitHealthy()
 	n.awaitProgress()
 	n.awaitAgreement()
+	n.archive.extend()
 	if n.t.Failed() { // the checker has seen harm
 		n.t.FailNow()
 	}

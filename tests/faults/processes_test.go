@@ -97,7 +97,7 @@ func addQueueSync(n *nemesis) {
 // restartFromSnapshots leaves visibility with one replica that began from the newest snapshot and
 // one that did not, for the nemesis to compare.
 func restartFromSnapshots(n *nemesis) {
-	n.nats.awaitTrimmed()
+	n.awaitTrimmed()
 	for _, service := range services {
 		r := n.of(service)[n.random.IntN(2)]
 		r.Kill()

@@ -3,6 +3,7 @@ package simulation
 import (
 	"time"
 
+	"usher.dev/usher/libs/scheduler"
 	logv1 "usher.dev/usher/proto/usher/log/v1"
 )
 
@@ -25,7 +26,10 @@ func (w *world) chooseFeatures() {
 			tuning: w.oneIn(3), checks: w.oneIn(4), partial: w.oneIn(3), timeLimits: w.oneIn(4),
 		},
 		jobsPerTeam: pick(w, []int{2, 2, 3}),
-		policy:      &logv1.Policy{FairSharing: &logv1.FairSharing{HalfLifeNanos: int64(time.Minute), SamplingIntervalNanos: int64(30 * time.Second)}},
+		policy: &logv1.Policy{
+			SchedulerVersion: scheduler.Version,
+			FairSharing:      &logv1.FairSharing{HalfLifeNanos: int64(time.Minute), SamplingIntervalNanos: int64(30 * time.Second)},
+		},
 	}
 	if w.oneIn(2) {
 		const final, initial = logv1.ShareStrategy_SHARE_STRATEGY_LESS_THAN_OR_EQUAL_TO_FINAL, logv1.ShareStrategy_SHARE_STRATEGY_LESS_THAN_INITIAL

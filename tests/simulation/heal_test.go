@@ -38,6 +38,7 @@ func (w *world) heal() {
 	}
 	w.checkNoneLost()
 	w.checkReplicas()
+	w.log.audit()
 }
 
 // briefly outlasts every backoff but that after a refused start.

@@ -7,7 +7,10 @@ import (
 
 	"google.golang.org/protobuf/proto"
 
+	verifier "usher.dev/usher/libs/audit"
 	"usher.dev/usher/libs/eventlog"
+	"usher.dev/usher/libs/eventlog/logtest"
+	"usher.dev/usher/libs/replay"
 	"usher.dev/usher/libs/state"
 	logv1 "usher.dev/usher/proto/usher/log/v1"
 )
@@ -56,6 +59,20 @@ func (l *fakeLog) rewind(length int) {
 	l.records, l.writers, l.replay = l.records[:length], l.writers[:length], state.New()
 	l.snapshots = slices.DeleteFunc(l.snapshots, func(data []byte) bool { return l.decode(data).Sequence > l.length() })
 	l.catchUp(l.replay)
+}
+
+// audit has every decision made again, as `usher audit verify` does.
+func (l *fakeLog) audit() {
+	if l.violation != "" || l.removed != none {
+		return
+	}
+	report, err := verifier.Verify(context.Background(), logtest.Records(l.records), replay.Span{})
+	if l.must(err); !report.Verified || report.Recomputed != report.Decisions {
+		l.violate("the audit recomputed %d of %d decisions, and found %+v", report.Recomputed, report.Decisions, report.Difference)
+	}
+	l.reached["audited decision"] += report.Recomputed
+	l.reached["audited void decision"] += report.Void
+	l.reached["audited excess"] += report.ExcessCount
 }
 
 func (l *fakeLog) catchUp(s *state.State) *state.State {

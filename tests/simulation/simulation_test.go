@@ -62,6 +62,7 @@ var rarities = []string{
 	"preemption InClusterQueue", "preemption InCohortReclamation", "preemption InCohortFairSharing", "preemption InCohortReclaimWhileBorrowing",
 	"void preemption", "preemption across a failover", "preemption across a lost log", "preemption after a minimum runtime",
 	"fixed point after a preemption", "restored after a preemption",
+	"audited decision", "audited void decision", "audited excess",
 	"partial admission", "start after a check", "ready unseen during an outage",
 	"eviction AdmissionCheck", "eviction DeactivatedDueToAdmissionCheck", "eviction PodsReadyTimeout",
 	"eviction DeactivatedDueToRequeuingLimitExceeded", "eviction DeactivatedDueToMaximumExecutionTimeExceeded",

@@ -69,21 +69,21 @@ func jobCommand() *cobra.Command {
 }
 
 func (s *session) drawStory(p *terminal.Page, story *audit.Story) {
-	seconds := func(n float64) string { return terminal.Span(time.Duration(n * float64(time.Second))) }
+	seconds := func(n audit.Seconds) string { return terminal.Span(time.Duration(n)) }
 	facts := p.Table(story.Ref.String())
 	facts.Fact("UID", story.UID)
 	facts.Fact("Created", s.zone.clock(story.Created))
 	facts.Fact("Asked for", fmt.Sprintf("%s in LocalQueue %s, at priority %d", cmp.Or(story.Requests, "nothing"), story.LocalQueue, story.Priority))
-	facts.Fact("Waited", seconds(story.WaitedSeconds))
-	facts.Fact("Held quota", seconds(story.HeldSeconds))
+	facts.Fact("Waited", seconds(story.Waited))
+	facts.Fact("Held quota", seconds(story.Held))
 	facts.Fact("Passed by", tally(story.PassedBy, "%d of %s"))
 	facts.Fact("Not shown", tally(story.Omitted, "%d %s events (see --limit)"))
 
 	events := p.Table("", "RECORD", "TIME", "EVENT", "REASON", "FOR", "MESSAGE")
 	for _, m := range story.Moments {
 		var lasted string
-		if m.Seconds != nil {
-			lasted = seconds(*m.Seconds)
+		if m.Lasted != nil {
+			lasted = seconds(*m.Lasted)
 		}
 		events.Row(m.Sequence, s.zone.clock(m.Time), m.Type, m.Reason, lasted, m.Message)
 	}

@@ -70,7 +70,7 @@ func drawPolicy(facts *terminal.Block, policy *logv1.Policy) {
 		facts.Fact("Policy", "none, since admission had not yet begun")
 		return
 	}
-	facts.Fact("Scheduler", fmt.Sprint("version ", policy.SchedulerVersion,
+	facts.Fact("Scheduler", fmt.Sprintf("version %d%s", policy.SchedulerVersion,
 		traits{}.add(policy.TopologyOnQuotaAlone, "topology on quota alone").add(policy.IgnoreUndeclared, "undeclared resources are free")))
 	sharing := "off"
 	if f := policy.FairSharing; f != nil {

@@ -67,6 +67,9 @@ func (s *session) verify(ctx context.Context, files, expected []string) (*audit.
 
 func (s *session) drawReport(p *terminal.Page, r *audit.Report) {
 	title := "Verified."
+	if r.Recomputed < r.Decisions {
+		title = "Verified, but not every decision could be recomputed."
+	}
 	if d := r.Difference; d != nil {
 		verdict := "NOT VERIFIED"
 		if d.Sequence > 0 {
@@ -105,7 +108,7 @@ func (s *session) drawReport(p *terminal.Page, r *audit.Report) {
 		facts.Fact("Digest", r.Digest.String())
 	}
 	if r.ExcessCount > 0 {
-		title := fmt.Sprintf("Usage went above quota %s through no decision: quota was lowered, or running work was adopted.", terminal.Count(r.ExcessCount, "time"))
+		title := fmt.Sprintf("Usage above quota that no decision caused, as when quota is lowered or running work is adopted (%d of %d):", len(r.Excesses), r.ExcessCount)
 		excesses := p.Table(title, "RECORD", "TIME", "OF", "FLAVOR", "RESOURCE", "USAGE", "LIMIT")
 		for _, e := range r.Excesses {
 			excesses.Row(e.Sequence, s.zone.clock(e.Time), e.Of, e.Flavor, e.Resource, e.Usage, e.Limit)
