@@ -5,11 +5,12 @@ DURATION ?= 10m
 SEED ?= 0
 # How often `make bench-failover` sends each signal to each service.
 ROUNDS ?= 10
+FUZZTIME ?= 30s
 
 # The packages whose tests compute for long, and never wait or read a real clock.
 COMPUTE := usher.dev/usher/libs/scheduler usher.dev/usher/tests/simulation
 
-.PHONY: help run build test test-servers test-compute test-short soak bench-failover lint generate check-generated clean kwok
+.PHONY: help run build test test-servers test-compute test-short soak bench-failover lint fuzz fixture generate check-generated clean kwok
 
 help: ## List these targets
 	@awk -F ':.*## ' '/^[a-z-]+:.*## / { printf "  make %-16s %s\n", $$1, $$2 }' Makefile
@@ -51,10 +52,22 @@ soak: build kwok ## Inflict faults on real processes under load, for ten minutes
 bench-failover: build kwok ## Measure how soon Jobs start again after a leader is killed or frozen
 	RIG_USHER="$$PWD/bin/usher" hack/with servers go test -timeout=0 ./tests/faults -run '^$$' -bench Failover -benchtime $(ROUNDS)x
 
-lint: ## Run go vet, golangci-lint and buf lint
+lint: ## Run go vet, golangci-lint, buf lint, and buf breaking against every release
 	go vet work
 	hack/with golangci-lint golangci-lint run ./... ./tests/... ./tools/...
 	hack/with buf buf lint
+	for release in tests/releases/testdata/*/proto.binpb.gz; do hack/with buf buf breaking --against "$$release" || exit; done
+
+fuzz: ## Fuzz the readers of exports, records and traces, each for FUZZTIME
+	for package in ./libs/archive ./libs/audit ./libs/swf; do \
+		for target in $$(go test $$package -list '^Fuzz' | grep '^Fuzz'); do \
+			go test $$package -run '^$$' -fuzz "^$$target$$" -fuzztime $(FUZZTIME) || exit; \
+		done; \
+	done
+
+fixture: build kwok ## Keep what this release stores, in tests/releases/testdata/RELEASE
+	@test -n "$(RELEASE)" || { echo "Name it, as in: make fixture RELEASE=2" >&2; exit 2; }
+	RIG_USHER="$$PWD/bin/usher" hack/with servers hack/with buf go test -count=1 ./tests/releases -add $(RELEASE)
 
 generate: ## Regenerate the protobuf code, the CRDs and the OpenAPI document
 	hack/generate
