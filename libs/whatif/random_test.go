@@ -15,7 +15,7 @@ import (
 	"usher.dev/usher/libs/whatif"
 )
 
-// randomRows offers about 60 CPUs of load, with many ties in time. No job reaches its limit.
+// randomRows offers about 65 CPUs of load, with many ties in time. No job reaches its limit.
 func randomRows(n int, user func(i int) string) []row {
 	random := rand.New(rand.NewPCG(1, 2))
 	rows, now := make([]row, n), 0
@@ -100,7 +100,7 @@ func TestARunCanBeInterrupted(t *testing.T) {
 }
 
 func BenchmarkRun(b *testing.B) {
-	d := traceOf(64, randomRows(20_000, func(i int) string { return fmt.Sprint(i % 75) })...)
+	d := traceOf(80, randomRows(20_000, func(i int) string { return fmt.Sprint(i % 75) })...)
 	for _, policy := range whatif.DefaultPolicies(false) {
 		b.Run(policy, func(b *testing.B) {
 			for b.Loop() {
