@@ -61,7 +61,7 @@ lint: ## Run go vet, golangci-lint, buf lint, and buf breaking against every rel
 fuzz: ## Fuzz the readers of exports, records and traces, each for FUZZTIME
 	for package in ./libs/archive ./libs/audit ./libs/swf; do \
 		for target in $$(go test $$package -list '^Fuzz' | grep '^Fuzz'); do \
-			go test $$package -run '^$$' -fuzz "^$$target$$" -fuzztime $(FUZZTIME) || exit; \
+			go test $$package -run '^$$' -fuzz "^$$target$$" -fuzztime $(FUZZTIME) -fuzzminimizetime 10x || exit; \
 		done; \
 	done
 

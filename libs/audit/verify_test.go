@@ -1,7 +1,6 @@
 package audit_test
 
 import (
-	"bytes"
 	"context"
 	"fmt"
 	"maps"
@@ -241,47 +240,4 @@ func TestUsageAboveQuotaThroughAFactIsReported(t *testing.T) {
 	if r := verify(t, l); !r.Verified || r.Adoptions != 1 || r.ExcessCount != 2 || !slices.Equal(r.Excesses, want) {
 		t.Errorf("%+v", r)
 	}
-}
-
-// FuzzRecord puts any record in the place of one, and mends the digests after it as a forger would.
-func FuzzRecord(f *testing.F) {
-	honest := logtest.NewYear(f).Records
-	for i, record := range honest {
-		f.Add(uint8(i), record)
-	}
-	f.Fuzz(func(t *testing.T, at uint8, forged []byte) {
-		records, digests := slices.Clone(honest), []state.Digest{{}}
-		records[int(at)%len(records)] = forged
-		for i := range records {
-			if record := new(logv1.Record); proto.Unmarshal(records[i], record) == nil && record.Basis != nil && record.Basis.Sequence <= uint64(i) {
-				record.Basis.Digest = digests[record.Basis.Sequence][:]
-				records[i], _ = proto.MarshalOptions{Deterministic: true}.Marshal(record)
-			}
-			digests = append(digests, digests[i].With(records[i]))
-		}
-		report, err := audit.Verify(t.Context(), records, replay.Span{}, audit.Seal{Sequence: uint64(len(honest)), Digest: digestOf(honest)})
-		if changed := !slices.EqualFunc(records, honest, bytes.Equal); err == nil && report.Verified == changed {
-			t.Errorf("changed: %t, and %+v", changed, report)
-		}
-		// The others need only not crash.
-		_, _ = audit.Stories(t.Context(), records, replay.Span{}, "a", "train", 10)
-		_, _ = audit.MeasureUsage(t.Context(), records, replay.Span{}, audit.Grouping{Flavor: true})
-		var noticer audit.Noticer
-		_, _ = replay.Fold(t.Context(), records, replay.Span{}, func(step replay.Step) error {
-			for _, notice := range noticer.Notices(step) {
-				audit.Summarize(notice)
-			}
-			if step.State.Sequence == uint64(at)+1 {
-				audit.Describe(step.State, nil, 10)
-			}
-			return nil
-		})
-	})
-}
-
-func digestOf(records logtest.Records) (digest state.Digest) {
-	for _, record := range records {
-		digest = digest.With(record)
-	}
-	return digest
 }

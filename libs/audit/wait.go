@@ -72,7 +72,7 @@ func (t *teller) tellPasses(step replay.Step) {
 		} else if admitted == nil || other == nil || other.Reservation == nil {
 			continue
 		}
-		if m, competes := t.compare(s, other, admitted); competes && cameLater(other.Rank(), at.rank) {
+		if m, competes := t.compare(other, admitted); competes && cameLater(other.Rank(), at.rank) {
 			t.PassedBy[other.Object.Namespace+"/"+admitted.Admission.LocalQueue]++
 			m.Type, m.Others = Passed, []Ref{refOf(s, other)}
 			m.Message = fmt.Sprintf("%s came later and went first: %s", m.Others[0], m.Message)
@@ -90,7 +90,7 @@ func cameLater(a, b state.Rank) bool {
 }
 
 // compare says what put another workload first, if it took quota that this one could have used.
-func (t *teller) compare(s *state.State, other *state.Workload, admitted *logv1.Admitted) (m Moment, competes bool) {
+func (t *teller) compare(other *state.Workload, admitted *logv1.Admitted) (m Moment, competes bool) {
 	at, cq, theirs := t.spot, t.spot.queue.ClusterQueue, other.Reservation.ClusterQueue
 	if theirs != cq {
 		if theirs.Tree != cq.Tree || !t.borrowsOurs(other.Reservation) {

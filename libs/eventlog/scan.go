@@ -109,7 +109,7 @@ func (s *scan) run(ctx context.Context) error {
 			return err
 		}
 		select {
-		case <-time.After(min(time.Duration(failures), 1) * lastBackoff):
+		case <-time.After(time.Duration(min(failures, 1)) * lastBackoff):
 		case <-ctx.Done():
 		}
 	}

@@ -42,7 +42,7 @@ func write(t *testing.T, dir string) {
 	run(t, "buf", "build", rig.Root(t), "--exclude-source-info", "-o", filepath.Join(dir, protoFile))
 
 	live := []string{"--nats-url", release{dir: dir}.startNATS(t).URL}
-	usher(t, "log export --to 60 --out "+filepath.Join(dir, exportFiles[0]), live...)
+	usher(t, "log export --to 40 --out "+filepath.Join(dir, exportFiles[0]), live...)
 	usher(t, "log export --after "+filepath.Join(dir, exportFiles[0])+" --out "+filepath.Join(dir, exportFiles[1]), live...)
 	usher(t, "log export --job team-a/borrower --out "+filepath.Join(dir, excerptFile), live...)
 

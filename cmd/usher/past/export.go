@@ -57,7 +57,7 @@ that concern those, and only ` + "`usher log tail`" + ` reads.`,
 	cmd.Flags().StringVar(&e.out, "out", "", "`file` to write, which must not exist, or - for the standard output (required)")
 	cmd.Flags().StringVar(&e.after, "after", "", "begin where this earlier `export` ends")
 	e.addSpan(cmd)
-	e.filterFlags.add(cmd, true)
+	e.addFilter(cmd, true)
 	return e.finish(cmd, e.run)
 }
 

@@ -13,7 +13,7 @@ import (
 // filterFlags picks a part of the cluster.
 type filterFlags struct{ namespace, queue, job string }
 
-func (f *filterFlags) add(cmd *cobra.Command, jobs bool) {
+func (f *filterFlags) addFilter(cmd *cobra.Command, jobs bool) {
 	cmd.Flags().StringVarP(&f.namespace, "namespace", "n", "", "only this `namespace`")
 	cmd.Flags().StringVar(&f.queue, "queue", "", "only the LocalQueues and the ClusterQueue of this `name`, or NAMESPACE/LOCALQUEUE")
 	if jobs {

@@ -70,7 +70,7 @@ func jobCommand() *cobra.Command {
 
 func (s *session) drawStory(p *terminal.Page, story *audit.Story) {
 	seconds := func(n audit.Seconds) string { return terminal.Span(time.Duration(n)) }
-	facts := p.Table(story.Ref.String())
+	facts := p.Table(story.String())
 	facts.Fact("UID", story.UID)
 	facts.Fact("Created", s.zone.clock(story.Created))
 	facts.Fact("Asked for", fmt.Sprintf("%s in LocalQueue %s, at priority %d", cmp.Or(story.Requests, "nothing"), story.LocalQueue, story.Priority))

@@ -33,7 +33,7 @@ func stateCommand() *cobra.Command {
   usher audit state --at 48210 2026-03.usher`,
 	}
 	cmd.Flags().StringVar(&c.at, "at", "", "a `point`: a date, a time, an age such as 7d, or a record's sequence; if unset, the log's end")
-	c.filterFlags.add(cmd, false)
+	c.addFilter(cmd, false)
 	c.limit.add(cmd, "jobs of each list")
 	return c.finish(cmd, c.run)
 }

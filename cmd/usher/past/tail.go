@@ -51,7 +51,7 @@ func tailCommand() *cobra.Command {
 	cmd.Flags().BoolVarP(&t.follow, "follow", "f", false, "go on showing events as they are logged")
 	cmd.Flags().BoolVar(&t.heartbeats, "heartbeats", false, "show heartbeats too")
 	t.addSpan(cmd)
-	t.filterFlags.add(cmd, true)
+	t.addFilter(cmd, true)
 	return t.finish(cmd, func(ctx context.Context, files []string) error {
 		return t.run(ctx, files, t.from != "" && !cmd.Flags().Changed("lines"))
 	})

@@ -32,10 +32,10 @@ func NewYear(t testing.TB) *Tape {
 	main := ClusterQueue("main", 8)
 	main.GetClusterQueue().Preemption = &logv1.Preemption{WithinClusterQueue: logv1.PreemptionPolicy_PREEMPTION_POLICY_LOWER_PRIORITY}
 	l.Observe(main, LocalQueue("a", "default", "main", 1), LocalQueue("b", "default", "main", 1))
-	run := func(namespace, name string, hours time.Duration) {
+	run := func(namespace, name string, hours int) {
 		l.Admit()
 		l.Start(namespace, name)
-		l.Wait(hours * time.Hour)
+		l.Wait(time.Duration(hours) * time.Hour)
 	}
 	l.Submit("a", "first", 8, 0)
 	run("a", "first", 1)

@@ -46,7 +46,7 @@ func (tape *Tape) Store(batch eventlog.Batch) error {
 	record, err := batch.Encode("")
 	if err == nil {
 		tape.Records = append(tape.Records, record)
-		_, err = tape.State.Apply(uint64(len(tape.Records)), record)
+		_, err = tape.State.Apply(tape.State.Sequence+1, record)
 	}
 	return err
 }

@@ -302,107 +302,106 @@ CREATE TABLE visibility.workloads (
 -- Data for Name: armada_changes; Type: TABLE DATA; Schema: queuesync; Owner: -
 --
 
-INSERT INTO queuesync.armada_changes VALUES ('research', '2026-12-29 06:36:05.843189+00', 32, 0, 'HUCCCDM34SU5', 'team-a', 'Created', false, '', '[{"after": "submit", "field": "permissions[Group research]", "before": null}, {"after": "2", "field": "priorityFactor", "before": null}]', 0);
-INSERT INTO queuesync.armada_changes VALUES ('research', '2026-12-29 06:36:18.58934+00', 56, 0, 'HUCCCDM34SU5', 'team-a', 'Drifted', false, '', '[{"after": "9", "field": "priorityFactor", "before": "2"}]', 0);
-INSERT INTO queuesync.armada_changes VALUES ('research', '2026-12-29 06:36:18.608501+00', 57, 0, 'HUCCCDM34SU5', 'team-a', 'Repaired', false, '', '[{"after": "2", "field": "priorityFactor", "before": "9"}]', 0);
+INSERT INTO queuesync.armada_changes VALUES ('research', '2026-12-29 06:52:04.953857+00', 34, 0, '44SN4BPR3XYR', 'team-a', 'Created', false, '', '[{"after": "submit", "field": "permissions[Group research]", "before": null}, {"after": "2", "field": "priorityFactor", "before": null}]', 0);
+INSERT INTO queuesync.armada_changes VALUES ('research', '2026-12-29 06:52:12.299515+00', 58, 0, '44SN4BPR3XYR', 'team-a', 'Drifted', false, '', '[{"after": "9", "field": "priorityFactor", "before": "2"}]', 0);
+INSERT INTO queuesync.armada_changes VALUES ('research', '2026-12-29 06:52:12.303255+00', 59, 0, '44SN4BPR3XYR', 'team-a', 'Repaired', false, '', '[{"after": "2", "field": "priorityFactor", "before": "9"}]', 0);
 
 
 --
 -- Data for Name: armada_queues; Type: TABLE DATA; Schema: queuesync; Owner: -
 --
 
-INSERT INTO queuesync.armada_queues VALUES ('research', 'team-a', '61f12923-aa48-43f3-b3ac-14ef9d375895', 1, false, 1, 'Synced', 'The queue in Armada matches the spec', true, '127.0.0.1:43491', '{"permissions": [{"verbs": ["submit"], "subjects": [{"kind": "Group", "name": "research"}]}], "priorityFactor": 2}', NULL, NULL, NULL);
+INSERT INTO queuesync.armada_queues VALUES ('research', 'team-a', 'ab8d595a-3f10-4fc9-a263-6bdfd698f057', 1, false, 1, 'Synced', 'The queue in Armada matches the spec', true, '127.0.0.1:39545', '{"permissions": [{"verbs": ["submit"], "subjects": [{"kind": "Group", "name": "research"}]}], "priorityFactor": 2}', NULL, NULL, NULL);
 
 
 --
 -- Data for Name: cursor; Type: TABLE DATA; Schema: queuesync; Owner: -
 --
 
-INSERT INTO queuesync.cursor VALUES (true, 'HUCCCDM34SU5', 58, '\x35c01965839c12228592d60e2b5d02a6ecc9b9cd55b723fecea43f67773d3c98', '2026-12-29 06:36:18.640249+00');
+INSERT INTO queuesync.cursor VALUES (true, '44SN4BPR3XYR', 59, '\x6db68104ab54ba0e90cce785ca546f232834ae2e9de498a4946301d2cf1510e7', '2026-12-29 06:52:12.303255+00');
 
 
 --
 -- Data for Name: gaps; Type: TABLE DATA; Schema: queuesync; Owner: -
 --
 
-INSERT INTO queuesync.gaps VALUES (NULL, '2026-12-29 06:36:03.331854+00');
+INSERT INTO queuesync.gaps VALUES (NULL, '2026-12-29 06:52:01.937876+00');
 
 
 --
 -- Data for Name: migrations; Type: TABLE DATA; Schema: queuesync; Owner: -
 --
 
-INSERT INTO queuesync.migrations VALUES (1, 0, true, '2026-12-29 06:36:03.284542');
-INSERT INTO queuesync.migrations VALUES (2, 1, true, '2026-12-29 06:36:03.339737');
+INSERT INTO queuesync.migrations VALUES (1, 0, true, '2026-12-29 06:52:01.888426');
+INSERT INTO queuesync.migrations VALUES (2, 1, true, '2026-12-29 06:52:01.943041');
 
 
 --
 -- Data for Name: cursor; Type: TABLE DATA; Schema: visibility; Owner: -
 --
 
-INSERT INTO visibility.cursor VALUES (true, 'HUCCCDM34SU5', 58, '\x35c01965839c12228592d60e2b5d02a6ecc9b9cd55b723fecea43f67773d3c98', '2026-12-29 06:36:18.640249+00', 4, '2026-12-29 06:36:03.560168+00');
+INSERT INTO visibility.cursor VALUES (true, '44SN4BPR3XYR', 59, '\x6db68104ab54ba0e90cce785ca546f232834ae2e9de498a4946301d2cf1510e7', '2026-12-29 06:52:12.303255+00', 4, '2026-12-29 06:52:01.953554+00');
 
 
 --
 -- Data for Name: events; Type: TABLE DATA; Schema: visibility; Owner: -
 --
 
-INSERT INTO visibility.events VALUES ('0baa2023-ec33-4709-bd8a-5d72697d91e1', 1, '2026-12-29 06:36:05.991369+00', 33, 'Submitted', '', 'It was submitted to LocalQueue "main"', '', NULL);
-INSERT INTO visibility.events VALUES ('0baa2023-ec33-4709-bd8a-5d72697d91e1', 2, '2026-12-29 06:36:05.991369+00', 33, 'Queued', '', 'It is in line in LocalQueue "main"', '', NULL);
-INSERT INTO visibility.events VALUES ('0baa2023-ec33-4709-bd8a-5d72697d91e1', 3, '2026-12-29 06:36:05.995698+00', 34, 'Admitted', '', 'It got quota in ClusterQueue research on flavor standard after waiting 1s. Its LocalQueue''s score was 0', 'research', '[{"amount": 1000, "flavor": "standard", "resource": "cpu"}, {"amount": 1073741824, "flavor": "standard", "resource": "memory"}]');
-INSERT INTO visibility.events VALUES ('0baa2023-ec33-4709-bd8a-5d72697d91e1', 4, '2026-12-29 06:36:06.115324+00', 35, 'Started', '', 'The cluster shows it running', '', NULL);
-INSERT INTO visibility.events VALUES ('0baa2023-ec33-4709-bd8a-5d72697d91e1', 5, '2026-12-29 06:36:07.124808+00', 36, 'PodsReady', '', 'All its pods are ready', '', NULL);
-INSERT INTO visibility.events VALUES ('0baa2023-ec33-4709-bd8a-5d72697d91e1', 6, '2026-12-29 06:36:09.397636+00', 38, 'Finished', 'Succeeded', 'Reached expected number of succeeded pods', '', NULL);
-INSERT INTO visibility.events VALUES ('0baa2023-ec33-4709-bd8a-5d72697d91e1', 7, '2026-12-29 06:36:09.858984+00', 39, 'Deleted', '', 'It was deleted, or is no longer Usher''s to manage', '', NULL);
-INSERT INTO visibility.events VALUES ('3742fec1-8a57-46b4-acd2-2a917e599307', 1, '2026-12-29 06:36:11.258046+00', 40, 'Submitted', '', 'It was submitted to LocalQueue "main"', '', NULL);
-INSERT INTO visibility.events VALUES ('3742fec1-8a57-46b4-acd2-2a917e599307', 2, '2026-12-29 06:36:11.258046+00', 40, 'Queued', '', 'It is in line in LocalQueue "main"', '', NULL);
-INSERT INTO visibility.events VALUES ('3742fec1-8a57-46b4-acd2-2a917e599307', 3, '2026-12-29 06:36:11.276954+00', 41, 'Admitted', '', 'It got quota in ClusterQueue research on flavor standard after waiting 0s. Its LocalQueue''s score was 0.009877', 'research', '[{"amount": 4000, "flavor": "standard", "resource": "cpu"}, {"amount": 1073741824, "flavor": "standard", "resource": "memory"}]');
-INSERT INTO visibility.events VALUES ('3742fec1-8a57-46b4-acd2-2a917e599307', 4, '2026-12-29 06:36:11.349+00', 42, 'Started', '', 'The cluster shows it running', '', NULL);
-INSERT INTO visibility.events VALUES ('3742fec1-8a57-46b4-acd2-2a917e599307', 5, '2026-12-29 06:36:12.304684+00', 43, 'PodsReady', '', 'All its pods are ready', '', NULL);
-INSERT INTO visibility.events VALUES ('f6f037bd-4913-4d69-93ca-c2d421d5f154', 1, '2026-12-29 06:36:13.646548+00', 45, 'Submitted', '', 'It was submitted to LocalQueue "main"', '', NULL);
-INSERT INTO visibility.events VALUES ('f6f037bd-4913-4d69-93ca-c2d421d5f154', 2, '2026-12-29 06:36:13.646548+00', 45, 'Queued', '', 'It is in line in LocalQueue "main"', '', NULL);
-INSERT INTO visibility.events VALUES ('3742fec1-8a57-46b4-acd2-2a917e599307', 6, '2026-12-29 06:36:13.648712+00', 46, 'Evicted', 'Preempted', 'Preempted for a workload of another namespace, whose ClusterQueue is taking back quota that was borrowed', '', NULL);
-INSERT INTO visibility.events VALUES ('f6f037bd-4913-4d69-93ca-c2d421d5f154', 3, '2026-12-29 06:36:13.648712+00', 46, 'Preempting', 'InCohortReclamation', 'It preempted a workload of another namespace, and waits for the quota', '', NULL);
-INSERT INTO visibility.events VALUES ('3742fec1-8a57-46b4-acd2-2a917e599307', 7, '2026-12-29 06:36:14.760788+00', 48, 'Stopped', '', 'Its pods have ended, and it holds no quota', '', NULL);
-INSERT INTO visibility.events VALUES ('3742fec1-8a57-46b4-acd2-2a917e599307', 8, '2026-12-29 06:36:14.760788+00', 48, 'Queued', '', 'It is in line in LocalQueue "main"', '', NULL);
-INSERT INTO visibility.events VALUES ('f6f037bd-4913-4d69-93ca-c2d421d5f154', 4, '2026-12-29 06:36:14.767468+00', 49, 'Admitted', '', 'It got quota in ClusterQueue production on flavor standard after waiting 2s', 'production', '[{"amount": 1000, "flavor": "standard", "resource": "cpu"}, {"amount": 1073741824, "flavor": "standard", "resource": "memory"}]');
-INSERT INTO visibility.events VALUES ('f6f037bd-4913-4d69-93ca-c2d421d5f154', 5, '2026-12-29 06:36:14.872266+00', 50, 'Started', '', 'The cluster shows it running', '', NULL);
-INSERT INTO visibility.events VALUES ('f6f037bd-4913-4d69-93ca-c2d421d5f154', 6, '2026-12-29 06:36:15.98957+00', 51, 'PodsReady', '', 'All its pods are ready', '', NULL);
-INSERT INTO visibility.events VALUES ('32207d2f-35b4-441c-ba0a-e513e9d998a8', 1, '2026-12-29 06:36:17.694794+00', 52, 'Submitted', '', 'It was submitted to LocalQueue "main"', '', NULL);
-INSERT INTO visibility.events VALUES ('32207d2f-35b4-441c-ba0a-e513e9d998a8', 2, '2026-12-29 06:36:17.694794+00', 52, 'Queued', '', 'It is in line in LocalQueue "main"', '', NULL);
-INSERT INTO visibility.events VALUES ('32207d2f-35b4-441c-ba0a-e513e9d998a8', 3, '2026-12-29 06:36:17.703715+00', 53, 'Admitted', '', 'It got quota in ClusterQueue production on flavor standard after waiting 1s. Its LocalQueue''s score was 0.004703', 'production', '[{"amount": 500, "flavor": "standard", "resource": "cpu"}]');
-INSERT INTO visibility.events VALUES ('32207d2f-35b4-441c-ba0a-e513e9d998a8', 4, '2026-12-29 06:36:17.863113+00', 55, 'Started', '', 'The cluster shows it running', '', NULL);
+INSERT INTO visibility.events VALUES ('bbb074c1-30f7-42b8-92f8-165206c69b93', 1, '2026-12-29 06:52:04.981805+00', 35, 'Submitted', '', 'It was submitted to LocalQueue "main"', '', NULL);
+INSERT INTO visibility.events VALUES ('bbb074c1-30f7-42b8-92f8-165206c69b93', 2, '2026-12-29 06:52:04.981805+00', 35, 'Queued', '', 'It is in line in LocalQueue "main"', '', NULL);
+INSERT INTO visibility.events VALUES ('bbb074c1-30f7-42b8-92f8-165206c69b93', 3, '2026-12-29 06:52:04.985712+00', 36, 'Admitted', '', 'It got quota in ClusterQueue research on flavor standard after waiting 1s. Its LocalQueue''s score was 0', 'research', '[{"amount": 1000, "flavor": "standard", "resource": "cpu"}, {"amount": 1073741824, "flavor": "standard", "resource": "memory"}]');
+INSERT INTO visibility.events VALUES ('bbb074c1-30f7-42b8-92f8-165206c69b93', 4, '2026-12-29 06:52:05.035184+00', 37, 'Started', '', 'The cluster shows it running', '', NULL);
+INSERT INTO visibility.events VALUES ('bbb074c1-30f7-42b8-92f8-165206c69b93', 5, '2026-12-29 06:52:06.037123+00', 38, 'PodsReady', '', 'All its pods are ready', '', NULL);
+INSERT INTO visibility.events VALUES ('bbb074c1-30f7-42b8-92f8-165206c69b93', 6, '2026-12-29 06:52:08.127901+00', 40, 'Finished', 'Succeeded', 'Reached expected number of succeeded pods', '', NULL);
+INSERT INTO visibility.events VALUES ('bbb074c1-30f7-42b8-92f8-165206c69b93', 7, '2026-12-29 06:52:08.350195+00', 41, 'Deleted', '', 'It was deleted, or is no longer Usher''s to manage', '', NULL);
+INSERT INTO visibility.events VALUES ('f17a6ef3-80b7-466a-a170-a5f0d562be0a', 1, '2026-12-29 06:52:08.827227+00', 42, 'Submitted', '', 'It was submitted to LocalQueue "main"', '', NULL);
+INSERT INTO visibility.events VALUES ('f17a6ef3-80b7-466a-a170-a5f0d562be0a', 2, '2026-12-29 06:52:08.827227+00', 42, 'Queued', '', 'It is in line in LocalQueue "main"', '', NULL);
+INSERT INTO visibility.events VALUES ('f17a6ef3-80b7-466a-a170-a5f0d562be0a', 3, '2026-12-29 06:52:08.829474+00', 43, 'Admitted', '', 'It got quota in ClusterQueue research on flavor standard after waiting 1s. Its LocalQueue''s score was 0.00962', 'research', '[{"amount": 4000, "flavor": "standard", "resource": "cpu"}, {"amount": 1073741824, "flavor": "standard", "resource": "memory"}]');
+INSERT INTO visibility.events VALUES ('f17a6ef3-80b7-466a-a170-a5f0d562be0a', 4, '2026-12-29 06:52:08.847017+00', 44, 'Started', '', 'The cluster shows it running', '', NULL);
+INSERT INTO visibility.events VALUES ('f17a6ef3-80b7-466a-a170-a5f0d562be0a', 5, '2026-12-29 06:52:09.849393+00', 45, 'PodsReady', '', 'All its pods are ready', '', NULL);
+INSERT INTO visibility.events VALUES ('25b9319e-2db6-43cd-9e19-fc77de2df68c', 1, '2026-12-29 06:52:10.331206+00', 46, 'Submitted', '', 'It was submitted to LocalQueue "main"', '', NULL);
+INSERT INTO visibility.events VALUES ('25b9319e-2db6-43cd-9e19-fc77de2df68c', 2, '2026-12-29 06:52:10.331206+00', 46, 'Queued', '', 'It is in line in LocalQueue "main"', '', NULL);
+INSERT INTO visibility.events VALUES ('f17a6ef3-80b7-466a-a170-a5f0d562be0a', 6, '2026-12-29 06:52:10.333921+00', 47, 'Evicted', 'Preempted', 'Preempted for a workload of another namespace, whose ClusterQueue is taking back quota that was borrowed', '', NULL);
+INSERT INTO visibility.events VALUES ('25b9319e-2db6-43cd-9e19-fc77de2df68c', 3, '2026-12-29 06:52:10.333921+00', 47, 'Preempting', 'InCohortReclamation', 'It preempted a workload of another namespace, and waits for the quota', '', NULL);
+INSERT INTO visibility.events VALUES ('f17a6ef3-80b7-466a-a170-a5f0d562be0a', 7, '2026-12-29 06:52:10.859642+00', 49, 'Stopped', '', 'Its pods have ended, and it holds no quota', '', NULL);
+INSERT INTO visibility.events VALUES ('f17a6ef3-80b7-466a-a170-a5f0d562be0a', 8, '2026-12-29 06:52:10.859642+00', 49, 'Queued', '', 'It is in line in LocalQueue "main"', '', NULL);
+INSERT INTO visibility.events VALUES ('25b9319e-2db6-43cd-9e19-fc77de2df68c', 4, '2026-12-29 06:52:10.860736+00', 50, 'Admitted', '', 'It got quota in ClusterQueue production on flavor standard after waiting 1s', 'production', '[{"amount": 1000, "flavor": "standard", "resource": "cpu"}, {"amount": 1073741824, "flavor": "standard", "resource": "memory"}]');
+INSERT INTO visibility.events VALUES ('25b9319e-2db6-43cd-9e19-fc77de2df68c', 5, '2026-12-29 06:52:10.870429+00', 51, 'Started', '', 'The cluster shows it running', '', NULL);
+INSERT INTO visibility.events VALUES ('25b9319e-2db6-43cd-9e19-fc77de2df68c', 6, '2026-12-29 06:52:11.350066+00', 52, 'PodsReady', '', 'All its pods are ready', '', NULL);
+INSERT INTO visibility.events VALUES ('e50ce495-3cd9-4c2f-961f-0db75d05766c', 1, '2026-12-29 06:52:11.981796+00', 54, 'Submitted', '', 'It was submitted to LocalQueue "main"', '', NULL);
+INSERT INTO visibility.events VALUES ('e50ce495-3cd9-4c2f-961f-0db75d05766c', 2, '2026-12-29 06:52:11.981796+00', 54, 'Queued', '', 'It is in line in LocalQueue "main"', '', NULL);
+INSERT INTO visibility.events VALUES ('e50ce495-3cd9-4c2f-961f-0db75d05766c', 3, '2026-12-29 06:52:11.983549+00', 55, 'Admitted', '', 'It got quota in ClusterQueue production on flavor standard after waiting 1s. Its LocalQueue''s score was 0.003641', 'production', '[{"amount": 500, "flavor": "standard", "resource": "cpu"}]');
+INSERT INTO visibility.events VALUES ('e50ce495-3cd9-4c2f-961f-0db75d05766c', 4, '2026-12-29 06:52:12.005174+00', 57, 'Started', '', 'The cluster shows it running', '', NULL);
 
 
 --
 -- Data for Name: gaps; Type: TABLE DATA; Schema: visibility; Owner: -
 --
 
-INSERT INTO visibility.gaps VALUES (NULL, '2026-12-29 06:36:03.560168+00');
+INSERT INTO visibility.gaps VALUES (NULL, '2026-12-29 06:52:01.953554+00');
 
 
 --
 -- Data for Name: longest_waits; Type: TABLE DATA; Schema: visibility; Owner: -
 --
 
-INSERT INTO visibility.longest_waits VALUES ('research', 'team-a', 'main', 5, '2026-12-29 06:36:05+00', 0.995698);
-INSERT INTO visibility.longest_waits VALUES ('research', 'team-a', 'main', 60, '2026-12-29 06:36:00+00', 0.995698);
-INSERT INTO visibility.longest_waits VALUES ('research', 'team-a', 'main', 3600, '2026-12-29 06:00:00+00', 0.995698);
-INSERT INTO visibility.longest_waits VALUES ('research', 'team-a', 'main', 86400, '2026-12-29 00:00:00+00', 0.995698);
-INSERT INTO visibility.longest_waits VALUES ('research', 'team-a', 'main', 5, '2026-12-29 06:36:10+00', 0.276954);
-INSERT INTO visibility.longest_waits VALUES ('production', 'team-b', 'main', 60, '2026-12-29 06:36:00+00', 1.767468);
-INSERT INTO visibility.longest_waits VALUES ('production', 'team-b', 'main', 3600, '2026-12-29 06:00:00+00', 1.767468);
-INSERT INTO visibility.longest_waits VALUES ('production', 'team-b', 'main', 86400, '2026-12-29 00:00:00+00', 1.767468);
-INSERT INTO visibility.longest_waits VALUES ('production', 'team-b', 'main', 5, '2026-12-29 06:36:10+00', 1.767468);
-INSERT INTO visibility.longest_waits VALUES ('production', 'team-b', 'main', 5, '2026-12-29 06:36:15+00', 0.703715);
+INSERT INTO visibility.longest_waits VALUES ('research', 'team-a', 'main', 3600, '2026-12-29 06:00:00+00', 0.985712);
+INSERT INTO visibility.longest_waits VALUES ('research', 'team-a', 'main', 86400, '2026-12-29 00:00:00+00', 0.985712);
+INSERT INTO visibility.longest_waits VALUES ('research', 'team-a', 'main', 5, '2026-12-29 06:52:00+00', 0.985712);
+INSERT INTO visibility.longest_waits VALUES ('research', 'team-a', 'main', 60, '2026-12-29 06:52:00+00', 0.985712);
+INSERT INTO visibility.longest_waits VALUES ('research', 'team-a', 'main', 5, '2026-12-29 06:52:05+00', 0.829474);
+INSERT INTO visibility.longest_waits VALUES ('production', 'team-b', 'main', 3600, '2026-12-29 06:00:00+00', 0.983549);
+INSERT INTO visibility.longest_waits VALUES ('production', 'team-b', 'main', 86400, '2026-12-29 00:00:00+00', 0.983549);
+INSERT INTO visibility.longest_waits VALUES ('production', 'team-b', 'main', 5, '2026-12-29 06:52:10+00', 0.983549);
+INSERT INTO visibility.longest_waits VALUES ('production', 'team-b', 'main', 60, '2026-12-29 06:52:00+00', 0.983549);
 
 
 --
 -- Data for Name: migrations; Type: TABLE DATA; Schema: visibility; Owner: -
 --
 
-INSERT INTO visibility.migrations VALUES (1, 0, true, '2026-12-29 06:36:03.234483');
-INSERT INTO visibility.migrations VALUES (2, 1, true, '2026-12-29 06:36:03.255349');
+INSERT INTO visibility.migrations VALUES (1, 0, true, '2026-12-29 06:52:01.862685');
+INSERT INTO visibility.migrations VALUES (2, 1, true, '2026-12-29 06:52:01.942764');
 
 
 --
@@ -419,25 +418,25 @@ INSERT INTO visibility.series VALUES ('production', 'team-b', 'main');
 -- Data for Name: usage; Type: TABLE DATA; Schema: visibility; Owner: -
 --
 
-INSERT INTO visibility.usage VALUES ('production', '', '', '2026-12-29 06:36:05+00', '{"nominal:cpu": 2000, "nominal:memory": 8589934592}', '{"nominal:cpu": -3597052331303932000, "nominal:memory": -15449222124950944976207872}');
-INSERT INTO visibility.usage VALUES ('research', 'team-a', 'main', '2026-12-29 06:36:05+00', '{}', '{"waited": 995698, "pending": 4329, "used:cpu": 3401938000, "share:cpu": 2318185194249368594251997267860340154000000000000, "admissions": 1, "used:memory": 3652803113254912, "share:memory": 9956529595372445380961821848141512856865603584000000000}');
-INSERT INTO visibility.usage VALUES ('research', '', '', '2026-12-29 06:36:05+00', '{"nominal:cpu": 2000, "nominal:memory": 8589934592}', '{"waited": 995698, "pending": 4329, "used:cpu": 3401938000, "admissions": 1, "shared:cpu": 6812534000, "nominal:cpu": -3597052331246868000, "used:memory": 3652803113254912, "perWeight:cpu": 2318185194249368594251997267860340154000, "shared:memory": 29259610732888064, "nominal:memory": -15449222124705856962428928, "perWeight:memory": 9956529595372445380961821848141512856865603584}');
-INSERT INTO visibility.usage VALUES ('research', 'team-a', 'main', '2026-12-29 06:36:10+00', '{"weight": 1000000000, "pending": 1}', '{"waited": 1272652, "pending": -1798526174737551, "used:cpu": 17337274000, "admissions": 2, "used:memory": 7393541386928128}');
-INSERT INTO visibility.usage VALUES ('research', '', '', '2026-12-29 06:36:10+00', '{"weight": 1000000000, "pending": 1, "shared:cpu": 2000, "nominal:cpu": 2000, "perWeight:cpu": 680564733841876926926749214862000, "shared:memory": 8589934592, "nominal:memory": 8589934592, "perWeight:memory": 2923003274661805836407369665425967153152}', '{"waited": 1272652, "pending": -1798526174737551, "used:cpu": 17337274000, "admissions": 2, "shared:cpu": -3597052335703558000, "nominal:cpu": -3597052331246868000, "used:memory": 7393541386928128, "perWeight:cpu": -1224013482731696841898405442116751813439939498000, "shared:memory": -15449222143847194760839168, "nominal:memory": -15449222124705856962428928, "perWeight:memory": -5257097878195698678540133928439870052473233404128657408}');
-INSERT INTO visibility.usage VALUES ('production', 'team-b', 'main', '2026-12-29 06:36:10+00', '{"weight": 2000000000, "used:cpu": 1000, "used:memory": 1073741824}', '{"waited": 1767468, "pending": 1120920, "used:cpu": -1798526174767468000, "admissions": 1, "used:memory": -1931152775406563866181632}');
-INSERT INTO visibility.usage VALUES ('production', '', '', '2026-12-29 06:36:10+00', '{"weight": 2000000000, "used:cpu": 1000, "shared:cpu": 2000, "nominal:cpu": 2000, "used:memory": 1073741824, "perWeight:cpu": 340282366920938463463374607430000, "shared:memory": 8589934592, "nominal:memory": 8589934592, "perWeight:memory": 1461501637330902918203684832708688609280}', '{"waited": 1767468, "pending": 1120920, "used:cpu": -1798526174767468000, "admissions": 1, "shared:cpu": -3597052347293096000, "nominal:cpu": -3597052331303932000, "used:memory": -1931152775406563866181632, "perWeight:cpu": -612006743337706132029282380041773191074651640000, "shared:memory": -15449222193623881446588416, "nominal:memory": -15449222124950944976207872, "perWeight:memory": -2628548947566913720724425936628458969515187888392765440}');
-INSERT INTO visibility.usage VALUES ('production', 'team-b', 'main', '2026-12-29 06:36:15+00', '{"weight": 2000000000, "used:cpu": 1500, "used:memory": 1073741824}', '{"waited": 2471183, "pending": 1129841, "used:cpu": -2697789263619325500, "admissions": 2, "used:memory": -1931152775406563866181632}');
-INSERT INTO visibility.usage VALUES ('production', '', '', '2026-12-29 06:36:15+00', '{"weight": 2000000000, "used:cpu": 1500, "shared:cpu": 2000, "nominal:cpu": 2000, "used:memory": 1073741824, "perWeight:cpu": 340282366920938463463374607430000, "shared:memory": 8589934592, "nominal:memory": 8589934592, "perWeight:memory": 1461501637330902918203684832708688609280}', '{"waited": 2471183, "pending": 1129841, "used:cpu": -2697789263619325500, "admissions": 2, "shared:cpu": -3597052347293096000, "nominal:cpu": -3597052331303932000, "used:memory": -1931152775406563866181632, "perWeight:cpu": -612006743337706132029282380041773191074651640000, "shared:memory": -15449222193623881446588416, "nominal:memory": -15449222124950944976207872, "perWeight:memory": -2628548947566913720724425936628458969515187888392765440}');
+INSERT INTO visibility.usage VALUES ('production', '', '', '2026-12-29 06:52:00+00', '{"nominal:cpu": 2000, "nominal:memory": 8589934592}', '{"nominal:cpu": -3597054245782054000, "nominal:memory": -15449230347571867873705984}');
+INSERT INTO visibility.usage VALUES ('research', '', '', '2026-12-29 06:52:00+00', '{"weight": 1000000000, "used:cpu": 1000, "shared:cpu": 2000, "nominal:cpu": 2000, "used:memory": 1073741824, "perWeight:cpu": 680564733841876926926749214862000, "shared:memory": 8589934592, "nominal:memory": 8589934592, "perWeight:memory": 2923003274661805836407369665425967153152}', '{"waited": 985712, "pending": 3907, "used:cpu": -1798527124985712000, "admissions": 1, "shared:cpu": -3597054249963610000, "nominal:cpu": -3597054245743888000, "used:memory": -1931153795695634376818688, "perWeight:cpu": -1224014134120638238657148400316327929785585910000, "shared:memory": -15449230365531514140098560, "nominal:memory": -15449230347407946151886848, "perWeight:memory": -5257100675889898953679495335977344513240475775648399360}');
+INSERT INTO visibility.usage VALUES ('research', 'team-a', 'main', '2026-12-29 06:52:00+00', '{"weight": 1000000000, "used:cpu": 1000, "used:memory": 1073741824}', '{"waited": 985712, "pending": 3907, "used:cpu": -1798527124985712000, "admissions": 1, "used:memory": -1931153795695634376818688}');
+INSERT INTO visibility.usage VALUES ('research', '', '', '2026-12-29 06:52:05+00', '{"weight": 1000000000, "used:cpu": 4000, "shared:cpu": 2000, "nominal:cpu": 2000, "used:memory": 1073741824, "perWeight:cpu": 680564733841876926926749214862000, "shared:memory": 8589934592, "nominal:memory": 8589934592, "perWeight:memory": 2923003274661805836407369665425967153152}', '{"waited": 1815186, "pending": 6154, "used:cpu": -7194108512175707000, "admissions": 2, "shared:cpu": -3597054251362262000, "nominal:cpu": -3597054245743888000, "used:memory": -1931153796448942649507840, "perWeight:cpu": -1224014134596574851715852824116303751218168922000, "shared:memory": -15449230371538678738583552, "nominal:memory": -15449230347407946151886848, "perWeight:memory": -5257100677934031141735637364328764711884155680993574912}');
+INSERT INTO visibility.usage VALUES ('research', 'team-a', 'main', '2026-12-29 06:52:05+00', '{"weight": 1000000000, "used:cpu": 4000, "used:memory": 1073741824}', '{"waited": 1815186, "pending": 6154, "used:cpu": -7194108512175707000, "admissions": 2, "used:memory": -1931153796448942649507840}');
+INSERT INTO visibility.usage VALUES ('research', 'team-a', 'main', '2026-12-29 06:52:10+00', '{"weight": 1000000000, "pending": 1}', '{"waited": 1815186, "pending": -1798527130853488, "used:cpu": 11262861000, "admissions": 2, "used:memory": 5553776039559168}');
+INSERT INTO visibility.usage VALUES ('research', '', '', '2026-12-29 06:52:10+00', '{"weight": 1000000000, "pending": 1, "shared:cpu": 2000, "nominal:cpu": 2000, "perWeight:cpu": 680564733841876926926749214862000, "shared:memory": 8589934592, "nominal:memory": 8589934592, "perWeight:memory": 2923003274661805836407369665425967153152}', '{"waited": 1815186, "pending": -1798527130853488, "used:cpu": 11262861000, "admissions": 2, "shared:cpu": -3597054251362262000, "nominal:cpu": -3597054245743888000, "used:memory": 5553776039559168, "perWeight:cpu": -1224014134596574851715852824116303751218168922000, "shared:memory": -15449230371538678738583552, "nominal:memory": -15449230347407946151886848, "perWeight:memory": -5257100677934031141735637364328764711884155680993574912}');
+INSERT INTO visibility.usage VALUES ('production', 'team-b', 'main', '2026-12-29 06:52:10+00', '{"weight": 2000000000, "used:cpu": 1500, "used:memory": 1073741824}', '{"waited": 1844285, "pending": 531283, "used:cpu": -2697790696852510500, "admissions": 2, "used:memory": -1931153802003893362622464}');
+INSERT INTO visibility.usage VALUES ('production', '', '', '2026-12-29 06:52:10+00', '{"weight": 2000000000, "used:cpu": 1500, "shared:cpu": 2000, "nominal:cpu": 2000, "used:memory": 1073741824, "perWeight:cpu": 340282366920938463463374607430000, "shared:memory": 8589934592, "nominal:memory": 8589934592, "perWeight:memory": 1461501637330902918203684832708688609280}', '{"waited": 1844285, "pending": 531283, "used:cpu": -2697790696852510500, "admissions": 2, "shared:cpu": -3597054260662412000, "nominal:cpu": -3597054245782054000, "used:memory": -1931153802003893362622464, "perWeight:cpu": -612007068880625953217809337545805026128460580000, "shared:memory": -15449230411482518836477952, "nominal:memory": -15449230347571867873705984, "perWeight:memory": -2628550345763107797079317069522657489214163685925191680}');
 
 
 --
 -- Data for Name: workloads; Type: TABLE DATA; Schema: visibility; Owner: -
 --
 
-INSERT INTO visibility.workloads VALUES ('0baa2023-ec33-4709-bd8a-5d72697d91e1', 'team-a', 'short', 'Job', 'job-short-08929', 'main', '2026-12-29 06:36:05+00', '2026-12-29 06:36:09.858984+00', 'Succeeded', 1, '{"cpu": 1000, "memory": 1073741824}', 1, '');
-INSERT INTO visibility.workloads VALUES ('3742fec1-8a57-46b4-acd2-2a917e599307', 'team-a', 'borrower', 'Job', 'job-borrower-a4c3a', 'main', '2026-12-29 06:36:11+00', NULL, '', 1, '{"cpu": 4000, "memory": 1073741824}', 2, 'Queued');
-INSERT INTO visibility.workloads VALUES ('f6f037bd-4913-4d69-93ca-c2d421d5f154', 'team-b', 'owner', 'Job', 'job-owner-b722f', 'main', '2026-12-29 06:36:13+00', NULL, '', 1, '{"cpu": 1000, "memory": 1073741824}', 1, 'PodsReady');
-INSERT INTO visibility.workloads VALUES ('32207d2f-35b4-441c-ba0a-e513e9d998a8', 'team-b', 'alone', 'Workload', 'alone', 'main', '2026-12-29 06:36:17+00', NULL, '', 2, '{"cpu": 500}', 1, 'Started');
+INSERT INTO visibility.workloads VALUES ('bbb074c1-30f7-42b8-92f8-165206c69b93', 'team-a', 'short', 'Job', 'job-short-0f9ef', 'main', '2026-12-29 06:52:04+00', '2026-12-29 06:52:08.350195+00', 'Succeeded', 1, '{"cpu": 1000, "memory": 1073741824}', 1, '');
+INSERT INTO visibility.workloads VALUES ('f17a6ef3-80b7-466a-a170-a5f0d562be0a', 'team-a', 'borrower', 'Job', 'job-borrower-c256b', 'main', '2026-12-29 06:52:08+00', NULL, '', 1, '{"cpu": 4000, "memory": 1073741824}', 2, 'Queued');
+INSERT INTO visibility.workloads VALUES ('25b9319e-2db6-43cd-9e19-fc77de2df68c', 'team-b', 'owner', 'Job', 'job-owner-5dd3e', 'main', '2026-12-29 06:52:10+00', NULL, '', 1, '{"cpu": 1000, "memory": 1073741824}', 1, 'PodsReady');
+INSERT INTO visibility.workloads VALUES ('e50ce495-3cd9-4c2f-961f-0db75d05766c', 'team-b', 'alone', 'Workload', 'alone', 'main', '2026-12-29 06:52:11+00', NULL, '', 2, '{"cpu": 500}', 1, 'Started');
 
 
 --
