@@ -176,7 +176,7 @@ func TestFilesMakeAChain(t *testing.T) {
 		"1-10": export(t, tape, 1, 10, nil), "11-20": export(t, tape, 11, 20, nil), "21-": export(t, tape, 21, 0, nil),
 		"6-25": export(t, tape, 6, 25, nil), "12-15": export(t, tape, 12, 15, nil), "empty": export(t, tape, last+1, 0, nil),
 		"other-11": export(t, rewound, 11, 20, nil), "other-3": export(t, rewound, 3, 20, nil), "other-12": export(t, rewound, 12, 15, nil),
-		"joined": slices.Concat(export(t, tape, 1, 10, nil), export(t, tape, 11, 20, nil)),
+		"all": export(t, tape, 0, 0, nil), "joined": slices.Concat(export(t, tape, 1, 10, nil), export(t, tape, 11, 20, nil)),
 	} {
 		must(t, os.WriteFile(name, file, 0o600))
 	}
@@ -190,10 +190,13 @@ func TestFilesMakeAChain(t *testing.T) {
 		{files: "1-10 1-10 6-25 12-15 21-", first: 1, last: last},
 		{files: "11-20 21-", first: 11, last: last},
 		{files: "1-10 21-", from: 22, first: 22, last: last},
+		{files: "all 12-15", from: 14, first: 14, last: last},
+		{files: "1-10 6-25 12-15", from: 20, first: 20, last: 25},
+		{files: "all other-12", problem: "other-12: it has another history up to record 11 than all"},
 		{files: "11-20", from: 10, problem: "the log begins after record 10"},
 		{files: "1-10 21-", problem: "21-: records 11 to 20, which come before it, are in none of the files"},
 		{files: "1-10 other-11", problem: "other-11: it has another history up to record 10"},
-		{files: "1-10 other-3", problem: "other-3: it has another history up to record 10"},
+		{files: "1-10 other-3", problem: "other-3: it has another history up to record 4"},
 		{files: "joined", problem: "name them one by one"},
 		{files: "1-10 absent", problem: "open absent: no such file"},
 		{files: ".", problem: "is a directory"},
@@ -211,6 +214,48 @@ func TestFilesMakeAChain(t *testing.T) {
 		}
 		if c.problem != "" && !strings.Contains(fmt.Sprint(err), c.problem) || c.problem == "" && (err != nil || !same(got, tape.Records[c.first-1:c.last])) {
 			t.Errorf("%+v gave %d records and %v", c, len(got), err)
+		}
+	}
+}
+
+func TestEachFilesSnapshotIsGivenInItsPlace(t *testing.T) {
+	tape := logtest.NewYear(t)
+	t.Chdir(t.TempDir())
+	must(t, errors.Join(os.WriteFile("a", export(t, tape, 1, 4, nil), 0o600), os.WriteFile("b", export(t, tape, 3, 6, nil), 0o600), os.WriteFile("c", export(t, tape, 4, 4, nil), 0o600)))
+	chain, err := Open("c", "b", "a")
+	must(t, err)
+	var got string
+	_, err = chain.Scan(t.Context(), replay.Point{}, func(e replay.Entry) error {
+		if got += fmt.Sprint(" ", e.Sequence); e.State != nil {
+			got += "s"
+		}
+		return nil
+	})
+	if want := " 0s 1 2 2s 3 3s 4 5 6"; got != want || err != nil {
+		t.Errorf("got%s and %v, want%s", got, err, want)
+	}
+}
+
+func TestExcerptsAreHeldToTheSameRules(t *testing.T) {
+	t.Chdir(t.TempDir())
+	write := func(name string, after, end uint64, event *logv1.Event) {
+		var file bytes.Buffer
+		w, err := NewExcerptWriter(&file, "TAPE", state.After(after), time.Time{}, &logv1.Filter{Namespace: "a"})
+		must(t, err)
+		must(t, errors.Join(w.Notice(&logv1.Notice{Sequence: end, Event: event}), w.Close(&logv1.Basis{Sequence: end}, time.Time{}), os.WriteFile(name, file.Bytes(), 0o600)))
+	}
+	queue, lopsided := logtest.ClusterQueue("main", 1), logtest.ClusterQueue("main", 1)
+	lopsided.GetClusterQueue().ResourceGroups[0].Flavors[0].Nominal = nil
+	write("1-5", 0, 5, &logv1.Event{Kind: &logv1.Event_Observed{Observed: queue}})
+	write("8-9", 7, 9, &logv1.Event{Kind: &logv1.Event_Observed{Observed: queue}})
+	write("odd", 5, 7, &logv1.Event{Kind: &logv1.Event_Observed{Observed: lopsided}})
+	for files, want := range map[string]string{"1-5 1-5": "1 <nil>", "1-5 8-9": "1 8-9: records 6 to 7", "1-5 odd": "1 odd: cannot read what follows record 5"} {
+		chain, err := Open(strings.Fields(files)...)
+		must(t, err)
+		var count int
+		err = chain.Notices(t.Context(), func(*logv1.Notice) error { count++; return nil })
+		if chain.Close(); !strings.HasPrefix(fmt.Sprint(count, " ", err), want) {
+			t.Errorf("%s gave %d notices and %v, want %s", files, count, err, want)
 		}
 	}
 }

@@ -3,7 +3,6 @@ package archive
 import (
 	"cmp"
 	"context"
-	"errors"
 	"fmt"
 	"slices"
 	"time"
@@ -57,15 +56,14 @@ func (c *Chain) Scan(ctx context.Context, from replay.Point, visit func(replay.E
 	if c.Filter() != nil {
 		return time.Time{}, fmt.Errorf("%s is an excerpt, which only `usher log tail` reads: this needs an export made without --namespace, --queue and --job", c.files[0].name)
 	}
-	files := c.files
-	for len(files) > 1 && files[1].precedes(from) {
-		files, c.done = files[1:], c.done+files[0].size
-	}
-	link := linker{visit: visit}
-	for _, f := range files {
-		if err := f.read(func(r *Reader) error { return link.add(ctx, r) }); err != nil {
-			return time.Time{}, err
+	m := merge{waiting: c.files, begin: c.files[0].header.After, visit: visit}
+	for _, f := range c.files {
+		if f.precedes(from) {
+			m.begin = f.header.After
 		}
+	}
+	if err := m.run(ctx); err != nil {
+		return time.Time{}, err
 	}
 	return fromNanos(c.end.UntilUnixNano), nil
 }
@@ -98,77 +96,30 @@ func ReadEnd(ctx context.Context, path string) (*End, error) {
 	return end, nil
 }
 
-// Notices visits those of an excerpt.
+// Notices visits those of an excerpt, each once.
 func (c *Chain) Notices(ctx context.Context, visit func(*logv1.Notice) error) error {
+	seen := c.files[0].header.After
 	for _, f := range c.files {
-		seen := c.end.GetEnd().GetSequence()
-		err := f.read(func(r *Reader) error {
-			for ctx.Err() == nil {
-				notice, err := r.Notice()
-				if notice == nil {
-					return err
-				} else if notice.Sequence > seen {
-					if err := visit(notice); err != nil {
-						return visitorError{err}
-					}
-				}
-			}
-			return visitorError{context.Cause(ctx)}
-		})
-		if err != nil {
+		if f.header.After > seen {
+			return f.gapAfter(seen)
+		} else if err := f.open(); err != nil {
 			return err
 		}
+		for {
+			notice, err := f.reader.Notice()
+			if err != nil {
+				return f.blame(err)
+			} else if notice == nil {
+				break
+			} else if notice.Sequence > seen {
+				err = visit(notice)
+			}
+			if err = cmp.Or(err, context.Cause(ctx)); err != nil {
+				return err
+			}
+		}
+		f.finish()
+		seen = c.end.End.Sequence
 	}
 	return nil
-}
-
-// linker passes on each record once, and proves that each file continues those before.
-type linker struct {
-	visit    func(replay.Entry) error
-	begun    bool
-	sequence uint64
-	digest   state.Digest
-}
-
-func (l *linker) add(ctx context.Context, r *Reader) error {
-	start, err := r.Start()
-	switch {
-	case err != nil:
-		return err
-	case !l.begun:
-		l.begun, l.sequence, l.digest = true, start.Sequence, start.Digest
-	case start.Sequence > l.sequence:
-		return &replay.Damage{Sequence: l.sequence + 1, Cause: fmt.Errorf("records %d to %d, which come before it, are in none of the files", l.sequence+1, start.Sequence)}
-	}
-	entry := replay.Entry{Log: r.Header.Log, Sequence: start.Sequence, State: start, From: fromNanos(r.Header.FromUnixNano)}
-	for ctx.Err() == nil {
-		if entry.Sequence == l.sequence && r.digest != l.digest {
-			return &replay.Damage{Sequence: l.sequence, Cause: fmt.Errorf(
-				"it has another history up to record %d than the file before, which was altered or is of a log that was rewound: the digests are %x and %x", l.sequence, r.digest, l.digest)}
-		}
-		if entry.Sequence > l.sequence || entry.Sequence == l.sequence && entry.State != nil {
-			l.sequence, l.digest = r.sequence, r.digest
-			if err := l.visit(entry); err != nil {
-				return visitorError{err}
-			}
-		}
-		record, err := r.Record()
-		if record == nil {
-			return err
-		}
-		entry = replay.Entry{Log: entry.Log, Sequence: record.Sequence, Record: record.Data, Writer: record.Writer}
-	}
-	return visitorError{context.Cause(ctx)}
-}
-
-// visitorError is not about the file that was being read.
-type visitorError struct{ error }
-
-func about(name string, err error) error {
-	if theirs, ok := errors.AsType[visitorError](err); ok {
-		return theirs.error
-	} else if damage, ok := errors.AsType[*replay.Damage](err); ok {
-		return &replay.Damage{Sequence: damage.Sequence, Cause: fmt.Errorf("%s: %w", name, damage.Cause)}
-	}
-	return fmt.Errorf("%s: %w", name, err)
 }

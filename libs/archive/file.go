@@ -42,6 +42,9 @@ func openFile(path string, chain *Chain) (*file, error) {
 }
 
 func (f *file) open() (err error) {
+	if f.reader != nil {
+		return nil
+	}
 	if f.handle = os.Stdin; f.path != "-" {
 		if f.handle, err = os.Open(f.path); err != nil {
 			return err
@@ -52,7 +55,10 @@ func (f *file) open() (err error) {
 		if unreadable, ok := errors.AsType[*fs.PathError](err); ok {
 			return unreadable
 		}
-		return about(f.name, err)
+		return f.blame(err)
+	}
+	if f.header != nil && !proto.Equal(f.header, f.reader.Header) {
+		return f.blame(errors.New("it was replaced while it was being read"))
 	}
 	return nil
 }
@@ -76,22 +82,25 @@ func (f *file) Read(p []byte) (int, error) {
 	return n, err
 }
 
-// read calls all, which reads to the trailer unless it fails.
-func (f *file) read(all func(*Reader) error) error {
-	if f.reader == nil {
-		if err := f.open(); err != nil {
-			return err
-		}
-	}
-	defer f.close()
-	if err := all(f.reader); err != nil {
-		return about(f.name, err)
-	}
+// finish closes a file that has been read to its trailer.
+func (f *file) finish() {
 	if ours, known := f.reader.Trailer, f.chain.end; known == nil || ours.End.Sequence > known.End.Sequence ||
 		ours.End.Sequence == known.End.Sequence && ours.UntilUnixNano > known.UntilUnixNano {
 		f.chain.end = ours
 	}
-	return nil
+	f.close()
+}
+
+// blame puts the file's name before an error.
+func (f *file) blame(err error) error {
+	if damage, ok := errors.AsType[*replay.Damage](err); ok {
+		return &replay.Damage{Sequence: damage.Sequence, Cause: fmt.Errorf("%s: %w", f.name, damage.Cause)}
+	}
+	return fmt.Errorf("%s: %w", f.name, err)
+}
+
+func (f *file) gapAfter(last uint64) error {
+	return f.blame(&replay.Damage{Sequence: last + 1, Cause: fmt.Errorf("records %d to %d, which come before it, are in none of the files", last+1, f.header.After)})
 }
 
 // precedes reports whether a fold from this file on has all that happened from p on.

@@ -139,9 +139,13 @@ func (r *Reader) missing(format string, other uint64) error {
 func (r *Reader) Notice() (*logv1.Notice, error) {
 	entry, err := r.next()
 	switch notice := entry.GetNotice(); {
-	case notice != nil && notice.Sequence >= r.sequence:
-		r.sequence = notice.Sequence
-		return notice, nil
+	case notice.GetEvent() != nil && notice.Sequence >= r.sequence:
+		if err = state.CheckEvent(notice.Event); errors.Is(err, state.ErrTooNew) {
+			return nil, fmt.Errorf("an event of record %d: %w", notice.Sequence, err)
+		} else if err == nil {
+			r.sequence = notice.Sequence
+			return notice, nil
+		}
 	case entry.GetTrailer().GetEnd() != nil:
 		return nil, r.finish(entry.GetTrailer())
 	}

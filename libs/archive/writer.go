@@ -6,7 +6,7 @@
 //     kept byte for byte, so their digests are the live log's.
 //   - A reader gives no entry that it has not checked, and names the first record that it cannot
 //     give. A file without its trailer is cut short, wherever it ends.
-//   - Files make a chain only if each continues the digest of the one before.
+//   - Files make a chain only if they leave no gap, and have one digest wherever they meet or overlap.
 //   - Checksums find accidents. Against intent there is only a digest that was kept elsewhere.
 package archive
 

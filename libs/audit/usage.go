@@ -23,7 +23,9 @@ type Group struct{ Namespace, LocalQueue, ClusterQueue, Flavor string }
 
 // Usage is who held what from one time until another.
 type Usage struct {
-	Log         string
+	Log string
+	// Last is the last record that was counted.
+	Last        uint64
 	From, Until time.Time
 	// Resources are those of any row, by name.
 	Resources []string
@@ -72,12 +74,13 @@ func MeasureUsage(ctx context.Context, source replay.Source, span replay.Span, b
 	rows := slices.SortedFunc(maps.Values(m.rows), func(a, b *Row) int {
 		return cmp.Or(cmp.Compare(a.Namespace, b.Namespace), cmp.Compare(a.LocalQueue, b.LocalQueue), cmp.Compare(a.ClusterQueue, b.ClusterQueue), cmp.Compare(a.Flavor, b.Flavor))
 	})
-	return &Usage{Log: m.log, From: m.from, Until: until, Resources: slices.Sorted(maps.Keys(m.total.held)), Rows: rows, Total: m.total}, nil
+	return &Usage{Log: m.log, Last: m.last, From: m.from, Until: until, Resources: slices.Sorted(maps.Keys(m.total.held)), Rows: rows, Total: m.total}, nil
 }
 
 type meter struct {
 	by    Grouping
 	log   string
+	last  uint64
 	from  time.Time
 	rows  map[Group]*Row
 	total *Row
@@ -98,7 +101,7 @@ func newRow(g Group) *Row { return &Row{Group: g, held: map[string]*big.Int{}} }
 
 func (m *meter) follow(step replay.Step) error {
 	s := step.State
-	if m.from.IsZero() {
+	if m.last = s.Sequence; m.from.IsZero() {
 		m.log, m.from = step.Entry.Log, step.Time
 	}
 	if step.First() {

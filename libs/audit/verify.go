@@ -21,55 +21,12 @@ import (
 	"usher.dev/usher/libs/state"
 )
 
-// Report is the outcome of Verify. After a Difference, its figures are of the records before.
-type Report struct {
-	Verified bool   `json:"verified"`
-	Log      string `json:"log"`
-	// After is the record before the first that was checked.
-	After uint64 `json:"after"`
-	// FromSnapshot says that the state there was taken on trust, and not folded from the log's first record.
-	FromSnapshot bool      `json:"fromSnapshot"`
-	Records      uint64    `json:"records"`
-	FirstTime    time.Time `json:"firstTime,omitzero"`
-	LastTime     time.Time `json:"lastTime,omitzero"`
-
-	Decisions  int `json:"decisions"`
-	Recomputed int `json:"recomputed"`
-	// NotRecomputed counts the other decisions, by reason.
-	NotRecomputed map[string]int `json:"notRecomputed"`
-	// Void decisions were overtaken by facts, and had no effect.
-	Void int `json:"void"`
-	// Adoptions are reservations that were found in the cluster, and not decided in this log.
-	Adoptions int `json:"adoptions"`
-	// Snapshots counts the stored ones that were found to equal the fold.
-	Snapshots int `json:"snapshots"`
-	// Excesses has the first few of ExcessCount times that a fact left usage above quota.
-	Excesses    []Excess `json:"excesses"`
-	ExcessCount int      `json:"excessCount"`
-
-	// Digest is that of the last record, if all is well. Confirmed are the expected ones that were met.
-	Digest     Seal        `json:"digest,omitzero"`
-	Confirmed  []Seal      `json:"confirmed"`
-	Difference *Difference `json:"difference,omitempty"`
-}
-
-func newReport() *Report {
-	return &Report{NotRecomputed: map[string]int{}, Excesses: []Excess{}, Confirmed: []Seal{}}
-}
-
-// Unreadable is the report on a log that could not even be opened.
-func Unreadable(damage *replay.Damage) *Report {
-	r := newReport()
-	r.Difference = damaged(damage)
-	return r
-}
-
 // Verify checks a span of the log, and stops at the first difference. An error means that it could not tell.
 func Verify(ctx context.Context, source replay.Source, span replay.Span, expected ...Seal) (*Report, error) {
 	v := &verifier{report: newReport(), expected: slices.Clone(expected), over: map[place]bool{}}
-	_, err := replay.Fold(ctx, &lookahead{source: source, verifier: v}, span, v.check)
+	until, err := replay.Fold(ctx, &lookahead{source: source, verifier: v}, span, v.check)
 	if err == nil {
-		err = v.checkEnd(span)
+		err = v.checkEnd(span.To, until)
 	}
 	if damage, ok := errors.AsType[*replay.Damage](err); ok {
 		err = damaged(damage)
@@ -92,13 +49,15 @@ type verifier struct {
 	judged judgement
 	// linked is the last record whose digest a later one has confirmed, or else where the fold began.
 	linked uint64
-	over   map[place]bool
+	// dated is the last record that set log time.
+	dated uint64
+	over  map[place]bool
 }
 
 func (v *verifier) check(step replay.Step) error {
 	r, s := v.report, step.State
 	if step.First() {
-		r.Log, r.After = step.Entry.Log, s.Sequence
+		r.Log, r.After, v.dated = step.Entry.Log, s.Sequence, s.Sequence
 		if i := slices.IndexFunc(v.expected, func(seal Seal) bool { return seal.Sequence < s.Sequence }); i >= 0 {
 			return fmt.Errorf("the digest of record %d cannot be checked, since what was read begins after record %d", v.expected[i].Sequence, s.Sequence)
 		}
@@ -121,13 +80,20 @@ func (v *verifier) check(step replay.Step) error {
 	}
 	r.LastTime, r.Decisions, r.Void = s.Time, r.Decisions+judged.decisions, r.Void+judged.decisions-len(step.Effects.Decisions)
 	if judged.whyNot != "" {
-		r.NotRecomputed[judged.whyNot] += judged.decisions
+		r.except(judged, s.Sequence)
 	} else {
 		r.Recomputed += judged.decisions
 	}
 	for _, event := range step.Effects.Record.Events {
 		if event.GetAdopted().GetAdmission() != nil {
 			r.Adoptions++
+		}
+	}
+	if lag := s.Time.Sub(time.Unix(0, step.Effects.Record.TimeUnixNano)); lag == 0 {
+		v.dated = s.Sequence
+	} else if lag > worthNoting {
+		if r.Lags++; Seconds(lag) > r.LongestLag.By {
+			r.LongestLag = Lag{s.Sequence, v.dated, Seconds(lag)}
 		}
 	}
 	if mayExceed(step.Effects.Record) || len(v.over) > 0 {
@@ -152,12 +118,12 @@ func (v *verifier) checkSeals(s *state.State) error {
 }
 
 // checkEnd finds records that were cut off the end, which nothing in a log can show.
-func (v *verifier) checkEnd(span replay.Span) error {
+func (v *verifier) checkEnd(to replay.Point, until time.Time) error {
 	if len(v.expected) == 0 {
 		return nil
 	}
 	seal, last := v.expected[0], v.state.Sequence
-	if span.To != (replay.Point{}) {
+	if to.Sequence > 0 && last == to.Sequence || !to.Time.IsZero() && !until.Before(to.Time) {
 		return fmt.Errorf("the digest of record %d cannot be checked, since what was read ends at record %d", seal.Sequence, last)
 	}
 	return &Difference{

@@ -3,7 +3,6 @@ package audit_test
 import (
 	"context"
 	"fmt"
-	"maps"
 	"slices"
 	"strings"
 	"testing"
@@ -122,8 +121,8 @@ func TestAnotherVersionIsReportedAsNotRecomputed(t *testing.T) {
 	theirs := pass(l)
 	theirs.Events[0] = forOld(theirs.Events[0])
 	must(t, l.Store(theirs))
-	want := map[string]int{fmt.Sprintf("made by scheduler version %d, and this is version %d", scheduler.Version+1, scheduler.Version): 1}
-	if r := verify(t, l); !r.Verified || r.Decisions != 2 || r.Recomputed != 1 || !maps.Equal(r.NotRecomputed, want) {
+	want := audit.Exception{Reason: fmt.Sprintf("made by scheduler version %d, and this is version %d", scheduler.Version+1, scheduler.Version), Decisions: 1, First: 11, Last: 11}
+	if r := verify(t, l); !r.Verified || r.Decisions != 2 || r.Recomputed != 1 || len(r.NotRecomputed) != 1 || *r.NotRecomputed[0] != want {
 		t.Errorf("%+v", r)
 	}
 }
@@ -184,9 +183,39 @@ func TestAChangedFactIsCaught(t *testing.T) {
 	wantDifference(t, verify(t, change(last), kept), audit.DigestDiffers, last, "expected "+kept.String())
 	wantDifference(t, verify(t, l.Records[:last-1], kept), audit.DigestDiffers, last, fmt.Sprint("had reached record ", last))
 
+	for _, to := range []replay.Point{{Sequence: kept.Sequence}, {Time: l.Now.Add(time.Hour)}} {
+		r, err := audit.Verify(t.Context(), l.Records[:last-1], replay.Span{To: to}, kept)
+		must(t, err)
+		wantDifference(t, r, audit.DigestDiffers, last, "had reached record")
+	}
+
 	l.Wait(time.Hour)
 	if r := verify(t, l, kept); !r.Verified || !slices.Equal(r.Confirmed, []audit.Seal{kept}) || r.Digest == kept {
 		t.Errorf("after more records: %+v", r)
+	}
+}
+
+func TestADecisionThatWasDatedAheadIsReported(t *testing.T) {
+	l := contested(t, scheduler.Version)
+	l.Now = l.Now.Add(2 * time.Hour)
+	l.Admit()
+	ahead := l.Sequence()
+	l.Wait(-2 * time.Hour)
+	l.Wait(time.Minute)
+	if r := verify(t, l); r.Lags != 2 || r.LongestLag != (audit.Lag{Sequence: ahead + 1, Behind: ahead, By: audit.Seconds(2 * time.Hour)}) {
+		t.Errorf("%+v", r)
+	}
+}
+
+func TestADecisionFromTooFarBackIsReportedAsNotRecomputed(t *testing.T) {
+	l := contested(t, scheduler.Version)
+	decided := pass(l)
+	for range 33 {
+		l.Observe(&logv1.Object{Name: "bulky", Kind: &logv1.Object_CoreNamespace{CoreNamespace: &logv1.Namespace{Labels: map[string]string{"": strings.Repeat("x", 1<<20)}}}})
+	}
+	must(t, l.Store(decided))
+	if r := verify(t, l); !r.Verified || r.Recomputed != 1 || len(r.NotRecomputed) != 1 || r.NotRecomputed[0].First != l.Sequence() {
+		t.Errorf("%+v", r)
 	}
 }
 

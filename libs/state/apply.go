@@ -179,7 +179,7 @@ func (s *State) check(sequence uint64, data []byte) (*logv1.Record, error) {
 		}
 	}
 	for i, event := range record.Events {
-		if err := checkEvent(event); err != nil {
+		if err := CheckEvent(event); err != nil {
 			return nil, fmt.Errorf("event %d: %w", i, err)
 		}
 	}
@@ -188,7 +188,8 @@ func (s *State) check(sequence uint64, data []byte) (*logv1.Record, error) {
 
 var errUnknownKind = fmt.Errorf("its kind is unknown to this Usher: %w", ErrTooNew)
 
-func checkEvent(event *logv1.Event) error {
+// CheckEvent fails for an event that no reader could make sense of.
+func CheckEvent(event *logv1.Event) error {
 	switch e := event.Kind.(type) {
 	case nil:
 		return errUnknownKind

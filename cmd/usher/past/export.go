@@ -1,14 +1,10 @@
 package past
 
 import (
-	"cmp"
 	"context"
 	"errors"
 	"fmt"
 	"io"
-	"io/fs"
-	"os"
-	"path/filepath"
 	"time"
 
 	"github.com/spf13/cobra"
@@ -191,29 +187,6 @@ func (x *exporter) explain(err error) error {
 		return fmt.Errorf("--after: that file ends at record %d and %w, so it was lost or rewound since: export without --after", x.previous.Sequence, err)
 	case trimmed != nil:
 		return fmt.Errorf("--after: that file ends at record %d, and the log now begins after record %d: export without --after", x.previous.Sequence, trimmed.Sequence)
-	}
-	return err
-}
-
-// createWhole makes a file that only its owner may read. It appears complete or not at all.
-func createWhole(path string, write func(io.Writer) error) error {
-	if _, err := os.Lstat(path); err == nil {
-		return fmt.Errorf("%s exists, and may be the only copy of what it holds: remove it, or name another file", path)
-	}
-	file, err := os.CreateTemp(filepath.Dir(path), "."+filepath.Base(path)+".*")
-	if problem, ok := errors.AsType[*fs.PathError](err); ok {
-		return fmt.Errorf("create %s: %w", path, problem.Err)
-	} else if err != nil {
-		return err
-	}
-	if err = write(file); err == nil {
-		err = file.Sync()
-	}
-	if err = cmp.Or(err, file.Close()); err == nil {
-		err = os.Rename(file.Name(), path)
-	}
-	if err != nil {
-		_ = os.Remove(file.Name()) // the first error is the one to tell
 	}
 	return err
 }

@@ -53,7 +53,7 @@ type session struct {
 
 // addSpan gives a command --from and --to.
 func (s *session) addSpan(cmd *cobra.Command) {
-	cmd.Flags().StringVar(&s.from, "from", "", "begin at this `point`: a date, a time, an age such as 7d, or a record's sequence")
+	cmd.Flags().StringVar(&s.from, "from", "", "begin at this `point`: a date, a time, an age such as 7d, a record's sequence, or start")
 	cmd.Flags().StringVar(&s.to, "to", "", "end at this `point`: just before a time, or with a record; a date means the midnight at which it begins")
 }
 
@@ -128,7 +128,7 @@ func (s *session) plainError(err error) error {
 		return err
 	}
 	if trimmed, ok := errors.AsType[*replay.TrimmedError](err); ok {
-		err = fmt.Errorf("%w, which is of %s: ask from then on, or name the exports of what came before", err, s.zone.clock(trimmed.Time))
+		err = fmt.Errorf("%w, which is of %s: ask for a later time or for record %d on, or name the exports of what came before", err, s.zone.clock(trimmed.Time), trimmed.Sequence+1)
 	} else if errors.Is(err, context.Canceled) {
 		err = errors.New("interrupted")
 	}

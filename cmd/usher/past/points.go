@@ -40,6 +40,9 @@ func (z zone) name(at time.Time) string {
 }
 
 func (z zone) parseSpan(from, to string, now time.Time) (span replay.Span, err error) {
+	if from == "start" {
+		from = ""
+	}
 	if span.From, err = z.parsePoint("--from", from, now); err != nil {
 		return span, err
 	}

@@ -54,7 +54,7 @@ func (c *stateAt) run(ctx context.Context, files []string) error {
 	var standing *audit.Standing
 	_, err = replay.Fold(ctx, source, replay.At(at), func(step replay.Step) error {
 		if replay.IsBeginning(step.State) {
-			return errors.New("the log has no record as early as that; `usher log tail --from 1` shows where it begins")
+			return errors.New("the log has no record as early as that; `usher log tail --from start` shows where it begins")
 		}
 		standing = audit.Describe(step.State, filter, c.limit.most())
 		return nil

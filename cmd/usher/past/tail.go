@@ -45,7 +45,7 @@ func tailCommand() *cobra.Command {
 		Long:  "Show the log's last events, or all from some point on. With -o json each is one line.",
 		Example: `  usher log tail --follow
   usher log tail --from 2h --job team-a/train
-  usher log tail --from 1 -o json 2026-03.usher`,
+  usher log tail --from start -o json 2026-03.usher`,
 	}
 	cmd.Flags().IntVar(&t.lines, "lines", defaultLines, "show only the last `N` events; with --from, all unless this is given")
 	cmd.Flags().BoolVarP(&t.follow, "follow", "f", false, "go on showing events as they are logged")

@@ -67,6 +67,8 @@ func parseGrouping(names []string) (by audit.Grouping, err error) {
 func (s *session) printBill(b bill) error {
 	from, to := s.span.From.Time, s.span.To.Time
 	switch {
+	case s.span.To.Sequence > b.Last:
+		return fmt.Errorf("--to %d is a record's sequence, and the log ends at record %d; a date is written as 2026-03-01", s.span.To.Sequence, b.Last)
 	case b.From.IsZero() && b.Until.IsZero():
 		return errors.New("the log has no record in that span or before it")
 	case from.After(b.Until):

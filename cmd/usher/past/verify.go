@@ -4,8 +4,7 @@ import (
 	"context"
 	"errors"
 	"fmt"
-	"maps"
-	"slices"
+	"time"
 
 	"github.com/spf13/cobra"
 
@@ -20,6 +19,7 @@ const differs terminal.ExitStatus = 2
 func verifyCommand() *cobra.Command {
 	s := &session{}
 	var expected []string
+	var strict bool
 	cmd := &cobra.Command{
 		Use:   "verify [FILE...]",
 		Short: "Check the digests, make every decision again, and check quota",
@@ -33,6 +33,7 @@ The exit status is 0 if all is well, 2 at the first difference, and 1 if it coul
   usher audit verify archive/*.usher --expect "$(cat kept-digest)"`,
 	}
 	cmd.Flags().StringSliceVar(&expected, "expect", nil, "a `digest` that an earlier run printed; may be repeated")
+	cmd.Flags().BoolVar(&strict, "strict", false, "exit 2 also if a decision could not be recomputed")
 	s.addSpan(cmd)
 	return s.finish(cmd, func(ctx context.Context, files []string) error {
 		if cmd.Flags().Changed("expect") && len(expected) == 0 {
@@ -42,10 +43,13 @@ The exit status is 0 if all is well, 2 at the first difference, and 1 if it coul
 		if err != nil {
 			return err
 		}
-		if err := s.answer(report, func(p *terminal.Page) { s.drawReport(p, report) }); err != nil || report.Verified {
+		if err := s.answer(report, func(p *terminal.Page) { s.drawReport(p, report) }); err != nil {
 			return err
 		}
-		return differs
+		if !report.Verified || strict && report.Recomputed < report.Decisions {
+			return differs
+		}
+		return nil
 	})
 }
 
@@ -92,8 +96,12 @@ func (s *session) drawReport(p *terminal.Page, r *audit.Report) {
 		facts.Fact("Start", "a snapshot, which is taken on trust")
 	}
 	facts.Fact("Decisions", fmt.Sprintf("%d, of which %d were recomputed and %d were void", r.Decisions, r.Recomputed, r.Void))
-	for _, reason := range slices.Sorted(maps.Keys(r.NotRecomputed)) {
-		facts.Fact("Not recomputed", fmt.Sprint(r.NotRecomputed[reason], " ", reason))
+	for _, e := range r.NotRecomputed {
+		facts.Fact("Not recomputed", fmt.Sprintf("%d in records %d to %d, %s", e.Decisions, e.First, e.Last, e.Reason))
+	}
+	if lag := r.LongestLag; r.Lags > 0 {
+		facts.Fact("Out of time", fmt.Sprintf("%s; record %d is dated %s before record %d, so one was held up or the other was dated ahead",
+			terminal.Count(r.Lags, "record"), lag.Sequence, terminal.Span(time.Duration(lag.By)), lag.Behind))
 	}
 	if r.Adoptions > 0 {
 		facts.Fact("Adoptions", fmt.Sprint(r.Adoptions, " found running in the cluster, and not decided in this log"))
