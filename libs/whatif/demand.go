@@ -37,6 +37,7 @@ type Demand struct {
 	tenants []tenant
 	// arrivals and withdrawals are jobs by the time of each.
 	arrivals, withdrawals []jobID
+	reranks               []rerank
 
 	// recorded is nil for a trace.
 	recorded *meter
@@ -47,6 +48,13 @@ type Demand struct {
 type change struct {
 	at    time.Time
 	event *logv1.Event
+}
+
+// rerank is a new priority for a job, which keeps its wait.
+type rerank struct {
+	at       int64 // in Unix nanoseconds
+	job      jobID
+	priority int32
 }
 
 // jobID is a place in Demand.jobs.

@@ -18,6 +18,8 @@ type LogBuilder struct {
 	catalog
 	// live has the workloads that have not ended, by UID.
 	live map[string]jobID
+	// reranked has the priority of those that no longer have their kind's.
+	reranked map[string]int32
 	// defined has the UIDs of the definitions.
 	defined  map[string]bool
 	settings *logv1.Policy
@@ -25,7 +27,7 @@ type LogBuilder struct {
 
 // NewLogBuilder returns one that measures in that resource.
 func NewLogBuilder(resource string) *LogBuilder {
-	return &LogBuilder{catalog: newCatalog(resource), live: map[string]jobID{}, defined: map[string]bool{}}
+	return &LogBuilder{catalog: newCatalog(resource), live: map[string]jobID{}, reranked: map[string]int32{}, defined: map[string]bool{}}
 }
 
 // Add takes the state before the first record, with no effects, and then that after each.

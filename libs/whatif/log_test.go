@@ -152,6 +152,37 @@ func TestAJobThatIsTooLargeStandsAsideUntilQuotaGrows(t *testing.T) {
 	expect(t, "half the quota", whatif.NeverStarted{NeverFit: 1}, play(t, d, "quota=50%").All.NeverStarted)
 }
 
+func TestANewPriorityIsReplayedAndKeepsTheWait(t *testing.T) {
+	w := oneQueue(t, 1)
+	w.submit("blocker", "a", 1, 100*time.Second)
+	w.submit("older", "b", 1, 10*time.Second)
+	w.submit("raised", "c", 1, 10*time.Second)
+	w.wait(90 * time.Second)
+	w.change("raised", func(fact *logv1.Workload) { fact.Priority = &logv1.Workload_PriorityValue{PriorityValue: 5} })
+	w.wait(time.Hour)
+
+	d, want := w.demand(0), map[string]float64{"a/q": 0, "b/q": 110, "c/q": 100}
+	expect(t, "recorded", want, longestWaits(d.Recorded()))
+	expect(t, "simulated", want, longestWaits(play(t, d, "logged")))
+	expect(t, "before it was raised", map[string]float64{"a/q": 0, "b/q": 0, "c/q": 10}, longestWaits(play(t, d, "quota=2")))
+}
+
+func TestWhatTheLogCutsOffStillCounts(t *testing.T) {
+	w := oneQueue(t, 5)
+	w.submit("runs on", "a", 4, 0)
+	w.submit("outruns", "b", 1, time.Hour, func(fact *logv1.Workload) { fact.MaxExecutionSeconds = 100 })
+	w.submit("outgrown", "c", 5, time.Second)
+	w.wait(200 * time.Second)
+	w.observe(clusterQueue("main", 4))
+	w.wait(25 * time.Second)
+
+	d := w.demand(0)
+	heaviest := d.Summary().Tenants[0]
+	expect(t, "the heaviest", []any{"a/q", 0.9, true}, []any{heaviest.Name, heaviest.Work, heaviest.Heavy})
+	expect(t, "cut short", 1, d.Summary().CutShort)
+	expect(t, "the wait until it could no longer fit", 200, longestWaits(d.Recorded())["c/q"])
+}
+
 func TestALogWithNothingToSimulate(t *testing.T) {
 	w := oneQueue(t, 1)
 	refuses := func(resource, want string) {
@@ -190,6 +221,10 @@ func TestMistakesInAPolicyAreNamed(t *testing.T) {
 		"quota:north=4":              "quota:north: there is no such quota",
 		"quota:east:memory=4":        "no such quota",
 		"quota:east:cpu:spot=50%":    "no such quota",
+		"weight:a/q=2":               "its ClusterQueue does not share by usage",
+		"fair,resource-weight:cpu=2": "while cpu is the only one",
+		"fifo,reserve-after=1h":      "where nothing can pass",
+		"name=as recorded":           "what really happened",
 		"half-life=1d":               "no effect while no queue shares by usage",
 	} {
 		policy, err := whatif.ParsePolicy(text)

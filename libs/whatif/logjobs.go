@@ -36,14 +36,19 @@ func (b *LogBuilder) follow(s *state.State, w *state.Workload) {
 		b.finish(s, id, w)
 		if over || begun {
 			delete(b.live, uid) // if it is resumed, that is another job
+			delete(b.reranked, uid)
 		}
 		return
 	}
+	first := b.kinds[j.kind].fact.GetPriorityValue()
+	if last, reranked := b.reranked[uid]; reranked && w.Priority != last || !reranked && w.Priority != first {
+		b.reranked[uid], b.reranks = w.Priority, append(b.reranks, rerank{s.Time.UnixNano(), id, w.Priority})
+	}
 	if !begun && (w.Waiting() || w.Reservation != nil) {
 		// Its wait so far was for something else, or was not wanted.
-		if j.withdrawn != 0 || w.Waiting() && b.kindOf(w) != j.kind {
+		if j.withdrawn != 0 || w.Waiting() && b.kindOf(w, first) != j.kind {
 			b.recorded.leave(id)
-			j.submitted, j.withdrawn, j.kind, j.early = s.Time.UnixNano(), 0, b.kindOf(w), false
+			j.submitted, j.withdrawn, j.kind, j.early = s.Time.UnixNano(), 0, b.kindOf(w, w.Priority), false
 			b.summary.Resubmissions++
 		}
 	}
@@ -57,7 +62,7 @@ func hasEnded(s *state.State, w *state.Workload) bool {
 }
 
 func (b *LogBuilder) add(s *state.State, w *state.Workload) jobID {
-	j := job{submitted: s.Time.UnixNano(), createdUnix: w.QueuedUnix, runtime: unknownRuntime, kind: b.kindOf(w)}
+	j := job{submitted: s.Time.UnixNano(), createdUnix: w.QueuedUnix, runtime: unknownRuntime, kind: b.kindOf(w, w.Priority)}
 	if s.Sequence == b.first.Sequence {
 		j.submitted, j.early, j.carried = min(j.submitted, w.WaitingSince().UnixNano()), true, w.Reservation != nil
 	}
@@ -76,6 +81,7 @@ func (b *LogBuilder) finish(s *state.State, id jobID, w *state.Workload) {
 		j.withdrawn = s.Time.UnixNano()
 	case w.Stop != nil && w.Stop.Reason == state.StopOutOfTime:
 		j.runtime = max(s.Time.Sub(stay.since), w.TimeLimit()+1) // all that is known is that it needed more
+		b.summary.CutShort++
 	case s.Time.Sub(stay.since) < stay.longest: // had it begun anew, it would have ended in that run
 		j.runtime, j.resumes = stay.ran+s.Time.Sub(stay.since), true
 	default:
@@ -84,10 +90,10 @@ func (b *LogBuilder) finish(s *state.State, id jobID, w *state.Workload) {
 	b.recorded.leave(id)
 }
 
-func (b *LogBuilder) kindOf(w *state.Workload) int32 {
+func (b *LogBuilder) kindOf(w *state.Workload, priority int32) int32 {
 	fact := &logv1.Workload{
 		Demand: w.Fact.Demand, Charges: w.Fact.Charges, Reclaimable: w.Fact.Reclaimable,
-		Priority: &logv1.Workload_PriorityValue{PriorityValue: w.Priority}, MaxExecutionSeconds: w.Fact.MaxExecutionSeconds,
+		Priority: &logv1.Workload_PriorityValue{PriorityValue: priority}, MaxExecutionSeconds: w.Fact.MaxExecutionSeconds,
 	}
 	needs, err := proto.MarshalOptions{Deterministic: true}.Marshal(fact)
 	if err != nil {

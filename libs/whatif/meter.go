@@ -103,7 +103,9 @@ func (m *meter) follow(s *state.State, id jobID, w *state.Workload) {
 		}
 	case w.Waiting() && m.cannotFit(s, j.kind, w):
 		if o.fate != started {
-			o.fate = neverFits
+			if o.fate = neverFits; old.waiting > 0 {
+				o.wait = m.waited(id) // for as long as it could have started
+			}
 		}
 	case w.Waiting():
 		if next.wanted, next.waiting = kind.size, 1; o.fate != started {

@@ -3,8 +3,6 @@ package whatif
 import (
 	"slices"
 
-	"google.golang.org/protobuf/proto"
-
 	logv1 "usher.dev/usher/proto/usher/log/v1"
 )
 
@@ -29,16 +27,5 @@ func (r *run) recall() error {
 }
 
 func (r *run) setInactive(ids []jobID, inactive bool) error {
-	var facts []*logv1.Event
-	for _, id := range ids {
-		if o := proto.CloneOf(r.State.Object(id.uid())); o != nil {
-			o.Turn++
-			o.GetWorkload().Inactive = inactive
-			facts = append(facts, observed(o))
-		}
-	}
-	if len(facts) == 0 {
-		return nil
-	}
-	return r.Tell(facts)
+	return r.edit(ids, func(_ jobID, fact *logv1.Workload) { fact.Inactive = inactive })
 }

@@ -25,19 +25,25 @@ func (d *Demand) check(p *Policy) error {
 	if p.logged && d.recorded == nil {
 		return errors.New("a trace has no policy of its own")
 	}
-	tenants, sharesByUsage := map[string]bool{}, false
+	// queuesOf is by tenant, and fair by ClusterQueue. Each has all that they ever were.
+	queuesOf, fair := map[string][]string{}, map[string]bool{}
+	sharesByUsage, canReserve := false, false
 	configured := p.settings(d.first.Policy).GetFairSharing() != nil ||
 		slices.ContainsFunc(d.changes, func(c change) bool { return c.event.GetTermStarted().GetPolicy().GetFairSharing() != nil })
 	for o := range d.definitions {
-		if o.GetLocalQueue() != nil {
-			tenants[tenant{o.Namespace, o.Name}.String()] = true
+		if o = p.definition(o); o.GetLocalQueue() != nil {
+			name := tenant{o.Namespace, o.Name}.String()
+			queuesOf[name] = append(queuesOf[name], o.GetLocalQueue().ClusterQueue)
+		} else if cq := o.GetClusterQueue(); cq != nil {
+			fair[o.Name], canReserve = fair[o.Name] || configured && cq.UsageBased, canReserve || !cq.StrictFifo || cq.Cohort != ""
 		}
-		o = p.definition(o)
-		sharesByUsage = sharesByUsage || configured && o.GetClusterQueue().GetUsageBased() || o.GetCohort().GetUsageBased()
+		sharesByUsage = sharesByUsage || fair[o.Name] || o.GetCohort().GetUsageBased()
 	}
 	for _, name := range slices.Sorted(maps.Keys(p.weights)) {
-		if !tenants[name] {
-			return fmt.Errorf("there is no tenant %q: there are %s", name, someOf(slices.Sorted(maps.Keys(tenants))))
+		if queuesOf[name] == nil {
+			return fmt.Errorf("there is no tenant %q: there are %s", name, someOf(slices.Sorted(maps.Keys(queuesOf))))
+		} else if !slices.ContainsFunc(queuesOf[name], func(cq string) bool { return fair[cq] }) {
+			return fmt.Errorf("the weight of %s has no effect while its ClusterQueue does not share by usage: add fair-sharing=on", name)
 		}
 	}
 	for _, name := range slices.Sorted(maps.Keys(p.resourceWeights)) {
@@ -50,8 +56,13 @@ func (d *Demand) check(p *Policy) error {
 			return err
 		}
 	}
-	if !sharesByUsage && (p.halfLife > 0 || len(p.weights)+len(p.resourceWeights) > 0) {
+	switch resources := d.resources(); {
+	case !sharesByUsage && (p.halfLife > 0 || len(p.resourceWeights) > 0):
 		return errors.New("half-life and weights have no effect while no queue shares by usage: add fair-sharing=on")
+	case len(resources) == 1 && p.resourceWeights[resources[0]] > 0:
+		return fmt.Errorf("a resource's weight has no effect while %s is the only one", resources[0])
+	case !canReserve && p.reserveAfter != nil && *p.reserveAfter > 0:
+		return errors.New("reserve-after has no effect in a StrictFIFO queue with no cohort, where nothing can pass")
 	}
 	return nil
 }

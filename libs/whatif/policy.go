@@ -75,7 +75,9 @@ func ParsePolicy(text string) (*Policy, error) {
 func (p *Policy) set(key, value string) (err error) {
 	switch setting, subject, _ := strings.Cut(key, ":"); {
 	case key == "name":
-		p.Name = value
+		if p.Name = value; value == recordedName {
+			err = errors.New("that is the name of what really happened")
+		}
 	case key == "strategy":
 		p.strict, err = either(value, "StrictFIFO", "BestEffortFIFO")
 	case key == "fair-sharing":

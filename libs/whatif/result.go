@@ -27,7 +27,7 @@ type TenantFigures struct {
 // Figures describes some jobs. A pointer is nil where there was nothing to measure.
 type Figures struct {
 	Jobs int `json:"jobs"`
-	// Wait is in seconds, over all but those that never fit.
+	// Wait is in seconds, over all but those that could not fit at any time.
 	Wait *Spread `json:"waitSeconds"`
 	// Slowdown is bounded, and over those that ran to their end.
 	Slowdown *Spread `json:"slowdown"`
@@ -59,12 +59,14 @@ type Spread struct {
 	Max    float64 `json:"max"`
 }
 
+const recordedName = "as recorded"
+
 // Recorded returns what really happened, or nil for a trace.
 func (d *Demand) Recorded() *Result {
 	if d.recorded == nil {
 		return nil
 	}
-	result := d.recorded.result("as recorded")
+	result := d.recorded.result(recordedName)
 	result.Recorded = true
 	return result
 }
@@ -114,8 +116,9 @@ func (m *meter) figures(jobs []jobID) Figures {
 		o := m.outcomes[id]
 		switch o.fate {
 		case neverFits:
-			f.NeverStarted.NeverFit++
-			continue
+			if f.NeverStarted.NeverFit++; o.wait == 0 {
+				continue
+			}
 		case withdrawn:
 			f.NeverStarted.Withdrawn++
 		case stillWaiting:

@@ -29,6 +29,7 @@ type run struct {
 	// These are what is yet to come of the Demand's.
 	changes               []change
 	arrivals, withdrawals []jobID
+	reranks               []rerank
 	// misfits wait and can never fit, and aside are those that have been taken out of line for it.
 	misfits, aside []jobID
 }
@@ -38,7 +39,7 @@ func (d *Demand) Run(ctx context.Context, policy *Policy, options Options) (*Res
 	if err := d.Check(policy); err != nil {
 		return nil, err
 	}
-	r := &run{Demand: d, policy: policy, changes: d.changes, arrivals: d.arrivals, withdrawals: d.withdrawals}
+	r := &run{Demand: d, policy: policy, changes: d.changes, arrivals: d.arrivals, withdrawals: d.withdrawals, reranks: d.reranks}
 	if err := r.start(); err != nil {
 		return nil, err
 	}
@@ -102,6 +103,9 @@ func (r *run) next() (at time.Time, found bool) {
 	if len(r.withdrawals) > 0 {
 		first = min(first, r.jobs[r.withdrawals[0]].withdrawn)
 	}
+	if len(r.reranks) > 0 {
+		first = min(first, r.reranks[0].at)
+	}
 	return time.Unix(0, max(first, r.begin.UnixNano())).UTC(), first != math.MaxInt64
 }
 
@@ -124,12 +128,42 @@ func (r *run) moveTo(ctx context.Context, at time.Time) (arrived []jobID, err er
 	if err := r.Advance(ctx, at, facts); err != nil {
 		return nil, err
 	}
+	if err := r.rerank(at); err != nil {
+		return nil, err
+	}
 	if redefined {
 		if err := r.recall(); err != nil {
 			return nil, err
 		}
 	}
 	return arrived, r.setAside()
+}
+
+func (r *run) rerank(at time.Time) error {
+	var ids []jobID
+	priorities := map[jobID]int32{}
+	for ; len(r.reranks) > 0 && r.reranks[0].at <= at.UnixNano(); r.reranks = r.reranks[1:] {
+		ids, priorities[r.reranks[0].job] = append(ids, r.reranks[0].job), r.reranks[0].priority
+	}
+	return r.edit(ids, func(id jobID, fact *logv1.Workload) {
+		fact.Priority = &logv1.Workload_PriorityValue{PriorityValue: priorities[id]}
+	})
+}
+
+// edit changes those of the jobs that are there.
+func (r *run) edit(ids []jobID, change func(jobID, *logv1.Workload)) error {
+	var facts []*logv1.Event
+	for _, id := range ids {
+		if o := proto.CloneOf(r.State.Object(id.uid())); o != nil {
+			o.Turn++
+			change(id, o.GetWorkload())
+			facts = append(facts, observed(o))
+		}
+	}
+	if len(facts) == 0 {
+		return nil
+	}
+	return r.Tell(facts)
 }
 
 func (r *run) object(id jobID) *logv1.Object {

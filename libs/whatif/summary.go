@@ -29,6 +29,10 @@ type Summary struct {
 	// Withdrawn and Unfinished have no known run time.
 	Withdrawn  int `json:"withdrawn,omitzero"`
 	Unfinished int `json:"unfinished,omitzero"`
+	// CutShort were stopped at their time limit, so all that is known is that they needed more.
+	CutShort int `json:"cutShort,omitzero"`
+	// Lull is the longest time with no submission, if that is most of a long trace.
+	Lull Seconds `json:"lullSeconds,omitzero"`
 	// Resubmissions is how often a job was edited or resumed before it had started.
 	Resubmissions int `json:"resubmissions,omitzero"`
 }
@@ -36,7 +40,7 @@ type Summary struct {
 // Tenant is a LocalQueue, or a user of a trace.
 type Tenant struct {
 	Name string `json:"name"`
-	// Work is its fraction of all jobs' size times run time. It is Heavy if that is above the mean.
+	// Work is its fraction of all jobs' size times run time, within the log. It is Heavy if that is above the mean.
 	Work  float64 `json:"work"`
 	Heavy bool    `json:"heavy"`
 
@@ -77,13 +81,15 @@ func (d *Demand) summarize() {
 			s.Withdrawn++
 		case j.runtime == unknownRuntime:
 			s.Unfinished++
-		default:
-			asked := float64(kind.size) * j.runtime.Seconds()
-			work[kind.tenant], total = work[kind.tenant]+asked, total+asked
+		case d.recorded == nil:
+			work[kind.tenant] += float64(kind.size) * j.runtime.Seconds()
 		}
 	}
 	for i, t := range d.tenants {
-		if present[i] { // its only job may have been moved to another queue
+		if d.recorded != nil { // a job that runs on has no run time, and may be the heaviest
+			work[i] = d.recorded.shares.of(i).used
+		}
+		if total += work[i]; present[i] { // its only job may have been moved to another queue
 			s.Tenants = append(s.Tenants, Tenant{Name: t.String(), index: i})
 		}
 	}
@@ -94,7 +100,19 @@ func (d *Demand) summarize() {
 		}
 	}
 	slices.SortFunc(s.Tenants, func(a, b Tenant) int { return cmp.Or(cmp.Compare(b.Work, a.Work), cmp.Compare(a.Name, b.Name)) })
-	s.LargeFrom = d.largeFrom()
+	if s.LargeFrom = d.largeFrom(); d.recorded == nil {
+		s.Lull = secondsOf(d.lull())
+	}
+}
+
+// lull finds a submit time that is wrong by years, which would swamp the utilisation.
+func (d *Demand) lull() time.Duration {
+	for i := 1; i < len(d.arrivals); i++ {
+		if gap := time.Duration(d.jobs[d.arrivals[i]].submitted - d.jobs[d.arrivals[i-1]].submitted); gap > max(d.end.Sub(d.begin)/2, 30*24*time.Hour) {
+			return gap
+		}
+	}
+	return 0
 }
 
 // largeFrom is the least size above the 95th percentile, or else the greatest, unless that is the only one.

@@ -140,3 +140,11 @@ func TestSimulateNamesWhatIsWrong(t *testing.T) {
 		}
 	}
 }
+
+func TestSimulateNotesASubmitTimeThatIsYearsOff(t *testing.T) {
+	const note = "Nothing is submitted for 11574d"
+	late := workedTrace + "6 1000000000 -1 40 1 -1 -1 1 -1 -1 1 3 -1 -1 -1 -1 -1 -1\n"
+	if got := simulated(t, "--trace", traceFile(t, late), "--policy", "fifo"); !strings.Contains(got, note) {
+		t.Errorf("no %q in:\n%s", note, got)
+	}
+}

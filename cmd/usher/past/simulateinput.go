@@ -57,11 +57,11 @@ func (s *simulation) readTrace(ctx context.Context) (*whatif.Demand, string, err
 		s.progress.Show("Reading jobs", jobs, 0)
 	})
 	if err != nil {
-		return nil, "", fmt.Errorf("%s: %w", s.trace, err)
+		return nil, "", fmt.Errorf("%s: %w", inputName(s.trace), err)
 	}
 	cpus := cmp.Or(s.cpus, trace.MaxProcs)
 	if cpus == 0 {
-		return nil, "", fmt.Errorf("%s has no MaxProcs in its header: give the quota with --cpus", s.trace)
+		return nil, "", fmt.Errorf("%s has no MaxProcs in its header: give the quota with --cpus", inputName(s.trace))
 	}
 	return builder.Demand(trace, cpus), fmt.Sprintf("%s on %d CPUs", inputName(s.trace), cpus), nil
 }

@@ -77,6 +77,10 @@ func (r *Report) notes() (notes []string) {
 	note("Never in line, and left out", d.NeverInLine, "job")
 	note("Withdrawn while waiting, so ended at that time under every policy", d.Withdrawn, "job")
 	note("Still running or waiting when the log ends, so taken to run until then or to their time limit", d.Unfinished, "job")
+	note("Stopped at their time limit in the log, so taken to need no more than that under every policy", d.CutShort, "job")
+	if d.Lull > 0 {
+		notes = append(notes, "Nothing is submitted for "+span(d.Lull)+", which is most of the trace and counts in utilisation: a submit time may be wrong")
+	}
 	note("Edited or resumed before starting, and taken as submitted then", d.Resubmissions, "time")
 	for _, fate := range []struct {
 		subject string

@@ -103,10 +103,10 @@ func (r *Report) estimates() table {
 	return t
 }
 
-// span rounds to the second, but for a wait that is shorter.
+// span rounds to the second, but for a wait that is shorter, which is never shown as none.
 func span[S ~float64](seconds S) string {
 	if seconds > 0 && seconds < 1 {
-		return fmt.Sprintf("%.2fs", seconds)
+		return fmt.Sprintf("%.2fs", max(seconds, 0.01))
 	}
 	return terminal.Span(time.Duration(math.Round(float64(seconds))) * time.Second)
 }
