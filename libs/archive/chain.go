@@ -111,7 +111,8 @@ func (c *Chain) Notices(ctx context.Context, visit func(*logv1.Notice) error) er
 				return f.blame(err)
 			} else if notice == nil {
 				break
-			} else if notice.Sequence > seen {
+			}
+			if notice.Sequence > seen {
 				err = visit(notice)
 			}
 			if err = cmp.Or(err, context.Cause(ctx)); err != nil {
