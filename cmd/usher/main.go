@@ -76,7 +76,8 @@ func rootCommand() *cobra.Command {
 	})
 	addGroup(root, "users", "Ask about jobs and queues:", query.Commands()...)
 	addGroup(root, "auditors", "Read the log:", past.Commands()...)
-	addGroup(root, "operators", "Run Usher:", armadaCommand(), devCommand(), frameworksCommand(), historyCommand(), serveCommand())
+	addGroup(root, "operators", "Run Usher:", armadaCommand(), devCommand(), frameworksCommand(), historyCommand(), migrateCommand(), readyCommand(), serveCommand())
+	root.AddCommand(versionCommand())
 	nameVariables(root)
 	return root
 }

@@ -29,7 +29,8 @@ import (
 	migrations "usher.dev/usher/migrations/queuesync"
 )
 
-var schema = readmodel.Schema{
+// Schema holds the ledger's tables.
+var Schema = readmodel.Schema{
 	Name: "queuesync", Migrations: migrations.Migrations, Version: migrations.Version,
 	Lock: 0x757368657273796e, // "ushersyn"
 }
@@ -52,7 +53,7 @@ func Open(postgresURL string, log *eventlog.Log, service *host.Service) (_ *Ledg
 	if l.database, err = service.Dependency("ledger"); err != nil {
 		return nil, err
 	}
-	if l.pool, err = schema.NewPool(postgresURL, 2, 0); err != nil {
+	if l.pool, err = Schema.NewPool(postgresURL, 2, 0); err != nil {
 		return nil, err
 	}
 	return l, nil
@@ -70,4 +71,4 @@ func (l *Ledger) Run(ctx context.Context) {
 	l.election.Run(ctx, func(ctx context.Context, _ []int) error { return l.Write(ctx) })
 }
 
-func (l *Ledger) prepare(ctx context.Context) error { return schema.Prepare(ctx, l.pool) }
+func (l *Ledger) prepare(ctx context.Context) error { return Schema.Prepare(ctx, l.pool) }

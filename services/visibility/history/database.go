@@ -10,7 +10,8 @@ import (
 	migrations "usher.dev/usher/migrations/visibility"
 )
 
-var schema = readmodel.Schema{
+// Schema holds history's tables.
+var Schema = readmodel.Schema{
 	Name: "visibility", Migrations: migrations.Migrations, Version: migrations.Version,
 	Lock: 0x7573686572766973, // "ushervis"
 }
@@ -28,7 +29,7 @@ func rollBack(ctx context.Context, tx pgx.Tx) {
 
 // prepare brings the schema to this release's version, and returns the cursor.
 func prepare(ctx context.Context, pool *pgxpool.Pool) (cursor, error) {
-	if err := schema.Prepare(ctx, pool); err != nil {
+	if err := Schema.Prepare(ctx, pool); err != nil {
 		return cursor{}, err
 	}
 	ctx, cancel := context.WithTimeout(ctx, readmodel.CheckTimeout)

@@ -84,10 +84,10 @@ func Open(postgresURL string, log *eventlog.Log, service *host.Service) (_ *Hist
 	if h.database, err = service.Dependency("history"); err != nil {
 		return nil, err
 	}
-	if h.reads, err = schema.NewPool(postgresURL, readers, readTimeout); err != nil {
+	if h.reads, err = Schema.NewPool(postgresURL, readers, readTimeout); err != nil {
 		return nil, err
 	}
-	if h.writes, err = schema.NewPool(postgresURL, 2, 0); err != nil {
+	if h.writes, err = Schema.NewPool(postgresURL, 2, 0); err != nil {
 		h.reads.Close()
 		return nil, err
 	}
