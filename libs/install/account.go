@@ -16,9 +16,8 @@ import (
 	"k8s.io/client-go/rest"
 	kueue "sigs.k8s.io/kueue/apis/kueue/v1beta2"
 
-	"usher.dev/usher/libs/frameworks/trainjob"
 	"usher.dev/usher/libs/kinds"
-	"usher.dev/usher/libs/kube"
+	"usher.dev/usher/libs/rights"
 )
 
 // ServiceAccount is the identity that Usher has in a cluster. Its methods are not for concurrent use, Username apart.
@@ -49,13 +48,12 @@ func Account(ctx context.Context, cluster *rest.Config, namespace string, framew
 	if _, err := admin.CoreV1().ServiceAccounts(namespace).Apply(ctx, corev1apply.ServiceAccount(name, namespace).WithLabels(labels), applyOptions); err != nil {
 		return nil, fmt.Errorf("installing ServiceAccount %s/%s: %w", namespace, name, err)
 	}
-	if _, err := admin.RbacV1().ClusterRoles().Apply(ctx, rbacv1apply.ClusterRole(name).WithLabels(labels).WithRules(rights(frameworks)...), applyOptions); err != nil {
+	if _, err := admin.RbacV1().ClusterRoles().Apply(ctx, rbacv1apply.ClusterRole(name).WithLabels(labels).WithRules(allRights(frameworks)...), applyOptions); err != nil {
 		return nil, fmt.Errorf("installing ClusterRole %s: %w", name, err)
 	}
 	subject := rbacv1apply.Subject().WithKind(rbacv1.ServiceAccountKind).WithNamespace(namespace).WithName(name)
-	// Kueue's visibility API learns from a ConfigMap there how to recognise the API server.
 	reader := rbacv1apply.RoleBinding(name, metav1.NamespaceSystem).WithLabels(labels).WithSubjects(subject).
-		WithRoleRef(rbacv1apply.RoleRef().WithAPIGroup(rbacv1.GroupName).WithKind("Role").WithName(kube.FrontProxySettings + "-reader"))
+		WithRoleRef(rbacv1apply.RoleRef().WithAPIGroup(rbacv1.GroupName).WithKind("Role").WithName(rights.FrontProxyReader))
 	if _, err := admin.RbacV1().RoleBindings(metav1.NamespaceSystem).Apply(ctx, reader, applyOptions); err != nil {
 		return nil, fmt.Errorf("installing RoleBinding %s/%s: %w", metav1.NamespaceSystem, name, err)
 	}
@@ -75,38 +73,10 @@ func (a *ServiceAccount) Username() string {
 	return "system:serviceaccount:" + a.namespace + ":" + name
 }
 
-func rights(frameworks []*kinds.Definition) []*rbacv1apply.PolicyRuleApplyConfiguration {
-	queues := kueue.SchemeGroupVersion.Group
-	rules := []*rbacv1apply.PolicyRuleApplyConfiguration{
-		allow(read, "", "limitranges", "namespaces", "pods"),
-		allow(read, "node.k8s.io", "runtimeclasses"),
-		allow(read, "scheduling.k8s.io", "priorityclasses"),
-		allow(read, "batch", "jobs"),
-		allow(read, queues, "admissionchecks", "clusterqueues", "cohorts", "localqueues", "resourceflavors", "workloadpriorityclasses", "workloads"),
-		allow([]string{"patch"}, "batch", "jobs", "jobs/status"),
-		// A deactivated Job is deleted when its retention ends.
-		allow([]string{"delete"}, "batch", "jobs"),
-		// Some clusters ask for this before a Workload may block the deletion of the Job that owns it.
-		allow([]string{"update"}, "batch", "jobs/finalizers"),
-		allow([]string{"create", "update", "patch", "delete"}, queues, "workloads"),
-		allow([]string{"update", "patch"}, queues, "admissionchecks", "clusterqueues", "resourceflavors"),
-		allow([]string{"update", "patch"}, queues, "clusterqueues/status", "cohorts/status", "localqueues/status", "workloads/status"),
-		allow([]string{"create", "patch"}, "", "events"),
-		allow([]string{"create", "patch"}, "events.k8s.io", "events"),
-		// Visibility asks who its callers are, and what they may see.
-		allow([]string{"create"}, "authentication.k8s.io", "tokenreviews"),
-		allow([]string{"create"}, "authorization.k8s.io", "subjectaccessreviews"),
-		allow([]string{"list", "watch"}, "apiextensions.k8s.io", "customresourcedefinitions"),
-		allow(slices.Concat(read, []string{"patch"}), armada.Group, armada.Resource),
-		allow([]string{"patch"}, armada.Group, armada.Resource+"/status"),
-	}
-	for _, kind := range frameworks {
-		rules = append(rules,
-			allow(slices.Concat(read, []string{"patch", "delete"}), kind.Group, kind.Plural),
-			allow([]string{"update"}, kind.Group, kind.Plural+"/finalizers"))
-		if !kind.HasPodSets() {
-			rules = append(rules, allow(read, kind.Group, trainjob.ClusterRuntimes, trainjob.Runtimes))
-		}
+// allRights are those of the four services together.
+func allRights(frameworks []*kinds.Definition) (rules []*rbacv1apply.PolicyRuleApplyConfiguration) {
+	for _, rule := range slices.Concat(rights.Ingest(frameworks), rights.Visibility(), rights.QueueSync(frameworks)) {
+		rules = append(rules, allow(rule.Verbs, rule.APIGroups[0], rule.Resources...).WithResourceNames(rule.ResourceNames...))
 	}
 	return rules
 }

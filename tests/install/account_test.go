@@ -50,19 +50,19 @@ func TestAccount(t *testing.T) {
 			t.Errorf("signed in as %s, want %s", got, account.Username())
 		}
 		for action, want := range map[authorizationv1.ResourceAttributes]bool{
-			{Verb: "watch", Resource: "pods"}:                                                        true,
-			{Verb: "patch", Group: "batch", Resource: "jobs", Subresource: "status"}:                 true,
-			{Verb: "delete", Group: "kueue.x-k8s.io", Resource: "workloads"}:                         true,
-			{Verb: "patch", Group: "kueue.x-k8s.io", Resource: "localqueues", Subresource: "status"}: true,
-			{Verb: "create", Group: "events.k8s.io", Resource: "events"}:                             true,
-			{Verb: "watch", Resource: "limitranges"}:                                                 true,
-			{Verb: "watch", Group: "node.k8s.io", Resource: "runtimeclasses"}:                        true,
-			{Verb: "patch", Group: "kueue.x-k8s.io", Resource: "admissionchecks"}:                    true,
-			{Verb: "update", Group: "kueue.x-k8s.io", Resource: "cohorts", Subresource: "status"}:    true,
-			{Verb: "delete", Group: "batch", Resource: "jobs"}:                                       true,
-			{Verb: "get", Resource: "secrets"}:                                                       false,
-			{Verb: "create", Group: "batch", Resource: "jobs"}:                                       false,
-			{Verb: "patch", Group: "kueue.x-k8s.io", Resource: "localqueues"}:                        false,
+			{Verb: "watch", Resource: "pods"}:                                                         true,
+			{Verb: "patch", Group: "batch", Resource: "jobs", Subresource: "status"}:                  true,
+			{Verb: "delete", Group: "kueue.x-k8s.io", Resource: "workloads"}:                          true,
+			{Verb: "update", Group: "kueue.x-k8s.io", Resource: "localqueues", Subresource: "status"}: true,
+			{Verb: "create", Resource: "events"}:                                                      true,
+			{Verb: "watch", Resource: "limitranges"}:                                                  true,
+			{Verb: "watch", Group: "node.k8s.io", Resource: "runtimeclasses"}:                         true,
+			{Verb: "patch", Group: "kueue.x-k8s.io", Resource: "admissionchecks"}:                     true,
+			{Verb: "update", Group: "kueue.x-k8s.io", Resource: "cohorts", Subresource: "status"}:     true,
+			{Verb: "delete", Group: "batch", Resource: "jobs"}:                                        true,
+			{Verb: "get", Resource: "secrets"}:                                                        false,
+			{Verb: "create", Group: "batch", Resource: "jobs"}:                                        false,
+			{Verb: "patch", Group: "kueue.x-k8s.io", Resource: "localqueues"}:                         false,
 		} {
 			review, err := client.AuthorizationV1().SelfSubjectAccessReviews().Create(t.Context(), &authorizationv1.SelfSubjectAccessReview{
 				Spec: authorizationv1.SelfSubjectAccessReviewSpec{ResourceAttributes: &action},
