@@ -37,7 +37,7 @@ It is safe while Usher runs. History stops growing meanwhile, and nothing change
 			return nil
 		},
 	}
-	rebuild.Flags().StringVar(&log.URL, "nats-url", "", "`URL` of the NATS server that keeps the log")
+	log.AddFlags(rebuild.Flags(), "`URL` of the NATS server that keeps the log")
 	rebuild.Flags().StringVar(&postgresURL, "postgres-url", "", "`URL` of the Postgres database that keeps history")
 	command := &cobra.Command{
 		Use: "history", Short: "Look after the history in Postgres", Args: cobra.NoArgs,

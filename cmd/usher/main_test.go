@@ -95,6 +95,9 @@ func TestTheManualNamesEveryFlagAndVariable(t *testing.T) {
 			t.Fatal(err)
 		}
 		cmd.LocalFlags().VisitAll(func(flag *pflag.Flag) {
+			if strings.HasPrefix(flag.Name, "nats-") && cmd.Name() != "serve" {
+				return // they mean the same everywhere
+			}
 			want := "`--" + flag.Name + "`"
 			if config.IsBound(flag) {
 				want = "| " + want + " | `" + config.EnvName(flag.Name) + "` |"

@@ -28,7 +28,7 @@ func serveCommand() *cobra.Command {
 	}
 	flags := serve.PersistentFlags()
 	s.addSharedFlags(flags)
-	flags.StringVar(&s.log.URL, "nats-url", "", "`URL` of the NATS server with JetStream that keeps the log")
+	s.log.AddFlags(flags, "`URL` of the NATS server with JetStream that keeps the log")
 	flags.IntVar(&s.log.Replicas, "log-replicas", 1, "copies of the log that NATS keeps, if this service is the one to create it")
 	flags.StringVar(&s.postgresURL, "postgres-url", "", "`URL` of the Postgres database that holds the leaders' locks, and history")
 	flags.StringVar(&s.kubeconfig, "kubeconfig", "", "`file` that names the cluster, for all but admission outside a pod")

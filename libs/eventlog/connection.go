@@ -23,16 +23,14 @@ type connection struct {
 	onLoss atomic.Pointer[context.CancelCauseFunc]
 }
 
-func connect(urls string, service *host.Service) (*connection, error) {
-	for server := range strings.SplitSeq(urls, ",") {
-		if err := checkURL(strings.TrimSpace(server)); err != nil {
-			return nil, fmt.Errorf("read the NATS URL: %w", err)
-		}
+func connect(config Config, service *host.Service) (*connection, error) {
+	options, err := config.Options()
+	if err != nil {
+		return nil, err
 	}
 	c := &connection{}
 	c.failure.Store(&nats.ErrNoServers)
-	var err error
-	c.Conn, err = nats.Connect(urls,
+	c.Conn, err = nats.Connect(config.URL, append(options,
 		nats.Name("usher-"+service.Name),
 		nats.RetryOnFailedConnect(true),
 		nats.IgnoreAuthErrorAbort(),
@@ -55,7 +53,7 @@ func connect(urls string, service *host.Service) (*connection, error) {
 				(*cancel)(fmt.Errorf("lost the connection to NATS: %w", *c.failure.Load()))
 			}
 		}),
-	)
+	)...)
 	if err != nil {
 		return nil, fmt.Errorf("connect to NATS: %w", err)
 	}

@@ -33,13 +33,6 @@ import (
 	"usher.dev/usher/libs/state"
 )
 
-// Config says where the log is.
-type Config struct {
-	URL string
-	// Replicas is used only by the service that finds no stream and creates it.
-	Replicas int
-}
-
 // Log is a connection to the log and the state folded from it.
 type Log struct {
 	config  Config
@@ -61,7 +54,7 @@ type Log struct {
 
 // Open returns at once, even if NATS is down. Nothing is read until Follow runs.
 func Open(config Config, service *host.Service) (*Log, error) {
-	conn, err := connect(config.URL, service)
+	conn, err := connect(config, service)
 	if err != nil {
 		return nil, err
 	}

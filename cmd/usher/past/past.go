@@ -39,7 +39,7 @@ func group(name, summary string, commands ...*cobra.Command) *cobra.Command {
 
 // session is one run of a command: the flags that they all have, and its way to the log.
 type session struct {
-	natsURL  string
+	log      eventlog.Config
 	from, to string
 	zone     zone
 	format   terminal.Format
@@ -66,7 +66,7 @@ func (s *session) finish(cmd *cobra.Command, run func(ctx context.Context, args 
 	flags.Var(&s.zone, "tz", "time zone in which times are read and shown, such as UTC or Europe/Prague")
 	s.format.Offer(cmd, append([]string{"table", "json"}, more...)...)
 	flags.VisitAll(config.Unbind) // what shapes an audit's answer should be in plain sight
-	flags.StringVar(&s.natsURL, "nats-url", "", "`URL` of the NATS server that keeps the log, which is read if no FILE is named")
+	s.log.AddFlags(flags, "`URL` of the NATS server that keeps the log, which is read if no FILE is named")
 	cmd.RunE = func(cmd *cobra.Command, args []string) (err error) {
 		s.stdout, s.stderr, s.progress = cmd.OutOrStdout(), cmd.ErrOrStderr(), terminal.NewProgress(cmd.ErrOrStderr())
 		defer s.close()
@@ -96,14 +96,14 @@ func (s *session) open(files []string) (replay.Source, error) {
 		chain.Progress, s.closers = progress, append(s.closers, chain.Close)
 		return chain, nil
 	}
-	if s.natsURL == "" {
+	if s.log.URL == "" {
 		return nil, errors.New("name an exported FILE, or the live log with --nats-url (or USHER_NATS_URL)")
 	}
 	process, err := host.New(slog.Default())
 	if err != nil {
 		return nil, err
 	}
-	log, err := eventlog.Open(eventlog.Config{URL: s.natsURL}, process.Service("audit"))
+	log, err := eventlog.Open(s.log, process.Service("audit"))
 	if err != nil {
 		return nil, err
 	}

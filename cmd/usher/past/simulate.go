@@ -109,7 +109,7 @@ func (s *simulation) checkFlags(files []string) error {
 		return fmt.Errorf("a FILE is an export of the log; for a trace, write --trace %s", files[0])
 	case s.trace == "" && s.cpus > 0:
 		return errors.New("--cpus is for a --trace; for a log, use --policy quota=AMOUNT")
-	case s.trace == "" && len(files) == 0 && s.natsURL == "":
+	case s.trace == "" && len(files) == 0 && s.log.URL == "":
 		return errors.New("name an exported FILE, the live log with --nats-url (or USHER_NATS_URL), or a --trace")
 	case s.trace == "":
 	case len(files) > 0:
