@@ -262,6 +262,9 @@ type Object struct {
 	// Orders what is said of one version. A job's last pod can end, or the job can
 	// leave Usher's scope and return, without its being written to.
 	Turn uint32 `protobuf:"varint,13,opt,name=turn,proto3" json:"turn,omitempty"`
+	// The W3C trace context that a workload's spans descend from, if it is traced. Nothing is
+	// decided by it, and a change to it alone is not logged.
+	TraceParent string `protobuf:"bytes,30,opt,name=trace_parent,json=traceParent,proto3" json:"trace_parent,omitempty"`
 	// Types that are valid to be assigned to Kind:
 	//
 	//	*Object_CoreNamespace
@@ -347,6 +350,13 @@ func (x *Object) GetTurn() uint32 {
 		return x.Turn
 	}
 	return 0
+}
+
+func (x *Object) GetTraceParent() string {
+	if x != nil {
+		return x.TraceParent
+	}
+	return ""
 }
 
 func (x *Object) GetKind() isObject_Kind {
@@ -1502,12 +1512,14 @@ func (x *FlavorQuota) GetLendingLimits() map[string]int64 {
 }
 
 type LocalQueue struct {
-	state         protoimpl.MessageState `protogen:"open.v1"`
-	ClusterQueue  string                 `protobuf:"bytes,1,opt,name=cluster_queue,json=clusterQueue,proto3" json:"cluster_queue,omitempty"`
-	StopPolicy    StopPolicy             `protobuf:"varint,2,opt,name=stop_policy,json=stopPolicy,proto3,enum=usher.log.v1.StopPolicy" json:"stop_policy,omitempty"`
-	Weight        float64                `protobuf:"fixed64,3,opt,name=weight,proto3" json:"weight,omitempty"`
-	unknownFields protoimpl.UnknownFields
-	sizeCache     protoimpl.SizeCache
+	state        protoimpl.MessageState `protogen:"open.v1"`
+	ClusterQueue string                 `protobuf:"bytes,1,opt,name=cluster_queue,json=clusterQueue,proto3" json:"cluster_queue,omitempty"`
+	StopPolicy   StopPolicy             `protobuf:"varint,2,opt,name=stop_policy,json=stopPolicy,proto3,enum=usher.log.v1.StopPolicy" json:"stop_policy,omitempty"`
+	Weight       float64                `protobuf:"fixed64,3,opt,name=weight,proto3" json:"weight,omitempty"`
+	// Its labels do not match the configuration's localQueueSelector.
+	WithoutMetrics bool `protobuf:"varint,4,opt,name=without_metrics,json=withoutMetrics,proto3" json:"without_metrics,omitempty"`
+	unknownFields  protoimpl.UnknownFields
+	sizeCache      protoimpl.SizeCache
 }
 
 func (x *LocalQueue) Reset() {
@@ -1559,6 +1571,13 @@ func (x *LocalQueue) GetWeight() float64 {
 		return x.Weight
 	}
 	return 0
+}
+
+func (x *LocalQueue) GetWithoutMetrics() bool {
+	if x != nil {
+		return x.WithoutMetrics
+	}
+	return false
 }
 
 type PriorityClass struct {
@@ -2704,13 +2723,14 @@ var File_usher_log_v1_fact_proto protoreflect.FileDescriptor
 
 const file_usher_log_v1_fact_proto_rawDesc = "" +
 	"\n" +
-	"\x17usher/log/v1/fact.proto\x12\fusher.log.v1\x1a\x19usher/log/v1/armada.proto\"\xc6\b\n" +
+	"\x17usher/log/v1/fact.proto\x12\fusher.log.v1\x1a\x19usher/log/v1/armada.proto\"\xe9\b\n" +
 	"\x06Object\x12\x10\n" +
 	"\x03uid\x18\x01 \x01(\tR\x03uid\x12\x1c\n" +
 	"\tnamespace\x18\x02 \x01(\tR\tnamespace\x12\x12\n" +
 	"\x04name\x18\x03 \x01(\tR\x04name\x12\x18\n" +
 	"\aversion\x18\x04 \x01(\tR\aversion\x12\x12\n" +
-	"\x04turn\x18\r \x01(\rR\x04turn\x12@\n" +
+	"\x04turn\x18\r \x01(\rR\x04turn\x12!\n" +
+	"\ftrace_parent\x18\x1e \x01(\tR\vtraceParent\x12@\n" +
 	"\x0ecore_namespace\x18\x05 \x01(\v2\x17.usher.log.v1.NamespaceH\x00R\rcoreNamespace\x12.\n" +
 	"\x06flavor\x18\x06 \x01(\v2\x14.usher.log.v1.FlavorH\x00R\x06flavor\x12A\n" +
 	"\rcluster_queue\x18\a \x01(\v2\x1a.usher.log.v1.ClusterQueueH\x00R\fclusterQueue\x12;\n" +
@@ -2823,13 +2843,14 @@ const file_usher_log_v1_fact_proto_rawDesc = "" +
 	"\x05value\x18\x02 \x01(\x03R\x05value:\x028\x01\x1a@\n" +
 	"\x12LendingLimitsEntry\x12\x10\n" +
 	"\x03key\x18\x01 \x01(\tR\x03key\x12\x14\n" +
-	"\x05value\x18\x02 \x01(\x03R\x05value:\x028\x01\"\x84\x01\n" +
+	"\x05value\x18\x02 \x01(\x03R\x05value:\x028\x01\"\xad\x01\n" +
 	"\n" +
 	"LocalQueue\x12#\n" +
 	"\rcluster_queue\x18\x01 \x01(\tR\fclusterQueue\x129\n" +
 	"\vstop_policy\x18\x02 \x01(\x0e2\x18.usher.log.v1.StopPolicyR\n" +
 	"stopPolicy\x12\x16\n" +
-	"\x06weight\x18\x03 \x01(\x01R\x06weight\"L\n" +
+	"\x06weight\x18\x03 \x01(\x01R\x06weight\x12'\n" +
+	"\x0fwithout_metrics\x18\x04 \x01(\bR\x0ewithoutMetrics\"L\n" +
 	"\rPriorityClass\x12\x14\n" +
 	"\x05value\x18\x01 \x01(\x05R\x05value\x12%\n" +
 	"\x0eglobal_default\x18\x02 \x01(\bR\rglobalDefault\"\xb0\x06\n" +
