@@ -20,6 +20,7 @@ import (
 	"usher.dev/usher/libs/leader"
 	"usher.dev/usher/libs/localnats"
 	"usher.dev/usher/libs/localpg"
+	"usher.dev/usher/libs/telemetry"
 	"usher.dev/usher/services/ingest/webhook"
 )
 
@@ -30,6 +31,7 @@ type dev struct {
 	dataDir         string
 	webhookHost     string
 	without         []string
+	logFormat       telemetry.LogFormat
 }
 
 func devCommand() *cobra.Command {
@@ -47,6 +49,7 @@ same DIR, it carries on where it stopped.
 If --listen is on loopback it asks for no token, and every user of this machine sees everything.`,
 		Args: cobra.NoArgs,
 		RunE: func(cmd *cobra.Command, _ []string) error {
+			d.logFormat = logFormat(cmd)
 			ctx, stop := untilHangup(cmd.Context())
 			defer stop()
 			if err := d.run(ctx); ctx.Err() == nil {
@@ -123,7 +126,7 @@ func (d *dev) run(ctx context.Context) error {
 		listener.warnIfTokensAreExposed()
 	}
 
-	nats, err := localnats.Start(filepath.Join(dir.Path, natsName), dir.ports.NATS)
+	nats, err := localnats.StartLogging(filepath.Join(dir.Path, natsName), dir.ports.NATS, d.logFormat)
 	if err != nil {
 		return err
 	}

@@ -5,7 +5,6 @@ import (
 	"context"
 	"errors"
 	"fmt"
-	"log/slog"
 	"os"
 	"os/signal"
 	"path/filepath"
@@ -14,7 +13,6 @@ import (
 
 	"github.com/spf13/cobra"
 	"github.com/spf13/pflag"
-	"k8s.io/klog/v2"
 
 	"usher.dev/usher/cmd/usher/past"
 	"usher.dev/usher/cmd/usher/query"
@@ -25,11 +23,12 @@ import (
 func main() {
 	ctx, stop := signal.NotifyContext(context.Background(), os.Interrupt, syscall.SIGTERM)
 	context.AfterFunc(ctx, stop) // a second signal ends the process at once
-	err := commandFor(os.Args).ExecuteContext(ctx)
+	root := commandFor(os.Args)
+	err := root.ExecuteContext(ctx)
 	if status, ok := errors.AsType[terminal.ExitStatus](err); ok {
 		os.Exit(int(status))
 	} else if err != nil {
-		fmt.Fprintln(os.Stderr, "usher:", err)
+		reportFailure(root, err)
 		os.Exit(1)
 	}
 }
@@ -55,7 +54,6 @@ func commandFor(args []string) *cobra.Command {
 }
 
 func rootCommand() *cobra.Command {
-	level := levelFlag{slog.LevelInfo}
 	root := &cobra.Command{
 		Use:           "usher",
 		Short:         "Usher decides which batch jobs on a Kubernetes cluster may start",
@@ -65,12 +63,11 @@ func rootCommand() *cobra.Command {
 			if err := config.BindEnv(cmd.Flags()); err != nil {
 				return err
 			}
-			slog.SetDefault(slog.New(slog.NewTextHandler(cmd.ErrOrStderr(), &slog.HandlerOptions{Level: level.level})))
-			klog.SetSlogLogger(slog.With("library", "client-go"))
+			startLogging(cmd)
 			return nil
 		},
 	}
-	root.PersistentFlags().Var(&level, "log-level", "debug, info, warn or error")
+	addLogFlags(root.PersistentFlags())
 	root.SetFlagErrorFunc(func(cmd *cobra.Command, err error) error {
 		return fmt.Errorf("%w; see `%s --help`", err, cmd.CommandPath())
 	})
@@ -100,16 +97,4 @@ func nameVariables(cmd *cobra.Command) {
 	for _, child := range cmd.Commands() {
 		nameVariables(child)
 	}
-}
-
-type levelFlag struct{ level slog.Level }
-
-func (f *levelFlag) String() string { return f.level.String() }
-func (f *levelFlag) Type() string   { return "level" }
-
-func (f *levelFlag) Set(text string) error {
-	if f.level.UnmarshalText([]byte(text)) != nil {
-		return errors.New("must be debug, info, warn or error")
-	}
-	return nil
 }

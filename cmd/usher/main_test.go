@@ -58,6 +58,7 @@ func TestBadInputStopsStartUpWithItsCause(t *testing.T) {
 		"serve visibility":                                         "--nats-url (or USHER_NATS_URL) is required",
 		"serve admission --nats-url n":                             "--postgres-url (or USHER_POSTGRES_URL) is required",
 		"serve admission --config misspelt.yaml":                   "misspelt.yaml:3: admissionFairSharing.usageHalfLife",
+		"serve admission --log-format yaml":                        "must be text or json",
 		"serve admission --log-level loud":                         "debug, info, warn or error",
 		"serve admission" + stores + " --log-replicas 0":           "from 1 to 5",
 		"serve admission" + stores + " --listen 8080":              "--listen",

@@ -6,6 +6,7 @@ import (
 	"context"
 	"errors"
 	"fmt"
+	"log/slog"
 	"net/url"
 	"os"
 	"path/filepath"
@@ -15,6 +16,7 @@ import (
 	"github.com/nats-io/nats-server/v2/server"
 
 	"usher.dev/usher/libs/serverdir"
+	"usher.dev/usher/libs/telemetry"
 )
 
 const (
@@ -31,8 +33,11 @@ type Server struct {
 
 // Start starts a server that keeps its streams in dir, and returns once it accepts connections.
 // Port 0 means any free port.
-func Start(dir string, port int) (*Server, error) {
-	s, err := start(dir, port)
+func Start(dir string, port int) (*Server, error) { return StartLogging(dir, port, telemetry.Text) }
+
+// StartLogging is Start with a format for the server's own log, which is dir/nats.log.
+func StartLogging(dir string, port int, format telemetry.LogFormat) (*Server, error) {
+	s, err := start(dir, port, format)
 	if err != nil {
 		return nil, fmt.Errorf("start NATS: %w", err)
 	}
@@ -45,7 +50,7 @@ func (s *Server) URL() string { return s.url }
 // Stop shuts the server down. It may be called more than once.
 func (s *Server) Stop() error { return s.stop() }
 
-func start(path string, port int) (*Server, error) {
+func start(path string, port int, format telemetry.LogFormat) (*Server, error) {
 	if port < 0 || port > 65535 {
 		return nil, fmt.Errorf("port %d is not between 0 and 65535", port)
 	}
@@ -69,7 +74,7 @@ func start(path string, port int) (*Server, error) {
 		dir.Close()
 		return nil, err
 	}
-	log := newLogger(file)
+	log := newLogger(telemetry.NewLogger(file, format, slog.LevelInfo))
 	nats.SetLogger(log, false, false)
 	stop := sync.OnceValue(func() error {
 		defer dir.Close()

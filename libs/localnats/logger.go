@@ -2,20 +2,17 @@ package localnats
 
 import (
 	"fmt"
-	"io"
-	"log"
+	"log/slog"
 )
 
 // logger writes the server's log. The server reports a failure to start only by calling Fatalf,
 // on which its own logger would end the whole process.
 type logger struct {
-	out   *log.Logger
+	out   *slog.Logger
 	fatal chan error
 }
 
-func newLogger(w io.Writer) *logger {
-	return &logger{out: log.New(w, "", log.LstdFlags|log.Lmicroseconds), fatal: make(chan error, 1)}
-}
+func newLogger(out *slog.Logger) *logger { return &logger{out: out, fatal: make(chan error, 1)} }
 
 // failure returns the first fatal error, if there has been one.
 func (l *logger) failure() error {
@@ -28,15 +25,15 @@ func (l *logger) failure() error {
 }
 
 func (l *logger) Fatalf(format string, args ...any) {
-	l.out.Printf("FATAL "+format, args...)
+	l.Errorf(format, args...)
 	select {
 	case l.fatal <- fmt.Errorf(format, args...):
 	default:
 	}
 }
 
-func (l *logger) Errorf(format string, args ...any)  { l.out.Printf("ERROR "+format, args...) }
-func (l *logger) Warnf(format string, args ...any)   { l.out.Printf("WARN "+format, args...) }
-func (l *logger) Noticef(format string, args ...any) { l.out.Printf("INFO "+format, args...) }
+func (l *logger) Errorf(format string, args ...any)  { l.out.Error(fmt.Sprintf(format, args...)) }
+func (l *logger) Warnf(format string, args ...any)   { l.out.Warn(fmt.Sprintf(format, args...)) }
+func (l *logger) Noticef(format string, args ...any) { l.out.Info(fmt.Sprintf(format, args...)) }
 func (l *logger) Debugf(string, ...any)              {}
 func (l *logger) Tracef(string, ...any)              {}
