@@ -21,6 +21,9 @@ const (
 	unlimitedQPS            = -1
 )
 
+// DefaultKueueLease is the name of the Lease that Kueue's leader holds, unless the file gives another.
+const DefaultKueueLease = "c1f6bfd2.kueue.x-k8s.io"
+
 // Config is the part of Kueue's Configuration that Usher honours.
 type Config struct {
 	// Namespace is Usher's own namespace, or "" if the file does not name one.
@@ -48,6 +51,8 @@ type Config struct {
 	PodsReady *PodsReady
 	Retention Retention
 	Resources Resources
+	// KueueLease is the name of Kueue's leader Lease. Usher decides nothing while that is live.
+	KueueLease string
 }
 
 // FairSharing configures admission fair sharing.
@@ -85,5 +90,6 @@ func defaults() Config {
 		QPS:                          unlimitedQPS,
 		Burst:                        defaultBurst,
 		PodsReady:                    defaultPodsReady(),
+		KueueLease:                   DefaultKueueLease,
 	}
 }

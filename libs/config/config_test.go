@@ -54,7 +54,7 @@ func wantLines(t *testing.T, got, parts []string) {
 
 func defaults() config.Config {
 	return config.Config{
-		ManagedJobsNamespaceSelector: labels.Everything(), BatchJobs: true, QPS: -1, Burst: 500,
+		ManagedJobsNamespaceSelector: labels.Everything(), BatchJobs: true, QPS: -1, Burst: 500, KueueLease: "c1f6bfd2.kueue.x-k8s.io",
 		PodsReady: &config.PodsReady{Timeout: 30 * time.Minute, RecoveryTimeout: 30 * time.Minute, BackoffBaseSeconds: 60, BackoffMaxSeconds: 3600},
 	}
 }
@@ -83,7 +83,7 @@ func TestEveryKeyIsHonouredOrWarnedOf(t *testing.T) {
 	}
 	want := config.Config{
 		Namespace: "batch-system", ManageJobsWithoutQueueName: true, ManagedJobsNamespaceSelector: selector,
-		BatchJobs: true, Unsupported: []string{"pod"}, LabelKeysToCopy: []string{"team", "example.com/project"}, QPS: 50.5, Burst: 100,
+		BatchJobs: true, Unsupported: []string{"pod"}, LabelKeysToCopy: []string{"team", "example.com/project"}, QPS: 50.5, Burst: 100, KueueLease: "leader",
 		FairSharing: &config.FairSharing{
 			HalfLife: 36 * time.Hour, SamplingInterval: 30 * time.Second,
 			ResourceWeights: map[string]float64{"cpu": 0.5, "memory": 1e-10, "ephemeral-storage": 0, "example.com/gpu": 40},
@@ -105,7 +105,7 @@ func TestEveryKeyIsHonouredOrWarnedOf(t *testing.T) {
 		"everything.yaml:13: integrations.frameworks[1]: pod is not supported", " integrations.externalFrameworks: ignored",
 		" webhook: ignored: use --webhook-listen and --webhook-cert-dir", " internalCertManagement: ignored", " tls: ignored",
 		" health: ignored", " metrics: ignored", " pprofBindAddress: ignored", " visibilityServer: ignored",
-		" leaderElection: ignored", " controller: ignored", " featureGates.PartialAdmission: ignored",
+		" controller: ignored", " featureGates.PartialAdmission: ignored",
 		" resources.deviceClassMappings: ignored", " multiKueue: ignored",
 	})
 }

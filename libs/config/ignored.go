@@ -9,10 +9,10 @@ import (
 // ignoredSettings are the top-level keys of Kueue v0.19 that Usher does not honour, each with what to do instead.
 func ignoredSettings() fields {
 	var (
-		str, strs  rule = text.check, listOf(text.check)
-		flag, span rule = boolean.check, duration.check
-		count      rule = integer(0, math.MaxInt32).check
-		port       rule = integer(0, math.MaxUint16).check
+		str, strs rule = text.check, listOf(text.check)
+		flag      rule = boolean.check
+		count     rule = integer(0, math.MaxInt32).check
+		port      rule = integer(0, math.MaxUint16).check
 	)
 	return fields{
 		"webhook": ignored("use --webhook-listen and --webhook-cert-dir",
@@ -35,10 +35,6 @@ func ignoredSettings() fields {
 		"pprofBindAddress": ignored("Usher opens no port for profiles", str),
 		"visibilityServer": ignored("Kueue's visibility API is served on --kueue-api-listen",
 			object(fields{"bindAddress": str, "bindPort": port})),
-		"leaderElection": ignored("the leader is whoever holds a Postgres advisory lock; see --postgres-url", object(fields{
-			"leaderElect": flag, "leaseDuration": span, "renewDeadline": span, "retryPeriod": span,
-			"resourceLock": str, "resourceName": str, "resourceNamespace": str,
-		})),
 		"controller": ignored("Usher has no per-kind controllers to tune",
 			object(fields{"groupKindConcurrency": mapOf(count), "cacheSyncTimeout": integer(0, math.MaxInt).check})),
 		"multiKueue": ignored("Usher does not dispatch jobs to other clusters", multiKueueSettings()),

@@ -31,6 +31,7 @@ func schema(cfg *Config) rule {
 		gatesKey:                       featureGates(cfg),
 		"objectRetentionPolicies":      retention(&cfg.Retention),
 		"resources":                    resources(&cfg.Resources),
+		"leaderElection":               leaderElection(cfg),
 		"integrations":                 integrations(cfg),
 	}
 	maps.Copy(top, ignoredSettings())
@@ -56,6 +57,27 @@ func clientConnection(cfg *Config) rule {
 		cfg.QPS = float32(qps)
 		if burst, set := v.child("burst"); set && qps < 0 {
 			burst.warnf("ignored: without a positive qps there is no limit on requests")
+		}
+	}
+}
+
+// leaderElection is Kueue's own. Usher wants only the name of the Lease, to see whether Kueue is running.
+func leaderElection(cfg *Config) rule {
+	var str, span rule = text.check, duration.check
+	leaseName := name("the name of a Lease, such as "+DefaultKueueLease, validation.IsDNS1123Subdomain)
+	return func(v value) {
+		elects := true
+		object(fields{
+			"resourceName": func(v value) {
+				if v.node.Value != "" || !v.isScalar() { // as in Kueue, an empty one means the default
+					leaseName.into(&cfg.KueueLease)(v)
+				}
+			},
+			"leaderElect": boolean.into(&elects), "leaseDuration": span, "renewDeadline": span, "retryPeriod": span,
+			"resourceLock": str, "resourceNamespace": str,
+		})(v)
+		if !elects {
+			v.warnf("a Kueue with leaderElect: false holds no Lease, so Usher cannot see that it is running")
 		}
 	}
 }
