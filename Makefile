@@ -33,7 +33,7 @@ test-servers test-compute: export GOGC ?= 400
 # `work` is every module of go.work, where ./... would be the root module alone. Results are not
 # cached, because Go cannot see that a program which a test runs has changed.
 test-servers:
-	packages=$$(go list work) && RIG_USHER="$$PWD/bin/usher" hack/with servers hack/with browser \
+	packages=$$(go list work) && RIG_USHER="$$PWD/bin/usher" hack/with servers hack/with browser hack/with pooler \
 		go test -count=1 -timeout=15m $(TESTFLAGS) $$(echo "$$packages" | grep -vxF $(COMPUTE:%=-e %))
 
 # They get the processor while the others wait for their servers, so they may be the last to end.

@@ -21,6 +21,16 @@ type identity struct {
 	owner int
 }
 
+// Unprivileged returns the Prepare with which root can run another program that refuses root, as
+// Postgres does. It is nil for any other user. The probe is a run of that program that does nothing.
+func Unprivileged(ctx context.Context, probe process.Command) (func(*syscall.SysProcAttr) error, error) {
+	if os.Geteuid() != 0 {
+		return nil, nil
+	}
+	id, err := identityForRoot(ctx, probe)
+	return id.assume, err
+}
+
 // identityForRoot returns the first stand-in for root that this machine allows to run probe.
 func identityForRoot(ctx context.Context, probe process.Command) (identity, error) {
 	failures := []error{errors.New("it refuses to run as root, and no other identity is available: " +
