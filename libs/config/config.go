@@ -67,15 +67,20 @@ type FairSharing struct {
 // The error lists every problem in the file, one per line. Warnings name the settings that
 // have no effect, or not the one that their author is likely to expect.
 func Load(path string) (cfg Config, warnings []string, err error) {
-	cfg = defaults()
 	if path == "" {
-		return cfg, nil, nil
+		return defaults(), nil, nil
 	}
 	data, err := os.ReadFile(path)
 	if err != nil {
 		return Config{}, nil, fmt.Errorf("reading the configuration file: %w", err)
 	}
-	found := &findings{file: path}
+	return Parse(path, data)
+}
+
+// Parse is Load for a file that has been read.
+func Parse(name string, data []byte) (cfg Config, warnings []string, err error) {
+	cfg = defaults()
+	found := &findings{file: name}
 	readDocument(data, configurationForm, schema(&cfg), found)
 	if err := found.err(); err != nil {
 		return Config{}, nil, err

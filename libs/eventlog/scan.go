@@ -131,7 +131,7 @@ func (s *scan) take(ctx context.Context, sequence uint64, message jetstream.Msg)
 	}
 	identity := s.trail.identity
 	s.sequence, s.record = sequence, message.Data()
-	writer := strings.TrimPrefix(message.Subject(), subject(identity, ""))
+	writer := strings.TrimPrefix(message.Subject(), Subject(identity, ""))
 	if err := s.visit(replay.Entry{Log: identity, Sequence: sequence, Record: s.record, Writer: writer}); err != nil {
 		return err
 	}

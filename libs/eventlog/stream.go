@@ -5,6 +5,7 @@ import (
 	"crypto/rand"
 	"errors"
 	"fmt"
+	"slices"
 	"time"
 
 	"github.com/nats-io/nats.go/jetstream"
@@ -19,9 +20,15 @@ const (
 	requestTimeout = 3 * time.Second
 )
 
-// subject holds the log's identity, so that an append that was meant for a lost log
+// Subject holds the log's identity, so that an append that was meant for a lost log
 // cannot land in the next one.
-func subject(identity string, role Role) string { return "usher.log." + identity + "." + string(role) }
+func Subject(identity string, role Role) string { return "usher.log." + identity + "." + string(role) }
+
+// IsLog reports whether a stream has the identity and the subjects that Usher gave it.
+func IsLog(config *jetstream.StreamConfig) bool {
+	identity := config.Metadata[identityKey]
+	return identity != "" && slices.Contains(config.Subjects, Subject(identity, ">"))
+}
 
 func identityOf(stream jetstream.Stream) string {
 	return stream.CachedInfo().Config.Metadata[identityKey]
@@ -47,7 +54,7 @@ func (l *Log) ensureStream(ctx context.Context) (jetstream.Stream, error) {
 	stream, err = l.js.CreateStream(ctx, jetstream.StreamConfig{
 		Name:        Stream,
 		Description: "Usher's facts and decisions",
-		Subjects:    []string{subject(identity, ">")},
+		Subjects:    []string{Subject(identity, ">")},
 		Retention:   jetstream.LimitsPolicy,
 		Discard:     jetstream.DiscardNew, // when full, refuse writes and keep history
 		Storage:     jetstream.FileStorage,

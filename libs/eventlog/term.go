@@ -71,7 +71,7 @@ func (l *Log) Claim(ctx context.Context, policy *logv1.Policy, roles ...Role) (*
 	machine, _ := os.Hostname() // only people read it
 	term := &Term{Fold: h.Fold, history: h, writers: map[Role]*writer{}}
 	for _, role := range roles {
-		w := &writer{log: l, history: h, subject: subject(h.identity, role), checked: answered, verified: reconnects}
+		w := &writer{log: l, history: h, subject: Subject(h.identity, role), checked: answered, verified: reconnects}
 		if w.last, err = lastOn(ctx, stream, w.subject); err != nil {
 			return nil, err
 		}

@@ -73,7 +73,7 @@ func DescribeStamped(job *batchv1.Job, stamp Stamp) *logv1.Workload {
 	}
 
 	if ptr.Deref(job.Spec.ManagedBy, "") == multiKueueController {
-		block(fact, "MultiKueue is not supported: remove spec.managedBy")
+		block(fact, "%s: remove spec.managedBy", MultiKueue)
 	}
 	readJobMetadata(fact, Batch{job})
 

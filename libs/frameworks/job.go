@@ -91,7 +91,7 @@ func newFact(job Job, stamp Stamp, podPriorityClass string) *logv1.Workload {
 func readJobMetadata(fact *logv1.Workload, job Job) {
 	annotations := job.GetAnnotations()
 	if job.GetLabels()[PrebuiltWorkloadLabel] != "" || annotations[PrebuiltWorkloadLabel] != "" {
-		block(fact, "Prebuilt Workloads are not supported: remove %s", PrebuiltWorkloadLabel)
+		block(fact, "%s: remove %s", Prebuilt, PrebuiltWorkloadLabel)
 	}
 	readAnnotations(fact, annotations)
 }

@@ -49,7 +49,7 @@ func addPodSet(fact *logv1.Workload, name string, count, minCount int32, templat
 		block(fact, "Pod set %s requests more %s than its limit, so its pods would be refused", name, resource)
 	}
 	if len(spec.ResourceClaims) > 0 {
-		block(fact, "Pod set %s has resource claims, and dynamic resource allocation is not supported", name)
+		block(fact, "Pod set %s has resource claims, and %s", name, DRA)
 	}
 	for key := range template.Annotations {
 		if strings.HasPrefix(key, "kueue.x-k8s.io/podset-") && strings.Contains(key, "-topology") {
@@ -73,7 +73,7 @@ func block(fact *logv1.Workload, format string, args ...any) {
 // readAnnotations applies those that a job and a Workload may both carry.
 func readAnnotations(fact *logv1.Workload, annotations map[string]string) {
 	if annotations[ElasticAnnotation] == "true" {
-		block(fact, "Elastic jobs are not supported")
+		block(fact, "%s", Elastic)
 	}
 	if gates := annotations[GatedByAnnotation]; gates != "" && fact.Blocked == nil {
 		fact.Blocked = outcome("AdmissionGated", "Admission is gated by: "+gates)

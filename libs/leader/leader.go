@@ -69,7 +69,7 @@ type Election struct {
 
 // New checks the URL, but does not connect.
 func New(config Config, service *host.Service) (*Election, error) {
-	session, err := configure(config.PostgresURL)
+	session, err := Configure(config.PostgresURL)
 	if err != nil {
 		return nil, err
 	}

@@ -14,7 +14,7 @@ import (
 
 // Check says why that database could not hold an election now, if it could not.
 func Check(ctx context.Context, postgresURL string) error {
-	config, err := configure(postgresURL)
+	config, err := Configure(postgresURL)
 	if err != nil {
 		return err
 	}
@@ -25,7 +25,8 @@ func Check(ctx context.Context, postgresURL string) error {
 	return err
 }
 
-func configure(url string) (*pgx.ConnConfig, error) {
+// Configure reads a URL as a candidate does, for a host that takes writes. Its errors quote no password.
+func Configure(url string) (*pgx.ConnConfig, error) {
 	config, err := parseURL(url)
 	if err != nil {
 		return nil, fmt.Errorf("read the Postgres URL: %w", err)

@@ -65,10 +65,15 @@ func Watch(ctx context.Context, prepare func(context.Context) error, report func
 
 func (s Schema) versionTable() string { return s.Name + ".migrations" }
 
+// VersionQuery selects the stored version. It fails until the first migration has begun.
+func (s Schema) VersionQuery() string {
+	return "SELECT coalesce(max(version_id), 0) FROM " + s.versionTable()
+}
+
 func (s Schema) storedVersion(ctx context.Context, pool *pgxpool.Pool) (version int64, err error) {
 	ctx, cancel := context.WithTimeout(ctx, CheckTimeout)
 	defer cancel()
-	err = pool.QueryRow(ctx, "SELECT coalesce(max(version_id), 0) FROM "+s.versionTable()).Scan(&version)
+	err = pool.QueryRow(ctx, s.VersionQuery()).Scan(&version)
 	if refusal, ok := errors.AsType[*pgconn.PgError](err); ok && refusal.Code == undefinedTable {
 		return 0, nil
 	}
