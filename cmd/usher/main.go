@@ -14,6 +14,7 @@ import (
 	"github.com/spf13/cobra"
 	"github.com/spf13/pflag"
 
+	"usher.dev/usher/cmd/usher/doctor"
 	"usher.dev/usher/cmd/usher/past"
 	"usher.dev/usher/cmd/usher/query"
 	"usher.dev/usher/cmd/usher/terminal"
@@ -73,7 +74,7 @@ func rootCommand() *cobra.Command {
 	})
 	addGroup(root, "users", "Ask about jobs and queues:", query.Commands()...)
 	addGroup(root, "auditors", "Read the log:", past.Commands()...)
-	addGroup(root, "operators", "Run Usher:", armadaCommand(), devCommand(), frameworksCommand(), historyCommand(), migrateCommand(), readyCommand(), serveCommand())
+	addGroup(root, "operators", "Run Usher:", armadaCommand(), devCommand(), doctor.Command(defaultNamespace), frameworksCommand(), historyCommand(), migrateCommand(), readyCommand(), serveCommand())
 	root.AddCommand(versionCommand())
 	nameVariables(root)
 	return root

@@ -1,0 +1,318 @@
+package doctor
+
+import (
+	"context"
+	"fmt"
+	"slices"
+	"strings"
+
+	batchv1 "k8s.io/api/batch/v1"
+	apierrors "k8s.io/apimachinery/pkg/api/errors"
+	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+	"k8s.io/apimachinery/pkg/apis/meta/v1/unstructured"
+	"k8s.io/apimachinery/pkg/labels"
+	"k8s.io/apimachinery/pkg/runtime"
+	"k8s.io/apimachinery/pkg/runtime/schema"
+	"k8s.io/client-go/discovery"
+	"k8s.io/client-go/tools/pager"
+	kueue "sigs.k8s.io/kueue/apis/kueue/v1beta2"
+
+	"usher.dev/usher/libs/config"
+	"usher.dev/usher/libs/frameworks"
+	"usher.dev/usher/libs/frameworks/trainjob"
+	"usher.dev/usher/libs/kinds"
+	logv1 "usher.dev/usher/proto/usher/log/v1"
+)
+
+const (
+	features topic = "features"
+
+	podGroupLabel = "kueue.x-k8s.io/pod-group-name"
+)
+
+// lack is something that Kueue does and Usher does not.
+type lack struct {
+	message, fix string
+	// harmless is set where the objects still run within quota.
+	harmless bool
+}
+
+const keepKueue = "or keep Kueue for now"
+
+var (
+	lackOf = map[frameworks.Feature]lack{
+		frameworks.MultiKueue: {message: "Usher has no MultiKueue, so what depends on it would wait", fix: "Remove those checks and spec.managedBy, " + keepKueue},
+		frameworks.DRA:        {message: "Usher does not count devices claimed through DRA, so these would wait", fix: "Request the devices as extended resources, " + keepKueue},
+		frameworks.Elastic:    {message: "Usher has no elastic jobs, so these would wait", fix: "Remove " + frameworks.ElasticAnnotation + ", " + keepKueue},
+		frameworks.Prebuilt:   {message: "Usher has no prebuilt Workloads, so these would wait", fix: "Remove " + frameworks.PrebuiltWorkloadLabel + ", " + keepKueue},
+	}
+	noTopology      = lack{message: "Usher has no topology-aware placement, so what asks for it would wait", fix: "Give --topology-on-quota-alone to admit without placement, " + keepKueue}
+	ignoredTopology = lack{message: "These ask for topology-aware placement, and would be admitted on quota alone", fix: "See that their pods may run anywhere in their flavor", harmless: true}
+	noProvisioning  = lack{message: "Usher makes no ProvisioningRequests, so the ClusterQueues with these checks would be inactive", fix: "Take the checks out of the ClusterQueues, " + keepKueue}
+	noConcurrency   = lack{message: "Usher ignores concurrentAdmissionPolicy", fix: "Remove it", harmless: true}
+	noGates         = lack{message: "Usher ignores preemptionGates", fix: "Remove them", harmless: true}
+	noPods          = lack{message: "Usher does not manage plain Pods or pod groups, so they would run outside quota, and those that Kueue has gated would stay so", fix: "Run them as Jobs, " + keepKueue}
+	noKind          = lack{message: "Usher does not manage these kinds, so they would run outside quota", fix: "Describe the kind in integrations.definitions if it can be suspended, " + keepKueue}
+	notEnabled      = lack{message: "These are of kinds that the Configuration does not enable, so they would run outside quota", fix: "List the kinds in integrations.frameworks, and give that file with --config"}
+	foreignOwner    = lack{message: "Usher would admit these Workloads, and leave it to their owners to start and stop the pods", fix: "See that the owners' controllers do, or describe their kinds in integrations.definitions", harmless: true}
+)
+
+// survey goes through the cluster's objects a page at a time, and keeps only names.
+type survey struct {
+	*cluster
+	// served has each kind's resource by its framework's name, in the preferred version first.
+	served     map[string][]schema.GroupVersionResource
+	namespaces map[string]labels.Set
+	podGroups  map[string]bool
+
+	lacks  []lack
+	found  []finding // one for each of lacks
+	failed []finding
+}
+
+func (c *cluster) checkFeatures(ctx context.Context) []finding {
+	s := &survey{cluster: c, namespaces: map[string]labels.Set{}, podGroups: map[string]bool{}}
+	if err := s.discover(ctx); err != nil {
+		return features.cannotTell(err).only()
+	}
+	s.lookAtQueues(ctx)
+	s.lookAtJobs(ctx)
+	s.lookAtUnmanaged(ctx)
+	s.each(ctx, kueue.SchemeGroupVersion.WithResource("workloads"), metav1.ListOptions{}, s.lookAtWorkload)
+	if len(s.failed) > 0 {
+		unread := s.failed[0]
+		unread.Message = "Some kinds could not be read"
+		for _, f := range s.failed {
+			unread = unread.naming(f.Message)
+		}
+		s.found = append(s.found, unread)
+	}
+	return orElse(s.found, features.says(ok, "Nothing asks for one that Usher lacks"))
+}
+
+func (s *survey) discover(ctx context.Context) error {
+	_, lists, err := s.client.Discovery().ServerGroupsAndResourcesWithContext(ctx)
+	if err != nil && !discovery.IsGroupDiscoveryFailedError(err) { // an APIService that is down is another check's to report
+		return err
+	}
+	s.served = map[string][]schema.GroupVersionResource{}
+	for _, list := range lists {
+		version, _ := schema.ParseGroupVersion(list.GroupVersion)
+		for _, resource := range list.APIResources {
+			if !strings.Contains(resource.Name, "/") {
+				name := config.IntegrationOf(schema.GroupKind{Group: version.Group, Kind: resource.Kind})
+				s.served[name] = append(s.served[name], version.WithResource(resource.Name))
+			}
+		}
+	}
+	return nil
+}
+
+func (s *survey) note(l lack, object string) {
+	i := slices.Index(s.lacks, l)
+	if i < 0 {
+		status := s.atTakeover()
+		if l.harmless {
+			status = warning
+		}
+		i, s.lacks, s.found = len(s.lacks), append(s.lacks, l), append(s.found, features.says(status, "%s", l.message).fix("%s", l.fix))
+	}
+	s.found[i] = s.found[i].naming(object)
+}
+
+func (s *survey) noteTopology(object string) {
+	if s.topologyOnQuotaAlone {
+		s.note(ignoredTopology, object)
+	} else {
+		s.note(noTopology, object)
+	}
+}
+
+func (s *survey) noteFact(fact *logv1.Workload, object string) {
+	if fact.Finished != nil {
+		return
+	}
+	if l, lacking := lackOf[frameworks.Lacking(fact)]; lacking {
+		s.note(l, object)
+	}
+	if fact.WantsTopology {
+		s.noteTopology(object)
+	}
+}
+
+func nameOf(kind string, object metav1.Object) string {
+	return kind + " " + strings.TrimPrefix(object.GetNamespace()+"/"+object.GetName(), "/")
+}
+
+func (s *survey) each(ctx context.Context, resource schema.GroupVersionResource, options metav1.ListOptions, visit func(*unstructured.Unstructured) error) {
+	s.page(ctx, resource, options, func(ctx context.Context, page metav1.ListOptions) (runtime.Object, error) {
+		return s.dynamic.Resource(resource).List(ctx, page)
+	}, func(object runtime.Object) error { return visit(object.(*unstructured.Unstructured)) })
+}
+
+func (s *survey) eachHeader(ctx context.Context, resource schema.GroupVersionResource, options metav1.ListOptions, visit func(metav1.Object)) {
+	s.page(ctx, resource, options, func(ctx context.Context, page metav1.ListOptions) (runtime.Object, error) {
+		return s.metadata.Resource(resource).List(ctx, page)
+	}, func(object runtime.Object) error { visit(object.(metav1.Object)); return nil })
+}
+
+func (s *survey) page(ctx context.Context, resource schema.GroupVersionResource, options metav1.ListOptions, list pager.ListPageFunc, visit func(runtime.Object) error) {
+	pages := pager.New(list)
+	pages.PageBufferSize = 1
+	if err := pages.EachListItem(ctx, options, visit); err != nil && !apierrors.IsNotFound(err) {
+		s.failed = append(s.failed, features.cannotTell(fmt.Errorf("%s: %w", resource.GroupResource(), err)))
+	}
+}
+
+func (s *survey) lookAtQueues(ctx context.Context) {
+	each := func(resource, field string, visit func(value any, object string)) {
+		s.each(ctx, kueue.SchemeGroupVersion.WithResource(resource), metav1.ListOptions{}, func(o *unstructured.Unstructured) error {
+			if value := (kinds.Path{"spec", field}).Lookup(o.Object); value != nil {
+				visit(value, nameOf(o.GetKind(), o))
+			}
+			return nil
+		})
+	}
+	each("resourceflavors", "topologyName", func(_ any, object string) { s.noteTopology(object) })
+	each("clusterqueues", "concurrentAdmissionPolicy", func(_ any, object string) { s.note(noConcurrency, object) })
+	each("admissionchecks", "controllerName", func(controller any, object string) {
+		switch controller {
+		case kueue.MultiKueueControllerName:
+			s.note(lackOf[frameworks.MultiKueue], object)
+		case kueue.ProvisioningRequestControllerName:
+			s.note(noProvisioning, object)
+		}
+	})
+}
+
+// lookAtJobs reads the jobs of the enabled kinds as ingest would.
+func (s *survey) lookAtJobs(ctx context.Context) {
+	if !s.settings.ManagedJobsNamespaceSelector.Empty() {
+		s.eachHeader(ctx, schema.GroupVersionResource{Version: "v1", Resource: "namespaces"}, metav1.ListOptions{}, func(o metav1.Object) { s.namespaces[o.GetName()] = o.GetLabels() })
+	}
+	var queued metav1.ListOptions
+	if !s.settings.ManageJobsWithoutQueueName {
+		queued.LabelSelector = frameworks.QueueLabel
+	}
+	look := func(job frameworks.Job) {
+		if !s.isPart(job) && frameworks.WhyNotQueued(s.settings, job, s.namespaces[job.GetNamespace()]) == "" {
+			s.noteFact(job.Describe(), nameOf(job.GroupVersionKind().Kind, job))
+		}
+	}
+	if s.settings.BatchJobs {
+		resource := batchv1.SchemeGroupVersion.WithResource("jobs")
+		s.page(ctx, resource, queued, func(ctx context.Context, page metav1.ListOptions) (runtime.Object, error) {
+			return s.client.BatchV1().Jobs("").List(ctx, page)
+		}, func(o runtime.Object) error { look(frameworks.Batch{Job: o.(*batchv1.Job)}); return nil })
+	}
+	for _, definition := range s.settings.Frameworks {
+		versions := s.served[definition.Name()]
+		if len(versions) == 0 {
+			continue
+		}
+		resource := versions[max(0, slices.IndexFunc(versions, func(r schema.GroupVersionResource) bool { return r.Version == definition.Version }))]
+		var runtimes frameworks.Runtimes
+		if !definition.HasPodSets() {
+			runtimes = s.runtimes(ctx, resource.GroupVersion())
+		}
+		s.each(ctx, resource, queued, func(o *unstructured.Unstructured) error {
+			look(frameworks.NewCustom(o, definition, runtimes))
+			return nil
+		})
+	}
+}
+
+func (s *survey) runtimes(ctx context.Context, version schema.GroupVersion) frameworks.Runtimes {
+	byName := map[string]*unstructured.Unstructured{}
+	for _, resource := range []string{trainjob.ClusterRuntimes, trainjob.Runtimes} {
+		s.each(ctx, version.WithResource(resource), metav1.ListOptions{}, func(o *unstructured.Unstructured) error {
+			byName[o.GetNamespace()+"/"+o.GetName()] = o
+			return nil
+		})
+	}
+	return func(_, namespace, name string) *unstructured.Unstructured { return byName[namespace+"/"+name] }
+}
+
+func (s *survey) enabled(integration string) bool {
+	return integration == frameworks.BatchJob && s.settings.BatchJobs ||
+		slices.ContainsFunc(s.settings.Frameworks, func(d *kinds.Definition) bool { return d.Name() == integration })
+}
+
+func integrationOf(owner *metav1.OwnerReference) string {
+	return config.IntegrationOf(schema.FromAPIVersionAndKind(owner.APIVersion, owner.Kind).GroupKind())
+}
+
+// isPart reports whether an object only inherits its queue from an owner, which is the one to name.
+func (s *survey) isPart(object metav1.Object) bool {
+	owner := metav1.GetControllerOfNoCopy(object)
+	if owner == nil {
+		return false
+	}
+	name := integrationOf(owner)
+	return s.enabled(name) || name == "apps/replicaset" || name != config.Pods && slices.Contains(config.Integrations(), name)
+}
+
+// lackFor says what becomes of the objects of one of Kueue's integrations that is not enabled.
+func lackFor(integration string) lack {
+	switch {
+	case integration == config.Pods:
+		return noPods
+	case config.Lacks(integration):
+		return noKind
+	}
+	return notEnabled
+}
+
+// lookAtUnmanaged finds what names a queue, and is of a kind that only Kueue would hold back.
+func (s *survey) lookAtUnmanaged(ctx context.Context) {
+	for _, integration := range config.Integrations() {
+		if s.enabled(integration) || len(s.served[integration]) == 0 {
+			continue
+		}
+		resource, queued := s.served[integration][0], metav1.ListOptions{LabelSelector: frameworks.QueueLabel}
+		if integration == config.Pods {
+			queued.FieldSelector = "status.phase!=Succeeded,status.phase!=Failed"
+		}
+		s.eachHeader(ctx, resource, queued, func(o metav1.Object) {
+			name := nameOf(resource.Resource, o)
+			if group := o.GetLabels()[podGroupLabel]; group != "" {
+				name = "pod group " + o.GetNamespace() + "/" + group
+			}
+			if !s.isPart(o) && !frameworks.OffLimits(s.settings, o.GetNamespace()) && !s.podGroups[name] {
+				s.note(lackFor(integration), name)
+				if o.GetLabels()[podGroupLabel] != "" {
+					s.podGroups[name] = true
+				}
+			}
+		})
+	}
+}
+
+func (s *survey) lookAtWorkload(object *unstructured.Unstructured) error {
+	var w kueue.Workload
+	if err := kinds.Convert(object.Object, &w); err != nil {
+		return nil //nolint:nilerr // A quantity out of range is its owner's to mend, and no feature.
+	}
+	fact, name := frameworks.DescribeWorkload(&w), nameOf("Workload", &w)
+	if fact.Finished != nil {
+		return nil
+	}
+	if (kinds.Path{"spec", "preemptionGates"}).Lookup(object.Object) != nil {
+		s.note(noGates, name)
+	}
+	owner := metav1.GetControllerOfNoCopy(&w)
+	if owner == nil && len(w.OwnerReferences) > 0 && integrationOf(&w.OwnerReferences[0]) == config.Pods {
+		owner = &w.OwnerReferences[0] // a pod group has no controller
+	}
+	switch {
+	case owner == nil:
+		s.noteFact(fact, name)
+	case s.enabled(integrationOf(owner)): // its job has been looked at
+	case slices.Contains(config.Integrations(), integrationOf(owner)):
+		s.note(lackFor(integrationOf(owner)), name+", of "+owner.Kind+" "+owner.Name)
+	default:
+		s.note(foreignOwner, name+", of "+owner.Kind+" "+owner.Name)
+		s.noteFact(fact, name)
+	}
+	return nil
+}
