@@ -23,6 +23,15 @@ func (d *dev) serve(ctx context.Context, listener *listener, admin *rest.Config,
 	if err != nil {
 		return err
 	}
+	flush, err := process.ExportTraces(ctx, true)
+	if err != nil {
+		return err
+	}
+	defer flush()
+	self := process.Service("dev")
+	if err := listener.reportExpiry(self); err != nil {
+		return err
+	}
 	group, ctx := errgroup.WithContext(ctx)
 	for _, service := range services {
 		if d.runs(service.name) {
@@ -39,7 +48,6 @@ func (d *dev) serve(ctx context.Context, listener *listener, admin *rest.Config,
 		share := process.Service("kueue-api")
 		group.Go(func() error { kueueAPI.keep(ctx, share); return nil })
 	}
-	self := process.Service("dev")
 	group.Go(func() error { return process.Serve(ctx, listener) })
 	group.Go(func() error { return account.KeepFresh(ctx) })
 	group.Go(func() error {

@@ -17,8 +17,10 @@ import (
 type listener struct {
 	net.Listener
 	// url reaches it from this machine.
-	url              string
-	loopback, secure bool
+	url      string
+	loopback bool
+	// certificate is nil for plain HTTP.
+	certificate *host.Certificate
 }
 
 func (s *settings) openListener(ctx context.Context) (*listener, error) {
@@ -35,9 +37,9 @@ func (s *settings) openListener(ctx context.Context) (*listener, error) {
 	}
 	address := socket.Addr().(*net.TCPAddr)
 	if certificate == nil {
-		return &listener{socket, "http://" + reach(address, nil), address.IP.IsLoopback(), false}, nil
+		return &listener{socket, "http://" + reach(address, nil), address.IP.IsLoopback(), nil}, nil
 	}
-	return &listener{tls.NewListener(socket, certificate.Config()), "https://" + reach(address, certificate.Leaf()), address.IP.IsLoopback(), true}, nil
+	return &listener{tls.NewListener(socket, certificate.Config()), "https://" + reach(address, certificate.Leaf()), address.IP.IsLoopback(), certificate}, nil
 }
 
 // reach returns a HOST:PORT for the address that the certificate, if there is one, is good for.
@@ -62,8 +64,15 @@ func reach(address *net.TCPAddr, certificate *x509.Certificate) string {
 	return net.JoinHostPort(hosts[0], fmt.Sprint(address.Port))
 }
 
+func (l *listener) reportExpiry(service *host.Service) error {
+	if l.certificate == nil {
+		return nil
+	}
+	return service.ReportExpiry("listen", l.certificate)
+}
+
 func (l *listener) warnIfTokensAreExposed() {
-	if !l.loopback && !l.secure {
+	if !l.loopback && l.certificate == nil {
 		slog.Warn("users' Kubernetes tokens will cross the network unencrypted: set --tls-cert-dir, unless a proxy in front has TLS", "listen", l.Addr())
 	}
 }

@@ -63,11 +63,19 @@ func serveOne(ctx context.Context, service service, s *settings) error {
 	if err != nil {
 		return err
 	}
+	flush, err := process.ExportTraces(ctx, false)
+	if err != nil {
+		return err
+	}
+	defer flush()
 	listener, err := s.openListener(ctx)
 	if err != nil {
 		return err
 	}
 	share := process.Service(service.name)
+	if err := listener.reportExpiry(share); err != nil {
+		return err
+	}
 	share.Logger.Info("listening", "address", listener.Addr())
 	if service.name == "visibility" {
 		listener.warnIfTokensAreExposed()

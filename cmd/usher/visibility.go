@@ -30,6 +30,9 @@ func runVisibility(ctx context.Context, service *host.Service, s *settings) erro
 		if err != nil {
 			return fmt.Errorf("read --kueue-api-cert-dir: %w", err)
 		}
+		if err := service.ReportExpiry("kueue-api", certificate); err != nil {
+			return err
+		}
 		socket := s.kueueAPISocket
 		if socket == nil {
 			if socket, err = new(net.ListenConfig).Listen(ctx, "tcp", s.kueueAPIListen); err != nil {

@@ -51,6 +51,7 @@ type Config struct {
 	PodsReady *PodsReady
 	Retention Retention
 	Resources Resources
+	Metrics   Metrics
 	// KueueLease is the name of Kueue's leader Lease. Usher decides nothing while that is live.
 	KueueLease string
 }

@@ -91,6 +91,7 @@ func TestEveryKeyIsHonouredOrWarnedOf(t *testing.T) {
 		ShareStrategies: []config.ShareStrategy{config.LessThanOrEqualToFinalShare, config.LessThanInitialShare},
 		PodsReady:       &config.PodsReady{Timeout: 10 * time.Minute, BlockAdmission: true, RequeueByCreation: true, BackoffBaseSeconds: 10, BackoffMaxSeconds: 600},
 		Retention:       config.Retention{AfterFinished: new(time.Hour), AfterDeactivated: new(24 * time.Hour)},
+		Metrics:         config.Metrics{ClusterQueueResources: true, LocalQueueSelector: labels.SelectorFromSet(labels.Set{"watched": "true"})},
 		Resources: config.Resources{
 			ExcludePrefixes: []string{"example.org/"},
 			Transformations: map[corev1.ResourceName]config.Transformation{"example.com/slice": {
@@ -104,7 +105,7 @@ func TestEveryKeyIsHonouredOrWarnedOf(t *testing.T) {
 	wantLines(t, warnings, []string{
 		"everything.yaml:13: integrations.frameworks[1]: pod is not supported", " integrations.externalFrameworks: ignored",
 		" webhook: ignored: use --webhook-listen and --webhook-cert-dir", " internalCertManagement: ignored", " tls: ignored",
-		" health: ignored", " metrics: ignored", " pprofBindAddress: ignored", " visibilityServer: ignored",
+		" health: ignored", " metrics.bindAddress: ignored", " metrics.customLabels: ignored", " pprofBindAddress: ignored", " visibilityServer: ignored",
 		" controller: ignored", " featureGates.PartialAdmission: ignored",
 		" resources.deviceClassMappings: ignored", " multiKueue: ignored",
 	})

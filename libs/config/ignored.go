@@ -1,10 +1,6 @@
 package config
 
-import (
-	"math"
-
-	"k8s.io/apimachinery/pkg/labels"
-)
+import "math"
 
 // ignoredSettings are the top-level keys of Kueue v0.19 that Usher does not honour, each with what to do instead.
 func ignoredSettings() fields {
@@ -23,15 +19,6 @@ func ignoredSettings() fields {
 			object(fields{"minVersion": str, "cipherSuites": strs, "curvePreferences": listOf(count)})),
 		"health": ignored("/healthz and /readyz are served on --listen",
 			object(fields{"healthProbeBindAddress": str, "readinessEndpointName": str, "livenessEndpointName": str})),
-		"metrics": ignored("/metrics is served on --listen", object(fields{
-			"bindAddress":                 str,
-			"enableClusterQueueResources": flag,
-			"localQueueMetrics":           object(fields{"enable": flag, "localQueueSelector": selector(new(labels.Selector))}),
-			"customLabels": listOf(object(fields{
-				"name": str, "sourceLabelKey": str, "sourceAnnotationKey": str, "trackedValues": strs,
-				"sourceKind": oneOf("ClusterQueue", "Cohort", "LocalQueue", "Workload").check,
-			})),
-		})),
 		"pprofBindAddress": ignored("Usher opens no port for profiles", str),
 		"visibilityServer": ignored("Kueue's visibility API is served on --kueue-api-listen",
 			object(fields{"bindAddress": str, "bindPort": port})),

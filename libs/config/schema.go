@@ -32,6 +32,7 @@ func schema(cfg *Config) rule {
 		"objectRetentionPolicies":      retention(&cfg.Retention),
 		"resources":                    resources(&cfg.Resources),
 		"leaderElection":               leaderElection(cfg),
+		"metrics":                      metrics(&cfg.Metrics),
 		"integrations":                 integrations(cfg),
 	}
 	maps.Copy(top, ignoredSettings())

@@ -17,10 +17,8 @@ type Batch struct {
 	Basis *logv1.Basis
 	// Settled is what the scheduler was given with it.
 	Settled uint64
-	// Cause is the trace context of the record that led to this one, if any.
-	Cause  string
-	Events []*logv1.Event
-	size   int
+	Events  []*logv1.Event
+	size    int
 }
 
 // Add appends events, which then take effect together.

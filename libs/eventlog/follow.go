@@ -5,6 +5,7 @@ import (
 	"context"
 	"errors"
 	"fmt"
+	"sync"
 	"time"
 
 	"github.com/nats-io/nats.go"
@@ -31,6 +32,12 @@ const (
 // Follow folds the log until ctx ends. It outlasts outages of NATS, and starts again
 // if the log is lost or rewound. It returns an error only for a record from a newer Usher.
 func (l *Log) Follow(ctx context.Context) error {
+	ctx, cancel := context.WithCancel(ctx)
+	var watching sync.WaitGroup
+	defer watching.Wait()
+	defer cancel()
+	watching.Go(func() { l.watchLag(ctx) })
+
 	var h *history
 	for backoff := firstBackoff; ; {
 		var err error

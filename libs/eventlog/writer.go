@@ -11,9 +11,11 @@ import (
 
 	"github.com/nats-io/nats.go"
 	"github.com/nats-io/nats.go/jetstream"
-	"go.opentelemetry.io/otel/propagation"
+	"go.opentelemetry.io/otel/attribute"
+	"go.opentelemetry.io/otel/trace"
 
 	"usher.dev/usher/libs/state"
+	"usher.dev/usher/libs/telemetry"
 )
 
 var (
@@ -63,7 +65,7 @@ func (w *writer) append(ctx context.Context, batch Batch) error {
 	return w.spent
 }
 
-func (w *writer) publish(ctx context.Context, batch Batch) error {
+func (w *writer) publish(ctx context.Context, batch Batch) (err error) {
 	// Round(0) drops the monotonic reading, so this is how far the clock was set.
 	now := time.Now()
 	if jump := now.Round(0).Sub(w.checked.Round(0)) - now.Sub(w.checked); jump.Abs() > maxSkew {
@@ -73,13 +75,15 @@ func (w *writer) publish(ctx context.Context, batch Batch) error {
 		return err
 	}
 
-	const traceParent = "traceparent"
-	carrier := propagation.MapCarrier{traceParent: batch.Cause}
-	ctx, span := w.log.service.Tracer.Start(propagation.TraceContext{}.Extract(ctx, carrier), "append")
-	defer span.End()
-	propagation.TraceContext{}.Inject(ctx, carrier)
+	// A record serves many jobs, so it has a trace of its own. Heartbeats' would drown the rest.
+	if len(batch.Events) != 1 || batch.Events[0].GetHeartbeat() == nil {
+		var span trace.Span
+		ctx, span = w.log.service.Tracer.Start(ctx, "append", "", trace.WithSpanKind(trace.SpanKindProducer),
+			trace.WithAttributes(attribute.Int("usher.log.events", len(batch.Events))))
+		defer func() { telemetry.End(span, err) }()
+	}
 
-	data, err := batch.Encode(carrier[traceParent])
+	data, err := batch.Encode(telemetry.TraceParent(ctx))
 	if err != nil {
 		return err
 	}

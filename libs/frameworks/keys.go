@@ -19,7 +19,7 @@ const (
 	CompletionsFollowAnnotation = "kueue.x-k8s.io/job-completions-equal-parallelism"
 )
 
-// Usher's own. The webhooks let nobody else write the first three.
+// Usher's own. The webhooks let nobody else write the first four.
 const (
 	// StampAnnotation holds the last start or stop; see Stamp.
 	StampAnnotation = "usher.dev/stamp"
@@ -28,6 +28,8 @@ const (
 	// PartOfAnnotation is the webhook's verdict on a job that has an owner of a managed kind: that
 	// owner's UID if the owner's quota covers the job, and otherwise PartOfNothing.
 	PartOfAnnotation = "usher.dev/part-of"
+	// TraceAnnotation holds the W3C traceparent of the review at which a job was created.
+	TraceAnnotation = "usher.dev/traceparent"
 	// PodStampAnnotation holds the start that made a pod, so that the pod can be counted
 	// when both its job and the log are gone.
 	PodStampAnnotation = "usher.dev/job-stamp"

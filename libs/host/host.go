@@ -20,16 +20,17 @@ import (
 	exporter "go.opentelemetry.io/otel/exporters/prometheus"
 	"go.opentelemetry.io/otel/metric"
 	sdkmetric "go.opentelemetry.io/otel/sdk/metric"
-	sdktrace "go.opentelemetry.io/otel/sdk/trace"
-	"go.opentelemetry.io/otel/trace"
+
+	"usher.dev/usher/libs/telemetry"
 )
 
 // Host is one process.
 type Host struct {
-	logger  *slog.Logger
-	meters  metric.MeterProvider
-	tracers trace.TracerProvider
-	mux     *http.ServeMux
+	logger   *slog.Logger
+	meters   metric.MeterProvider
+	registry *prometheus.Registry
+	traces   *telemetry.Exporter
+	mux      *http.ServeMux
 
 	mu       sync.Mutex
 	services []*Service
@@ -46,9 +47,9 @@ func New(logger *slog.Logger) (*Host, error) {
 	h := &Host{
 		logger: logger,
 		// Series are per queue, so their number is bounded by the cluster and not by us.
-		meters:  sdkmetric.NewMeterProvider(sdkmetric.WithReader(reader), sdkmetric.WithCardinalityLimit(0)),
-		tracers: sdktrace.NewTracerProvider(),
-		mux:     http.NewServeMux(),
+		meters:   sdkmetric.NewMeterProvider(sdkmetric.WithReader(reader), sdkmetric.WithCardinalityLimit(0)),
+		registry: registry,
+		mux:      http.NewServeMux(),
 	}
 	h.mux.HandleFunc("GET /healthz", func(w http.ResponseWriter, _ *http.Request) { _, _ = fmt.Fprintln(w, "ok") })
 	h.mux.HandleFunc("GET /readyz", h.serveReady)
@@ -56,12 +57,21 @@ func New(logger *slog.Logger) (*Host, error) {
 	return h, nil
 }
 
+// ExportTraces gives tracers to the services that are added after it, if the environment asks for
+// traces. shared says that there will be several. Call flush once they have ended.
+func (h *Host) ExportTraces(ctx context.Context, shared bool) (flush func(), err error) {
+	h.traces, err = telemetry.NewExporter(ctx, shared, h.logger)
+	return func() { h.traces.Close(ctx) }, err
+}
+
 // Service is one service's share of the host.
 type Service struct {
 	Name   string
 	Logger *slog.Logger
 	Meter  metric.Meter
-	Tracer trace.Tracer
+	// Registry is for series that must be able to go away again, which a Meter's counters cannot.
+	Registry prometheus.Registerer
+	Tracer   telemetry.Tracer
 	// Mux takes the service's own routes, also while the host is serving.
 	Mux *http.ServeMux
 
@@ -71,11 +81,12 @@ type Service struct {
 // Service adds a service. The host is not ready until that has called Ready.
 func (h *Host) Service(name string) *Service {
 	s := &Service{
-		Name:   name,
-		Logger: h.logger.With("service", name),
-		Meter:  h.meters.Meter(name),
-		Tracer: h.tracers.Tracer(name),
-		Mux:    h.mux,
+		Name:     name,
+		Logger:   h.logger.With("service", name),
+		Meter:    h.meters.Meter(name),
+		Registry: h.registry,
+		Tracer:   h.traces.Tracer(name),
+		Mux:      h.mux,
 	}
 	s.Waiting("to start")
 	h.mu.Lock()

@@ -2,12 +2,16 @@ package host
 
 import (
 	"bytes"
+	"context"
 	"crypto/tls"
 	"crypto/x509"
 	"log/slog"
 	"path/filepath"
 	"sync"
 	"time"
+
+	"go.opentelemetry.io/otel/attribute"
+	"go.opentelemetry.io/otel/metric"
 )
 
 // rereadPeriod is how often, at most, a handshake looks for a new certificate.
@@ -31,6 +35,20 @@ func LoadCertificate(dir string, logger *slog.Logger) (*Certificate, error) {
 	var err error
 	c.pair, err = c.load()
 	return c, err
+}
+
+// ReportExpiry says in a metric when the certificate that is being served ends, which is how a
+// rotation that has stopped is noticed. use names it there.
+func (s *Service) ReportExpiry(use string, c *Certificate) error {
+	expiry, err := s.Meter.Int64ObservableGauge("usher_certificate_expiry_timestamp_seconds", metric.WithDescription("When the certificate that is being served expires."))
+	if err != nil {
+		return err
+	}
+	_, err = s.Meter.RegisterCallback(func(_ context.Context, o metric.Observer) error {
+		o.ObserveInt64(expiry, c.Leaf().NotAfter.Unix(), metric.WithAttributes(attribute.String("certificate", use)))
+		return nil
+	}, expiry)
+	return err
 }
 
 // Config returns a server's configuration. It offers HTTP/2, which gRPC needs.

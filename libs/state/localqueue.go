@@ -52,6 +52,9 @@ func (sh *Shape) First() *Workload {
 	return w
 }
 
+// Len counts its workloads.
+func (sh *Shape) Len() int { return sh.workloads.Len() }
+
 // Stopped reports whether its stop policy holds its workloads back.
 func (lq *LocalQueue) Stopped() bool {
 	return lq.Spec.GetStopPolicy() != logv1.StopPolicy_STOP_POLICY_UNSPECIFIED

@@ -13,7 +13,6 @@ import (
 	"usher.dev/usher/libs/eventlog"
 	"usher.dev/usher/libs/host"
 	"usher.dev/usher/libs/leader"
-	"usher.dev/usher/libs/state"
 )
 
 // Config is all that the service needs.
@@ -37,8 +36,8 @@ func Run(ctx context.Context, c Config) error {
 	if err != nil {
 		return err
 	}
-	metrics, err := newMetrics(c.Service.Meter, log)
-	if err != nil {
+	metrics := newMetrics(c.Kueue.Metrics, log.Read)
+	if err := c.Service.Registry.Register(metrics); err != nil {
 		return err
 	}
 
@@ -57,9 +56,8 @@ func Run(ctx context.Context, c Config) error {
 
 func (c Config) lead(ctx context.Context, log *eventlog.Log, metrics *metrics) error {
 	err := log.Lead(ctx, c.policy(), []eventlog.Role{eventlog.Admission}, func(ctx context.Context, journal *eventlog.Term) error {
-		defer journal.Observe(func(s *state.State, effects state.Effects) { metrics.count(ctx, s, effects) })()
 		group, ctx := errgroup.WithContext(ctx)
-		group.Go(func() error { return decideUntilFailure(ctx, journal) })
+		group.Go(func() error { return c.decideUntilFailure(ctx, journal, metrics) })
 		group.Go(func() error { log.Keep(ctx, c.Upkeep); return nil })
 		return group.Wait()
 	})
@@ -70,12 +68,13 @@ func (c Config) lead(ctx context.Context, log *eventlog.Log, metrics *metrics) e
 	return err
 }
 
-func decideUntilFailure(ctx context.Context, journal *eventlog.Term) error {
-	term, end := NewTerm(journal)
+func (c Config) decideUntilFailure(ctx context.Context, journal *eventlog.Term, metrics *metrics) error {
+	term := NewTerm(journal)
+	reporter, end := metrics.report(journal, c.Service)
 	defer end()
 	err := journal.AwaitVouched(ctx)
 	for err == nil {
-		if err = term.Pass(ctx); err == nil {
+		if err = reporter.pass(ctx, term); err == nil {
 			err = journal.Await(ctx, term.Due)
 		}
 	}

@@ -14,14 +14,10 @@ import (
 type Term struct {
 	log     eventlog.Journal
 	settled uint64 // the basis of the last complete pass
-	cause   string // the last record's trace context; guarded by the log's lock
 }
 
-// NewTerm returns a term, and a function to call when it is over.
-func NewTerm(log eventlog.Journal) (t *Term, end func()) {
-	t = &Term{log: log}
-	return t, log.Observe(func(_ *state.State, effects state.Effects) { t.cause = effects.Record.TraceParent })
-}
+// NewTerm returns a term that has yet to look at anything.
+func NewTerm(log eventlog.Journal) *Term { return &Term{log: log} }
 
 // Due reports whether s calls for another pass.
 func (t *Term) Due(s *state.State) bool { return s.Sequence > t.settled }
@@ -31,7 +27,7 @@ func (t *Term) Pass(ctx context.Context) error {
 	// Round(0) leaves the wall clock's reading, which is what the record will carry.
 	batch := eventlog.Batch{Time: time.Now().Round(0), Settled: t.settled}
 	t.log.Read(func(s *state.State) {
-		batch.Basis, batch.Cause = s.Basis(), t.cause
+		batch.Basis = s.Basis()
 		if batch.Time.Before(s.Time) {
 			batch.Time = s.Time
 		}

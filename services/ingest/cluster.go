@@ -50,7 +50,7 @@ func NewCluster(client *kube.Client, views Views, settings config.Config) *Clust
 	addSource(c, state.KindAdmissionCheck, c.AdmissionChecks, unscoped(client.AdmissionChecks()), describeAdmissionCheck)
 	addSource(c, state.KindCohort, c.Cohorts, unscoped(client.Cohorts()), describeCohort)
 	addSource(c, state.KindClusterQueue, c.ClusterQueues, unscoped(client.ClusterQueues()), describeClusterQueue)
-	addSource(c, state.KindLocalQueue, c.LocalQueues, client.LocalQueues, describeLocalQueue)
+	addSource(c, state.KindLocalQueue, c.LocalQueues, client.LocalQueues, c.describeLocalQueue)
 	addSource(c, state.KindWorkload, c.Workloads, client.Workloads, c.describeWorkload)
 	c.kinds, c.sources[state.KindJob] = append(c.kinds, state.KindJob), jobSource{c}
 	if c.ArmadaQueues != nil {

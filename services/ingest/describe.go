@@ -9,6 +9,7 @@ import (
 	schedulingv1 "k8s.io/api/scheduling/v1"
 	"k8s.io/apimachinery/pkg/api/meta"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+	"k8s.io/apimachinery/pkg/labels"
 	"k8s.io/utils/ptr"
 	kueue "sigs.k8s.io/kueue/apis/kueue/v1beta2"
 
@@ -64,10 +65,13 @@ func describeAdmissionCheck(check *kueue.AdmissionCheck) *logv1.Object {
 	return &logv1.Object{Kind: &logv1.Object_AdmissionCheck{AdmissionCheck: fact}}
 }
 
-func describeLocalQueue(lq *kueue.LocalQueue) *logv1.Object {
+func (c *Cluster) describeLocalQueue(lq *kueue.LocalQueue) *logv1.Object {
 	fact := &logv1.LocalQueue{ClusterQueue: string(lq.Spec.ClusterQueue), StopPolicy: describeStopPolicy(lq.Spec.StopPolicy), Weight: 1}
 	if f := lq.Spec.FairSharing; f != nil && f.Weight != nil {
 		fact.Weight = min(max(0, f.Weight.AsApproximateFloat64()), quota.MaxAmount)
+	}
+	if selector := c.jobRules.settings.Metrics.LocalQueueSelector; selector != nil {
+		fact.WithoutMetrics = !selector.Matches(labels.Set(lq.Labels))
 	}
 	return &logv1.Object{Kind: &logv1.Object_LocalQueue{LocalQueue: fact}}
 }

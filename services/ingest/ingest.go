@@ -64,6 +64,7 @@ func Run(ctx context.Context, c Config) error {
 		return err
 	}
 	cluster := NewCluster(watches.Client, views, c.Kueue)
+	cluster.jobRules.tracer = c.Service.Tracer
 	if err := cluster.Jobs.Enable(c.Service.Name, c.Cluster, c.Kueue.Frameworks); err != nil {
 		return err
 	}

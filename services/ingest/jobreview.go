@@ -4,6 +4,7 @@ import (
 	"context"
 	"errors"
 	"fmt"
+	"time"
 
 	"google.golang.org/protobuf/proto"
 	batchv1 "k8s.io/api/batch/v1"
@@ -19,6 +20,7 @@ func (r jobRules) review(ctx context.Context, user string, oldObject, object met
 	if frameworks.OffLimits(&r.settings, object.GetNamespace()) {
 		return nil, nil
 	}
+	began := time.Now()
 	job, misfit := r.read(object)
 	if job == nil {
 		return nil, errors.New("the webhook is registered for this kind, and Usher's configuration does not enable it")
@@ -31,8 +33,10 @@ func (r jobRules) review(ctx context.Context, user string, oldObject, object met
 	}
 	old, _ := r.read(oldObject)
 	if old == nil {
+		defer func() { r.beginTrace(ctx, began, job, namespaceLabels, err) }()
 		warnings, err = r.reviewCreate(ctx, user, job, namespaceLabels)
 	} else {
+		keepTrace(old, job)
 		warnings, err = r.reviewUpdate(ctx, user, old, job, namespaceLabels)
 	}
 	if misfit != "" && r.manages(job, namespaceLabels) && (old == nil || !proto.Equal(podsOf(old), podsOf(job))) {

@@ -9,6 +9,7 @@ import (
 	"usher.dev/usher/libs/config"
 	"usher.dev/usher/libs/frameworks"
 	"usher.dev/usher/libs/kinds"
+	"usher.dev/usher/libs/telemetry"
 )
 
 // jobRules says which jobs Usher manages, and is the webhook that keeps their
@@ -19,6 +20,7 @@ type jobRules struct {
 	namespaceLabels func(ctx context.Context, namespace string) (map[string]string, error)
 	hasDefaultQueue func(namespace string) bool
 	tariff          func(namespace string) frameworks.Tariff
+	tracer          telemetry.Tracer
 }
 
 // jobReader is the part of a catalog that the rules need.

@@ -24,7 +24,7 @@ func webhookTLS(c Config) (*tls.Config, error) {
 	if err != nil {
 		return nil, fmt.Errorf("read --webhook-cert-dir: %w", err)
 	}
-	return certificate.Config(), nil
+	return certificate.Config(), c.Service.ReportExpiry("webhook", certificate)
 }
 
 func serveConversion(ctx context.Context, c Config, certificate *tls.Config) error {

@@ -7,6 +7,7 @@ import (
 	"sync/atomic"
 	"time"
 
+	"go.opentelemetry.io/otel/trace"
 	corev1 "k8s.io/api/core/v1"
 
 	"usher.dev/usher/libs/eventlog"
@@ -43,6 +44,7 @@ type Term struct {
 
 	listed  map[string]*corev1.Pod // the answer to compare's latest listing
 	batch   eventlog.Batch
+	spans   []trace.Span // of the batch
 	vouched time.Time
 }
 
@@ -160,6 +162,9 @@ func (t *Term) vouch(ctx context.Context, began time.Time, mark *logv1.Event) er
 }
 
 func (t *Term) add(ctx context.Context, events ...*logv1.Event) error {
+	for _, event := range events {
+		t.trace(ctx, event)
+	}
 	if t.batch.Add(events...); t.batch.Full() {
 		return t.flush(ctx)
 	}
@@ -172,5 +177,7 @@ func (t *Term) flush(ctx context.Context) error {
 	}
 	batch := t.batch
 	t.batch = eventlog.Batch{}
-	return t.log.Append(ctx, eventlog.Ingest, batch)
+	err := t.log.Append(ctx, eventlog.Ingest, batch)
+	t.endSpans(err)
+	return err
 }

@@ -51,7 +51,7 @@ func batchStart(job *batchv1.Job, p *plan) *step {
 	podSet.Original = frameworks.Shrink(job, spec, podSet.Count)
 	var err error
 	if podSet.Injected, err = frameworks.Inject(&spec.Template, frameworks.Batch{Job: job}, p.epoch, p.admission, 0, p.updates); err != nil {
-		return &step{refusal: err}
+		return &step{action: starts, refusal: err}
 	}
 	s := startStep(job, stamp)
 	setSpecOf(&s.patch, job, spec)

@@ -4,10 +4,9 @@ import (
 	"context"
 	"slices"
 	"sync"
+	"sync/atomic"
 	"time"
 
-	"go.opentelemetry.io/otel/attribute"
-	"go.opentelemetry.io/otel/metric"
 	apierrors "k8s.io/apimachinery/pkg/api/errors"
 	"k8s.io/client-go/util/workqueue"
 )
@@ -39,15 +38,19 @@ func newLane[K comparable](s *service, name string, workers int, ahead ...sized)
 }
 
 func (l *lane[K]) run(ctx context.Context, do func(context.Context, K) error) {
+	var taken atomic.Int64
+	defer l.service.metrics.watch(ctx, l.name, func() int { return l.Len() + int(taken.Load()) })()
 	var workers sync.WaitGroup
 	for range l.workers {
 		workers.Go(func() {
 			for key, closed := l.Get(); !closed; key, closed = l.Get() {
+				taken.Add(1)
 				l.yield(ctx)
 				if ctx.Err() == nil {
 					l.work(ctx, key, do)
 				}
 				l.Done(key)
+				taken.Add(-1)
 			}
 		})
 	}
@@ -74,7 +77,7 @@ func (l *lane[K]) work(ctx context.Context, key K, do func(context.Context, K) e
 	// These only mean that a cache was behind, unless they keep coming.
 	raced := apierrors.IsConflict(err) || apierrors.IsAlreadyExists(err) || apierrors.IsNotFound(err)
 	if !raced || l.NumRequeues(key) >= 8 {
-		l.service.failures.Add(ctx, 1, metric.WithAttributes(attribute.String("lane", l.name)))
+		l.service.metrics.failures.Add(ctx, 1, laneLabel(l.name))
 		l.service.Logger.Warn("cannot write to Kubernetes; trying again", "lane", l.name, "object", key, "error", err)
 	}
 	l.AddRateLimited(key)

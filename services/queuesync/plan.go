@@ -14,6 +14,7 @@ import (
 // plan is what the log says of one workload, copied out so that no request to the
 // API server holds up the fold.
 type plan struct {
+	object *logv1.Object
 	fact   *logv1.Workload
 	gone   bool
 	policy *logv1.Policy
@@ -56,7 +57,7 @@ func (t *Term) planFor(uid string, detailed bool) (p *plan) {
 		if w == nil {
 			return
 		}
-		p = &plan{fact: w.Fact, gone: w.Gone, policy: s.Policy, epoch: w.Epoch, doomed: w.StopCause != nil}
+		p = &plan{object: w.Object, fact: w.Fact, gone: w.Gone, policy: s.Policy, epoch: w.Epoch, doomed: w.StopCause != nil}
 		p.seenByIngest = s.Sees(w.Fact.Framework)
 		if r := w.Reservation; r != nil {
 			p.admission, p.reservedAt, p.admittedAt = r.Admission, r.Since, r.Admitted

@@ -20,7 +20,6 @@ import (
 	"sync"
 	"time"
 
-	"go.opentelemetry.io/otel/metric"
 	"golang.org/x/sync/errgroup"
 	batchv1 "k8s.io/api/batch/v1"
 	corev1 "k8s.io/api/core/v1"
@@ -57,7 +56,7 @@ func Run(ctx context.Context, c Config) error {
 	if err != nil {
 		return err
 	}
-	failures, err := c.Service.Meter.Int64Counter("usher_sync_failures_total", metric.WithDescription("Writes to Kubernetes that failed."))
+	metrics, err := newMetrics(c.Service.Meter)
 	if err != nil {
 		return err
 	}
@@ -81,8 +80,8 @@ func Run(ctx context.Context, c Config) error {
 	if err != nil {
 		return err
 	}
-	s := &service{failures: failures, armada: armada, Cluster: &Cluster{
-		Client: client, Logger: c.Service.Logger, LabelKeysToCopy: c.LabelKeysToCopy,
+	s := &service{metrics: metrics, armada: armada, Cluster: &Cluster{
+		Client: client, Logger: c.Service.Logger, Tracer: c.Service.Tracer, LabelKeysToCopy: c.LabelKeysToCopy,
 		Jobs:            jobs,
 		Workloads:       kube.Watch[*kueue.Workload](watches, client.Workloads("")),
 		ClusterQueues:   kube.Watch[*kueue.ClusterQueue](watches, client.ClusterQueues()),
@@ -125,8 +124,8 @@ func Run(ctx context.Context, c Config) error {
 // service is what belongs to the process.
 type service struct {
 	*Cluster
-	failures metric.Int64Counter
-	armada   *armadasync.Syncer
+	metrics *metrics
+	armada  *armadasync.Syncer
 }
 
 func (s *service) lead(ctx context.Context, journal *eventlog.Term, shards []int) error {

@@ -11,6 +11,7 @@ import (
 	kueue "sigs.k8s.io/kueue/apis/kueue/v1beta2"
 
 	"usher.dev/usher/libs/frameworks"
+	"usher.dev/usher/libs/telemetry"
 	logv1 "usher.dev/usher/proto/usher/log/v1"
 )
 
@@ -87,14 +88,19 @@ func (t *Term) takeStep(ctx context.Context, p *plan, s subject) error {
 	if s.step == nil {
 		return nil
 	}
+	ctx, span := t.begin(ctx, s.step.action, p)
 	if s.step.refusal != nil {
+		telemetry.End(span, s.step.refusal)
 		return t.refuseStart(ctx, s.Object, p, s.step.refusal)
 	}
 	body, err := s.step.patch.JSON()
-	if err != nil {
-		return err
+	if err == nil {
+		err = s.patch(body, s.step.subresources)
 	}
-	if err = s.patch(body, s.step.subresources); err == nil && s.step.reason != "" {
+	if telemetry.End(span, err); err == nil && s.step.action.done != "" {
+		t.Logger.InfoContext(ctx, s.step.action.done, "namespace", s.GetNamespace(), "name", s.GetName(), "uid", s.GetUID(), "epoch", p.epoch)
+	}
+	if err == nil && s.step.reason != "" {
 		t.emit(s.Object, corev1.EventTypeNormal, s.step.reason, s.step.message)
 	}
 	if !isRefusal(err, p) {
@@ -120,7 +126,7 @@ func (t *Term) refuseStart(ctx context.Context, object metav1.Object, p *plan, r
 	if err := t.report(ctx, uid, startRefused(uid, p, refusal.Error())); err != nil {
 		return err
 	}
-	t.Logger.Warn("a start was refused", "namespace", object.GetNamespace(), "name", object.GetName(), "error", refusal)
+	t.Logger.WarnContext(ctx, "a start was refused", "namespace", object.GetNamespace(), "name", object.GetName(), "error", refusal)
 	t.emit(object, corev1.EventTypeWarning, "FailedToStart", refusal.Error())
 	return nil
 }

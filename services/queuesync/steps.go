@@ -14,6 +14,7 @@ import (
 type step struct {
 	patch        kube.Patch
 	subresources []string
+	action       action
 	// reason and message are the Event that it earns, if any.
 	reason, message string
 	// refusal is set instead, for a start that cannot be written.
@@ -78,7 +79,7 @@ func customStep(job *frameworks.Custom, p *plan) (s *step) {
 	default:
 		stamp, err := edited.Start(p.epoch, p.admission, p.updates)
 		if err != nil {
-			return &step{refusal: err}
+			return &step{action: starts, refusal: err}
 		}
 		s = startStep(job, stamp)
 	}
@@ -88,14 +89,14 @@ func customStep(job *frameworks.Custom, p *plan) (s *step) {
 
 // startStep, stopStep and restoreStep are the part of each write that is the same for every kind.
 func startStep(job metav1.Object, stamp frameworks.Stamp) *step {
-	return &step{patch: starting(job, stamp), reason: "Started", message: "Admitted by clusterQueue " + stamp.ClusterQueue}
+	return &step{patch: starting(job, stamp), action: starts, reason: "Started", message: "Admitted by clusterQueue " + stamp.ClusterQueue}
 }
 
 // stopStep has no test of the generation: an owner who kept editing could dodge the stop.
 func stopStep(job metav1.Object, p *plan) *step {
 	stamp := frameworks.StampOf(job)
 	stamp.Epoch, stamp.Stopped = p.epoch, p.stop.Reason
-	return &step{patch: stamping(job, stamp), reason: "Stopped", message: p.stop.Message}
+	return &step{patch: stamping(job, stamp), action: stops, reason: "Stopped", message: p.stop.Message}
 }
 
 func restoreStep(job metav1.Object) *step {
@@ -116,7 +117,7 @@ func standaloneStep(w *kueue.Workload, p *plan) *step {
 		stamp := frameworks.StampOf(w)
 		stamp.Epoch, stamp.Stopped, stamp.DeactivatedGeneration = p.epoch, p.stop.Reason, 0
 		if !p.stop.Deactivating {
-			return &step{patch: stamping(w, stamp)}
+			return &step{patch: stamping(w, stamp), action: stops}
 		}
 		if !fact.Inactive {
 			stamp.DeactivatedGeneration = w.Generation + 1
@@ -124,9 +125,13 @@ func standaloneStep(w *kueue.Workload, p *plan) *step {
 		// The stamp is written once, so this is too, and whoever reactivates it has the last word.
 		patch := stamping(w, stamp)
 		patch.Set("/spec/active", false)
-		return &step{patch: patch}
+		return &step{patch: patch, action: stops}
 	case p.reserved() && proto.Equal(fact.Demand, p.fact.Demand):
-		return &step{patch: starting(w, frameworks.NewStartStamp(p.epoch, p.admission))}
+		s := &step{patch: starting(w, frameworks.NewStartStamp(p.epoch, p.admission))}
+		if p.starting() {
+			s.action = starts
+		}
+		return s
 	}
 	return nil
 }

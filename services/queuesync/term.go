@@ -15,6 +15,7 @@ import (
 	"usher.dev/usher/libs/eventlog"
 	"usher.dev/usher/libs/kube"
 	"usher.dev/usher/libs/state"
+	"usher.dev/usher/libs/telemetry"
 )
 
 // Shards is how many parts the work is cut into, and so the most replicas that can be
@@ -30,6 +31,7 @@ func placeOf(name state.Name) string { return name.Namespace + "/" + name.Name }
 type Cluster struct {
 	Client *kube.Client
 	Logger *slog.Logger
+	Tracer telemetry.Tracer
 	// LabelKeysToCopy are the labels that a Workload takes from its job.
 	LabelKeysToCopy []string
 

@@ -74,7 +74,7 @@ func TestTheGreedyTeamIsOvertaken(t *testing.T) {
 
 	for service, metric := range map[string]string{
 		"ingest":     `usher_leader{role="ingest"} 1`,
-		"admission":  fmt.Sprintf(`kueue_admitted_workloads_total{cluster_queue=%q,priority_class=""} %d`, greedy.pool, quota+len(want)),
+		"admission":  fmt.Sprintf(`kueue_admitted_workloads_total{cluster_queue=%q,priority_class="",replica_role="leader"} %d`, greedy.pool, quota+len(want)),
 		"visibility": `usher_log_sequence{service="visibility"}`,
 		"queue-sync": `usher_locks_held{role="queue-sync"} 8`,
 	} {

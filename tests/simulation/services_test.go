@@ -71,8 +71,7 @@ func leadAdmission(ctx context.Context, m *term) error {
 	if err != nil {
 		return err
 	}
-	term, end := admission.NewTerm(journal)
-	defer end()
+	term := admission.NewTerm(journal)
 	for err = journal.awaitVouched(ctx); err == nil; {
 		if err = term.Pass(ctx); err == nil {
 			err = await(ctx, m.holds(term.Due))

@@ -12,6 +12,7 @@ import (
 	"google.golang.org/protobuf/proto"
 
 	"usher.dev/usher/libs/eventlog"
+	"usher.dev/usher/libs/host"
 	"usher.dev/usher/libs/localnats"
 	"usher.dev/usher/libs/state"
 	logv1 "usher.dev/usher/proto/usher/log/v1"
@@ -23,6 +24,7 @@ type replica struct {
 	*eventlog.Log
 	t       *testing.T
 	url     string
+	service *host.Service
 	logged  *output
 	stopped chan error // what Follow returned
 }
@@ -34,7 +36,7 @@ func open(t *testing.T, url string) *replica {
 	log, err := eventlog.Open(eventlog.Config{URL: url, Replicas: strings.Count(url, ",") + 1}, service)
 	must(t, err)
 	t.Cleanup(log.Close)
-	return &replica{Log: log, t: t, url: url, logged: logged, stopped: make(chan error, 1)}
+	return &replica{Log: log, t: t, url: url, service: service, logged: logged, stopped: make(chan error, 1)}
 }
 
 // join returns a replica that has caught up.

@@ -8,10 +8,12 @@ import (
 	"testing"
 	"time"
 
+	sdktrace "go.opentelemetry.io/otel/sdk/trace"
 	"google.golang.org/protobuf/proto"
 
 	"usher.dev/usher/libs/eventlog"
 	"usher.dev/usher/libs/state"
+	"usher.dev/usher/libs/telemetry"
 	logv1 "usher.dev/usher/proto/usher/log/v1"
 	"usher.dev/usher/tests/rig"
 )
@@ -157,7 +159,7 @@ func TestRecordsCarryTimeAndTraceContext(t *testing.T) {
 	}
 
 	batch := fact("effect")
-	batch.Time, batch.Cause = time.Unix(0, before).Add(-time.Second), cause.TraceParent
+	batch.Time = time.Unix(0, before).Add(-time.Second)
 	effect := store(batch)
 	if effect.TimeUnixNano != batch.Time.UnixNano() {
 		t.Errorf("got time %d, want the batch's, %d", effect.TimeUnixNano, batch.Time.UnixNano())
@@ -168,18 +170,15 @@ func TestRecordsCarryTimeAndTraceContext(t *testing.T) {
 		}
 	})
 
-	traceOf := func(record *logv1.Record) string {
-		fields := strings.Split(record.TraceParent, "-")
-		if len(fields) != 4 {
-			t.Fatalf("%q is not a W3C traceparent", record.TraceParent)
-		}
-		return fields[1]
+	if cause.TraceParent != "" {
+		t.Errorf("with tracing off, a record has the trace context %s", cause.TraceParent)
 	}
-	if traceOf(effect) != traceOf(cause) || effect.TraceParent == cause.TraceParent {
-		t.Errorf("got %s, want a new span in the trace of %s", effect.TraceParent, cause.TraceParent)
+	r.service.Tracer = telemetry.NewTracer(sdktrace.NewTracerProvider())
+	if traced := store(fact("traced")); len(strings.Split(traced.TraceParent, "-")) != 4 {
+		t.Errorf("%q is not a W3C traceparent", traced.TraceParent)
 	}
-	if unrelated := store(fact("unrelated")); traceOf(unrelated) == traceOf(cause) {
-		t.Errorf("a record with no cause joined trace %s", traceOf(cause))
+	if beat := store(eventlog.Batch{Events: []*logv1.Event{{Kind: &logv1.Event_Heartbeat{Heartbeat: &logv1.Heartbeat{}}}}}); beat.TraceParent != "" {
+		t.Errorf("a heartbeat began the trace %s", beat.TraceParent)
 	}
 }
 
