@@ -2,6 +2,7 @@ package config_test
 
 import (
 	"errors"
+	"fmt"
 	"io/fs"
 	"os"
 	"path/filepath"
@@ -23,7 +24,7 @@ import (
 // header takes lines 1 and 2.
 const header = "apiVersion: config.kueue.x-k8s.io/v1beta2\nkind: Configuration\n"
 
-var selectorsAsText = cmp.Transformer("String", labels.Selector.String)
+var selectorsAsText = cmp.Transformer("String", func(s labels.Selector) string { return fmt.Sprint(s) })
 
 // load reads contents from c.yaml, and returns the warnings and the lines of the error without the file's directory.
 func load(t *testing.T, contents string) (cfg config.Config, warnings, problems []string) {
