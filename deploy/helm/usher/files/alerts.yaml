@@ -117,8 +117,9 @@ groups:
           summary: An Armada queue was edited or deleted outside its Queue resource.
           runbook: docs/operations.md#usherarmadadrift
 
+      # The other reasons are mistakes in a resource, which its status tells its author.
       - alert: UsherArmadaQueueNotSynced
-        expr: sum by (reason) (usher_armada_queues{reason!="Synced"}) > 0
+        expr: sum by (reason) (usher_armada_queues{reason=~"Drifted|ArmadaError|NotStored"}) > 0
         for: 15m
         labels: {severity: warning}
         annotations:
