@@ -92,6 +92,8 @@ func replaceConversion(ctx context.Context, client apiextensions.Interface, crdN
 	return err
 }
 
+var oldQueues = schema.GroupVersionResource{Group: kueue.SchemeGroupVersion.Group, Version: oldVersion, Resource: "clusterqueues"}
+
 // ProbeConversion succeeds if the API server gets answers from Usher's conversion webhook now, or is not meant to call it.
 // It tries once and stores nothing.
 func ProbeConversion(ctx context.Context, cluster *rest.Config) error {
@@ -99,11 +101,15 @@ func ProbeConversion(ctx context.Context, cluster *rest.Config) error {
 	if err != nil {
 		return err
 	}
-	queues := schema.GroupVersionResource{Group: kueue.SchemeGroupVersion.Group, Version: oldVersion, Resource: "clusterqueues"}
-	crd, err := definitions.ApiextensionsV1().CustomResourceDefinitions().Get(ctx, queues.GroupResource().String(), metav1.GetOptions{})
+	crd, err := definitions.ApiextensionsV1().CustomResourceDefinitions().Get(ctx, oldQueues.GroupResource().String(), metav1.GetOptions{})
 	if err != nil || !convertedByUsher(crd) || !apihelpers.HasServedCRDVersion(crd, oldVersion) {
 		return err
 	}
+	return TryConversion(ctx, cluster)
+}
+
+// TryConversion creates a ClusterQueue as v1beta1 in a dry run, whoever is to convert it.
+func TryConversion(ctx context.Context, cluster *rest.Config) error {
 	cluster = rest.CopyConfig(cluster)
 	cluster.WarningHandler = rest.NoWarnings{} // The version is deprecated.
 	client, err := dynamic.NewForConfig(cluster)
@@ -111,14 +117,14 @@ func ProbeConversion(ctx context.Context, cluster *rest.Config) error {
 		return err
 	}
 	queue := &unstructured.Unstructured{Object: map[string]any{"spec": map[string]any{"cohort": "probe"}}}
-	queue.SetGroupVersionKind(queues.GroupVersion().WithKind("ClusterQueue"))
+	queue.SetGroupVersionKind(oldQueues.GroupVersion().WithKind("ClusterQueue"))
 	queue.SetName("usher-probe-" + rand.String(8))
-	queue, err = client.Resource(queues).Apply(ctx, queue.GetName(), queue, metav1.ApplyOptions{FieldManager: name, DryRun: []string{metav1.DryRunAll}})
+	queue, err = client.Resource(oldQueues).Apply(ctx, queue.GetName(), queue, metav1.ApplyOptions{FieldManager: name, DryRun: []string{metav1.DryRunAll}})
 	if err != nil {
 		return fmt.Errorf("probing the conversion webhook: %w", err)
 	}
 	if cohort, _, _ := unstructured.NestedString(queue.Object, "spec", "cohort"); cohort == "" {
-		return fmt.Errorf("the API server does not call Usher's conversion webhook: it drops spec.cohort from %s", oldVersion)
+		return fmt.Errorf("the API server does not call the conversion webhook: it drops spec.cohort from %s", oldVersion)
 	}
 	return nil
 }

@@ -16,7 +16,7 @@ type admin struct {
 	kubeconfig string
 }
 
-func (a admin) kubectl(input string, args ...string) string {
+func (a admin) kubectl(input string, args ...string) {
 	a.t.Helper()
 	cmd := exec.CommandContext(a.t.Context(), "kubectl", append([]string{"--kubeconfig", a.kubeconfig, "--cache-dir", a.kubeconfig + ".cache"}, args...)...)
 	cmd.Stdin = strings.NewReader(input)
@@ -24,7 +24,6 @@ func (a admin) kubectl(input string, args ...string) string {
 	if err != nil {
 		a.t.Fatalf("kubectl %s: %v\n%s", args, err, output)
 	}
-	return string(output)
 }
 
 func (a admin) create(manifests string) {
@@ -63,18 +62,25 @@ func TestACluster(t *testing.T) {
 		has("problem features", "ProvisioningRequests", "[AdmissionCheck provision]").
 		has("problem features", "DRA", "[Job team/claims]").
 		has("problem features", "elastic", "[Job team/elastic]").
-		has("problem features", "plain Pods", "[pod group team/pair, pods team/plain, Workload team/pair, of Pod pair-1]").
-		has("problem features", "these kinds", "[deployments team/server]").
+		has("problem features", "plain Pods", "[pod group team/pair, Pod team/plain, Workload team/pair, of Pod pair-1]").
+		has("problem features", "these kinds", "[Deployment team/server]").
 		has("problem features", "does not enable", "[Workload team/ray, of RayJob tune]").
 		has("warning features", "their owners", "[Workload team/flow, of Flow nightly]")
 	a.examine("--observe", "--topology-on-quota-alone").lacks("problem features").has("warning features", "DRA").has("warning features", "on quota alone", "racks")
 
 	dev.Kill()
-	a.examine("--request-timeout", "5s").has("problem webhooks", "Start ingest").has("problem visibility API", "usher-system/usher-visibility").
+	a.examine().has("problem webhooks", "Start ingest").has("problem visibility API", "usher-system/usher-visibility").
 		has("problem conversion", "workloads.kueue.x-k8s.io")
 
 	a.kubectl("", "delete", "mutatingwebhookconfiguration/usher", "validatingwebhookconfiguration/usher", "serviceaccount/usher", "-n", "usher-system",
 		"apiservice/v1beta1.visibility.kueue.x-k8s.io", "apiservice/v1beta2.visibility.kueue.x-k8s.io")
+	a.kubectl("", "patch", "crd", "clusterqueues.kueue.x-k8s.io", "--type=json", "-p",
+		`[{"op": "replace", "path": "/spec/conversion/webhook/clientConfig/url", "value": "https://`+rig.Address(t)+`/convert"}]`)
+	// Someone else's webhook, and no object whose listing would call it.
+	rig.Eventually(t, "the new webhook", func() error {
+		return a.examine().find("problem conversion", "clusterqueues.kueue.x-k8s.io: probing")
+	})
+
 	a.kubectl("", "create", "-f", "testdata/kueue.yaml")
 	a.create(fmt.Sprintf(`---
 {apiVersion: coordination.k8s.io/v1, kind: Lease, metadata: {namespace: kueue-system, name: c1f6bfd2.kueue.x-k8s.io},
@@ -83,14 +89,15 @@ func TestACluster(t *testing.T) {
 		`[{"op": "replace", "path": "/spec/conversion/webhook/clientConfig", "value": {"service": {"namespace": "kueue-system", "name": "gone"}}}]`)
 	a.kubectl("", "patch", "crd", "clusterqueues.kueue.x-k8s.io", "--subresource=status", "--type=merge", "-p", `{"status": {"storedVersions": ["v1beta1", "v1beta2"]}}`)
 	a.kubectl("", "patch", "crd", "cohorts.kueue.x-k8s.io", "--type=json", "-p", `[{"op": "replace", "path": "/spec/versions/1/served", "value": false}]`)
-	a.examine("--request-timeout", "5s").
+	a.examine().
 		has("problem Kueue", "Lease kueue-system/c1f6bfd2.kueue.x-k8s.io is live").
 		has("problem Kueue", "nobody behind", "[mutatingwebhookconfiguration/kueue-mutating: Service kueue-system/kueue-webhook-service has no ready pod]").
 		has("warning Kueue", "kueue-system/kueue-manager-config", "multiKueue: ignored").
 		has("problem conversion", "Service kueue-system/gone does not exist").
 		has("warning CRDs", "stored as v1beta1", "[clusterqueues.kueue.x-k8s.io]").
 		has("problem CRDs", "v1beta2", "[cohorts.kueue.x-k8s.io]").
-		has("problem rights", "usher-ingest lacks", "list pods").has("problem rights", "usher-queue-sync is missing").
+		has("ok configuration", "usher-system/usher-config").has("problem rights", "usher-ingest lacks", "list pods", "list rayjobs").
+		has("problem rights", "missing", "[usher-visibility, usher-queue-sync]").
 		has("problem webhooks", "not registered")
-	a.examine("--observe", "--request-timeout", "5s").has("ok Kueue", "is live").has("ok webhooks").lacks("problem rights", "usher-queue-sync")
+	a.examine("--observe").has("ok Kueue", "is live").has("ok webhooks").lacks("problem rights", "usher-queue-sync")
 }

@@ -148,7 +148,7 @@ func TestThePageSaysWhatToFixAndWhatWasNotChecked(t *testing.T) {
 	// $KUBECONFIG is never read.
 	stdout, _, status := run(t, []string{"USHER_CONFIG=" + path, "KUBECONFIG=" + kubeconfigOf(t, "https://"+rig.Address(t))})
 	want := `Configuration
-  warning  file  Some settings have no effect, or not the one that you may expect
+  warning  file  Some settings in FILE have no effect, or not the one that you may expect
                    FILE:3: multiKueue: ignored: Usher does not dispatch jobs to other clusters
                  Fix: Remove those that you can do without
 

@@ -91,6 +91,7 @@ func TestNATSAccountsAndPermissions(t *testing.T) {
 			{user: ingest, PASSWORD, permissions {publish: [`+reading+`, "$JS.API.INFO", "usher.log.*.ingest"]}}
 			{user: admission, PASSWORD, permissions {publish: [`+reading+`, "usher.log.*.admission"]}}
 			{user: sync, PASSWORD, permissions {publish {deny: ["usher.log.*.queue-sync.3"]}}}
+			{user: auditor, PASSWORD, permissions {publish {deny: ["usher.>", "$JS.API.STREAM.CREATE.*"]}}}
 			{user: mute, PASSWORD, permissions {publish: ["other"]}}
 			{user: deaf, PASSWORD, permissions {subscribe: ["other"]}}
 		]}
@@ -105,6 +106,7 @@ func TestNATSAccountsAndPermissions(t *testing.T) {
 	as("ingest").lacks("problem").has("ok rights", "ingest, visibility").has("ok limits")
 	as("admission").has("problem rights", "by admission", "$JS.API.STREAM.PURGE.USHER").has("unknown JetStream", "$JS.API.INFO").has("ok log")
 	as("sync").has("problem rights", "by queue-sync", "[usher.log.ID.queue-sync.3]")
+	as("auditor").lacks("problem").has("warning rights", "no service")
 	as("mute").has("unknown rights", "$SYS.REQ.USER.INFO").has("problem log", "$JS.API.STREAM.INFO.USHER")
 	as("deaf").has("problem rights", "_INBOX.>")
 }

@@ -5,6 +5,7 @@ import (
 	"net/url"
 	"os"
 	"path/filepath"
+	"slices"
 	"testing"
 
 	"github.com/jackc/pgx/v5"
@@ -78,6 +79,14 @@ func TestPostgresRightsAndSettings(t *testing.T) {
 	look().has("problem connection", "password authentication failed")
 }
 
+func openTwoBackends(t *testing.T, pooler string) {
+	t.Helper()
+	conn, err := pgx.Connect(t.Context(), pooler)
+	must(t, err)
+	defer conn.Close(t.Context())
+	must(t, pgx.BeginFunc(t.Context(), conn, func(pgx.Tx) error { execute(t, pooler, "SELECT 1"); return nil }))
+}
+
 func TestAPoolerIsKnownByItsMode(t *testing.T) {
 	t.Parallel()
 	server := rig.Postgres(t)
@@ -93,18 +102,10 @@ func TestAPoolerIsKnownByItsMode(t *testing.T) {
 	} {
 		pooler := rig.Pooler(t, server, c.settings...)
 		examine(t, "--postgres-url", pooler).lacks("unknown").has(c.status+" pooler", c.words)
-
-		// Now the pool has idle backends to choose from, and has kept whatever the first run left in them.
-		if len(c.settings) == 2 && c.settings[1] == "server_round_robin = 1" {
-			conn, err := pgx.Connect(t.Context(), pooler)
-			must(t, err)
-			_, err = conn.Exec(t.Context(), "BEGIN")
-			must(t, err)
-			execute(t, pooler, "SELECT 1")
-			_, err = conn.Exec(t.Context(), "COMMIT")
-			must(t, err)
-			must(t, conn.Close(t.Context()))
+		if slices.Contains(c.settings, "server_round_robin = 1") {
+			openTwoBackends(t, pooler)
 		}
+		// The backends have kept whatever the first run left in them.
 		examine(t, "--postgres-url", pooler).lacks("unknown").has(c.status+" pooler", c.words)
 	}
 	full := rig.Pooler(t, server, "pool_mode = session", "default_pool_size = 1")

@@ -9,6 +9,7 @@ import (
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/apimachinery/pkg/apis/meta/v1/unstructured"
 	"k8s.io/apimachinery/pkg/runtime/schema"
+	"k8s.io/apimachinery/pkg/types"
 
 	"usher.dev/usher/libs/kube"
 )
@@ -32,25 +33,32 @@ func (c *cluster) checkFrontProxy(ctx context.Context) []finding {
 	return t.says(ok, "The API server can pass on Kueue's visibility API").only()
 }
 
+// backendOf returns the Service to which the API server passes a version of Kueue's visibility API.
+func (c *cluster) backendOf(ctx context.Context, version string) (service types.NamespacedName, _ error) {
+	apiService, err := c.dynamic.Resource(apiServices).Get(ctx, version+"."+visibilityGroup, metav1.GetOptions{})
+	if err == nil {
+		service.Namespace, _, _ = unstructured.NestedString(apiService.Object, "spec", "service", "namespace")
+		service.Name, _, _ = unstructured.NestedString(apiService.Object, "spec", "service", "name")
+	}
+	return service, err
+}
+
 func (c *cluster) checkAPIServices(ctx context.Context) []finding {
 	const t topic = "visibility API"
 	var dead, foreign, ours []string
 	for _, version := range []string{"v1beta2", oldVersion} {
-		name := version + "." + visibilityGroup
-		apiService, err := c.dynamic.Resource(apiServices).Get(ctx, name, metav1.GetOptions{})
+		backend, err := c.backendOf(ctx, version)
 		if apierrors.IsNotFound(err) {
 			continue
 		} else if err != nil {
 			return t.cannotTell(err).only()
 		}
-		service, _, _ := unstructured.NestedFieldNoCopy(apiService.Object, "spec", "service")
-		backend, _ := service.(map[string]any)
-		described := fmt.Sprintf("APIService %s, at Service %v/%v", name, backend["namespace"], backend["name"])
+		described := fmt.Sprintf("APIService %s.%s, at Service %s", version, visibilityGroup, backend)
 		// The condition Available says less than an answer, for its check verifies no certificate.
 		switch err := c.client.Discovery().RESTClient().Get().AbsPath("/apis", visibilityGroup, version).MaxRetries(0).Do(ctx).Error(); {
 		case err != nil:
 			dead = append(dead, fmt.Sprintf("%s: %v", described, err))
-		case backend["name"] == visibilityService:
+		case backend.Name == visibilityService:
 			ours = append(ours, described)
 		default:
 			foreign = append(foreign, described)

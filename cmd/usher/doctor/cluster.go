@@ -36,7 +36,9 @@ type cluster struct {
 	// caller is empty if the cluster would not say.
 	caller string
 	// accounts are those of Usher's that exist. Without an error, none means that it is not installed.
-	accounts    []account
+	accounts []account
+	// absent names those of the chart's that do not.
+	absent      []string
 	accountsErr error
 }
 
@@ -50,8 +52,12 @@ func checkCluster(ctx context.Context, o *options, settings *config.Config) []fi
 	if err != nil {
 		return topic("connection").says(problem, "%v", err).fix("Check the server and the credentials in --kubeconfig").only()
 	}
+	found := c.checkVersion(server).only()
+	if o.configFile == "" {
+		found = append(found, c.useInstalledConfiguration(ctx)...)
+	}
 	c.findAccounts(ctx)
-	return slices.Concat(c.checkVersion(server).only(), together(ctx,
+	return slices.Concat(found, together(ctx,
 		c.checkCRDs, c.checkRights, c.checkWebhooks, c.checkFrontProxy, c.checkAPIServices,
 		c.checkLease, c.checkKueueWebhooks, c.checkKueueSettings, c.checkFeatures))
 }

@@ -2,8 +2,6 @@ package doctor
 
 import (
 	"context"
-	"errors"
-	"fmt"
 	"io/fs"
 	"slices"
 	"strings"
@@ -84,11 +82,12 @@ func (c *cluster) kueueCRDs(ctx context.Context) (present []*crd, missing []stri
 		name := strings.TrimSuffix(file, "yaml") + kueue.SchemeGroupVersion.Group
 		// Usher's own accounts may list them, and not get one.
 		list, err := client.ApiextensionsV1().CustomResourceDefinitions().List(ctx, named(name))
-		if err != nil {
+		switch {
+		case err != nil:
 			return nil, nil, err
-		} else if len(list.Items) == 0 {
+		case len(list.Items) == 0:
 			missing = append(missing, name)
-		} else {
+		default:
 			present = append(present, &list.Items[0])
 		}
 	}
@@ -127,7 +126,7 @@ func (c *cluster) checkConversion(ctx context.Context, present []*crd) []finding
 	if len(checks) == 0 {
 		return nil
 	}
-	broken, found := t.says(problem, "Nothing converts v1beta1 for some CRDs"), together(ctx, checks...)
+	broken, found := t.says(problem, "The API server cannot convert v1beta1"), together(ctx, checks...)
 	for _, f := range found {
 		if f.Status == problem {
 			broken = broken.naming(f.Message)
@@ -136,7 +135,7 @@ func (c *cluster) checkConversion(ctx context.Context, present []*crd) []finding
 	if len(broken.Details) > 0 {
 		return broken.fix("Start what is behind the webhook. If that was Kueue and it is gone for good, delete its Service and install Usher again, which then converts").only()
 	}
-	return orElse(found, t.says(ok, "Nothing shows that v1beta1 is not converted"))[:1]
+	return orElse(found, t.says(ok, "The API server converts v1beta1"))[:1]
 }
 
 // whyUnconverted says why a CRD's objects cannot pass between its versions, or nothing.
@@ -159,14 +158,18 @@ func (c *cluster) whyUnconverted(ctx context.Context, d *crd) (string, error) {
 			_, err = c.metadata.Resource(schema.GroupVersionResource{Group: d.Spec.Group, Version: version.Name, Resource: d.Spec.Names.Plural}).List(ctx, metav1.ListOptions{Limit: 1})
 		}
 	}
-	if err == nil && d.Spec.Names.Kind == "ClusterQueue" {
-		// An admission webhook that is down stops the probe too, and is another check's to report.
-		if err = install.ProbeConversion(ctx, c.rest); err != nil && !strings.Contains(err.Error(), "conversion webhook for") && errors.Unwrap(err) != nil {
+	if err == nil && d.Spec.Names.Kind == "ClusterQueue" && apihelpers.HasServedCRDVersion(d, oldVersion) {
+		// The admission webhooks come after conversion, and are other checks' to report.
+		if err = install.TryConversion(ctx, c.rest); err != nil && isFromAdmission(err) {
 			return "", nil
 		}
 	}
 	if err == nil || apierrors.IsForbidden(err) {
 		return "", err
 	}
-	return fmt.Sprint(err), nil
+	return err.Error(), nil
+}
+
+func isFromAdmission(err error) bool {
+	return strings.Contains(err.Error(), "failed calling webhook") || strings.Contains(err.Error(), "denied the request")
 }

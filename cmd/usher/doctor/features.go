@@ -30,48 +30,25 @@ const (
 	podGroupLabel = "kueue.x-k8s.io/pod-group-name"
 )
 
-// lack is something that Kueue does and Usher does not.
-type lack struct {
-	message, fix string
-	// harmless is set where the objects still run within quota.
-	harmless bool
-}
-
-const keepKueue = "or keep Kueue for now"
-
-var (
-	lackOf = map[frameworks.Feature]lack{
-		frameworks.MultiKueue: {message: "Usher has no MultiKueue, so what depends on it would wait", fix: "Remove those checks and spec.managedBy, " + keepKueue},
-		frameworks.DRA:        {message: "Usher does not count devices claimed through DRA, so these would wait", fix: "Request the devices as extended resources, " + keepKueue},
-		frameworks.Elastic:    {message: "Usher has no elastic jobs, so these would wait", fix: "Remove " + frameworks.ElasticAnnotation + ", " + keepKueue},
-		frameworks.Prebuilt:   {message: "Usher has no prebuilt Workloads, so these would wait", fix: "Remove " + frameworks.PrebuiltWorkloadLabel + ", " + keepKueue},
-	}
-	noTopology      = lack{message: "Usher has no topology-aware placement, so what asks for it would wait", fix: "Give --topology-on-quota-alone to admit without placement, " + keepKueue}
-	ignoredTopology = lack{message: "These ask for topology-aware placement, and would be admitted on quota alone", fix: "See that their pods may run anywhere in their flavor", harmless: true}
-	noProvisioning  = lack{message: "Usher makes no ProvisioningRequests, so the ClusterQueues with these checks would be inactive", fix: "Take the checks out of the ClusterQueues, " + keepKueue}
-	noConcurrency   = lack{message: "Usher ignores concurrentAdmissionPolicy", fix: "Remove it", harmless: true}
-	noGates         = lack{message: "Usher ignores preemptionGates", fix: "Remove them", harmless: true}
-	noPods          = lack{message: "Usher does not manage plain Pods or pod groups, so they would run outside quota, and those that Kueue has gated would stay so", fix: "Run them as Jobs, " + keepKueue}
-	noKind          = lack{message: "Usher does not manage these kinds, so they would run outside quota", fix: "Describe the kind in integrations.definitions if it can be suspended, " + keepKueue}
-	notEnabled      = lack{message: "These are of kinds that the Configuration does not enable, so they would run outside quota", fix: "List the kinds in integrations.frameworks, and give that file with --config"}
-	foreignOwner    = lack{message: "Usher would admit these Workloads, and leave it to their owners to start and stop the pods", fix: "See that the owners' controllers do, or describe their kinds in integrations.definitions", harmless: true}
-)
-
 // survey goes through the cluster's objects a page at a time, and keeps only names.
 type survey struct {
 	*cluster
-	// served has each kind's resource by its framework's name, in the preferred version first.
-	served     map[string][]schema.GroupVersionResource
+	// served has each kind by its integration's name, the preferred version first.
+	served     map[string][]servedKind
 	namespaces map[string]labels.Set
-	podGroups  map[string]bool
 
 	lacks  []lack
 	found  []finding // one for each of lacks
 	failed []finding
 }
 
+type servedKind struct {
+	resource schema.GroupVersionResource
+	kind     string
+}
+
 func (c *cluster) checkFeatures(ctx context.Context) []finding {
-	s := &survey{cluster: c, namespaces: map[string]labels.Set{}, podGroups: map[string]bool{}}
+	s := &survey{cluster: c, namespaces: map[string]labels.Set{}}
 	if err := s.discover(ctx); err != nil {
 		return features.cannotTell(err).only()
 	}
@@ -95,13 +72,13 @@ func (s *survey) discover(ctx context.Context) error {
 	if err != nil && !discovery.IsGroupDiscoveryFailedError(err) { // an APIService that is down is another check's to report
 		return err
 	}
-	s.served = map[string][]schema.GroupVersionResource{}
+	s.served = map[string][]servedKind{}
 	for _, list := range lists {
 		version, _ := schema.ParseGroupVersion(list.GroupVersion)
 		for _, resource := range list.APIResources {
 			if !strings.Contains(resource.Name, "/") {
 				name := config.IntegrationOf(schema.GroupKind{Group: version.Group, Kind: resource.Kind})
-				s.served[name] = append(s.served[name], version.WithResource(resource.Name))
+				s.served[name] = append(s.served[name], servedKind{version.WithResource(resource.Name), resource.Kind})
 			}
 		}
 	}
@@ -210,7 +187,7 @@ func (s *survey) lookAtJobs(ctx context.Context) {
 		if len(versions) == 0 {
 			continue
 		}
-		resource := versions[max(0, slices.IndexFunc(versions, func(r schema.GroupVersionResource) bool { return r.Version == definition.Version }))]
+		resource := versions[max(0, slices.IndexFunc(versions, func(k servedKind) bool { return k.resource.Version == definition.Version }))].resource
 		var runtimes frameworks.Runtimes
 		if !definition.HasPodSets() {
 			runtimes = s.runtimes(ctx, resource.GroupVersion())
@@ -252,37 +229,25 @@ func (s *survey) isPart(object metav1.Object) bool {
 	return s.enabled(name) || name == "apps/replicaset" || name != config.Pods && slices.Contains(config.Integrations(), name)
 }
 
-// lackFor says what becomes of the objects of one of Kueue's integrations that is not enabled.
-func lackFor(integration string) lack {
-	switch {
-	case integration == config.Pods:
-		return noPods
-	case config.Lacks(integration):
-		return noKind
-	}
-	return notEnabled
-}
-
 // lookAtUnmanaged finds what names a queue, and is of a kind that only Kueue would hold back.
 func (s *survey) lookAtUnmanaged(ctx context.Context) {
 	for _, integration := range config.Integrations() {
 		if s.enabled(integration) || len(s.served[integration]) == 0 {
 			continue
 		}
-		resource, queued := s.served[integration][0], metav1.ListOptions{LabelSelector: frameworks.QueueLabel}
+		served, queued := s.served[integration][0], metav1.ListOptions{LabelSelector: frameworks.QueueLabel}
 		if integration == config.Pods {
 			queued.FieldSelector = "status.phase!=Succeeded,status.phase!=Failed"
 		}
-		s.eachHeader(ctx, resource, queued, func(o metav1.Object) {
-			name := nameOf(resource.Resource, o)
-			if group := o.GetLabels()[podGroupLabel]; group != "" {
-				name = "pod group " + o.GetNamespace() + "/" + group
-			}
-			if !s.isPart(o) && !frameworks.OffLimits(s.settings, o.GetNamespace()) && !s.podGroups[name] {
-				s.note(lackFor(integration), name)
-				if o.GetLabels()[podGroupLabel] != "" {
-					s.podGroups[name] = true
-				}
+		podGroups := map[string]bool{}
+		s.eachHeader(ctx, served.resource, queued, func(o metav1.Object) {
+			switch group := o.GetNamespace() + "/" + o.GetLabels()[podGroupLabel]; {
+			case s.isPart(o) || frameworks.OffLimits(s.settings, o.GetNamespace()) || podGroups[group]:
+			case o.GetLabels()[podGroupLabel] == "":
+				s.note(lackFor(integration), nameOf(served.kind, o))
+			default:
+				podGroups[group] = true
+				s.note(lackFor(integration), "pod group "+group)
 			}
 		})
 	}

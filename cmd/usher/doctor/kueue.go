@@ -36,7 +36,7 @@ func (c *cluster) checkLease(ctx context.Context) []finding {
 		return t.says(ok, "It is running: its Lease %s/%s is live", lease.Namespace, lease.Name).only()
 	}
 	return t.says(problem, "Its Lease %s/%s is live, and Usher admits nothing while it is", lease.Namespace, lease.Name).
-		fix("Scale Kueue to zero as docs/from-kueue.md says, or give --observe").only()
+		fix("Stop Kueue as docs/from-kueue.md says and wait for the Lease to lapse, or give --observe").only()
 }
 
 // hook is a webhook of either sort.
@@ -99,7 +99,7 @@ func (c *cluster) checkKueueWebhooks(ctx context.Context) []finding {
 	case c.observe:
 		return t.says(ok, "Its webhooks are registered").only()
 	}
-	return t.says(problem, "Its webhooks are registered, and will refuse every job once it is stopped").naming(names...).fix("As you take over, %s", remove).only()
+	return t.says(problem, "Its webhooks are registered, and refuse every job while it is stopped").naming(names...).fix("As you take over, %s", remove).only()
 }
 
 func (c *cluster) checkKueueSettings(ctx context.Context) (found []finding) {

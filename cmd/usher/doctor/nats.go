@@ -77,7 +77,9 @@ func (b *broker) connect() error {
 				(*refuse)(err)
 			}
 		}))...)
-	if err != nil {
+	if errors.Is(err, nats.ErrNoServers) { // which is all that the client makes of it
+		return errors.New("connect to NATS: connection refused")
+	} else if err != nil {
 		return fmt.Errorf("connect to NATS: %w", err)
 	}
 	b.js, err = jetstream.New(b.conn)

@@ -17,6 +17,9 @@ import (
 // userInfo is where NATS tells a user its own permissions. To try them would write to the log.
 const userInfo = "$SYS.REQ.USER.INFO"
 
+// createLog is all that sets visibility apart from an auditor, who only reads.
+const createLog = "$JS.API.STREAM.CREATE." + eventlog.Stream
+
 // publisher is a service, and the subjects that it publishes to, with ID and NAME for what varies.
 type publisher struct {
 	service  string
@@ -26,13 +29,13 @@ type publisher struct {
 func publishers() []publisher {
 	const api = "$JS.API."
 	log, bucket := logStream.name, snapshotStream.name
-	reading := []string{
-		api + "STREAM.INFO." + log, api + "STREAM.CREATE." + log, api + "STREAM.MSG.GET." + log,
+	following := []string{
+		createLog, api + "STREAM.INFO." + log, api + "STREAM.MSG.GET." + log, api + "CONSUMER.LIST." + log,
 		api + "STREAM.INFO." + bucket, api + "STREAM.MSG.GET." + bucket,
 		api + "CONSUMER.CREATE." + log + ".NAME", api + "CONSUMER.MSG.NEXT." + log + ".NAME", api + "CONSUMER.DELETE." + log + ".NAME",
 	}
 	keeping := []string{
-		api + "STREAM.PURGE." + log, api + "CONSUMER.LIST." + log, api + "STREAM.CREATE." + bucket, api + "STREAM.PURGE." + bucket,
+		api + "STREAM.PURGE." + log, api + "STREAM.CREATE." + bucket, api + "STREAM.PURGE." + bucket,
 		"$O." + eventlog.Bucket + ".C.NAME", "$O." + eventlog.Bucket + ".M.NAME",
 	}
 	var shards []string
@@ -40,10 +43,10 @@ func publishers() []publisher {
 		shards = append(shards, eventlog.Subject("ID", eventlog.QueueSync(shard)))
 	}
 	return []publisher{
-		{"ingest", slices.Concat(reading, []string{eventlog.Subject("ID", eventlog.Ingest)})},
-		{"admission", slices.Concat(reading, keeping, []string{eventlog.Subject("ID", eventlog.Admission)})},
-		{"visibility", reading},
-		{"queue-sync", slices.Concat(reading, shards)},
+		{"ingest", slices.Concat(following, []string{eventlog.Subject("ID", eventlog.Ingest)})},
+		{"admission", slices.Concat(following, keeping, []string{eventlog.Subject("ID", eventlog.Admission)})},
+		{"visibility", following},
+		{"queue-sync", slices.Concat(following, shards)},
 	}
 }
 
@@ -85,8 +88,8 @@ func judgePermissions(t topic, permissions *server.SubjectPermission) finding {
 		return permissions == nil || (permissions.Allow == nil || slices.ContainsFunc(permissions.Allow, matches)) && !slices.ContainsFunc(permissions.Deny, matches)
 	}
 	var able, unable, lacking []string
+	isRole := func(subject string) bool { return strings.HasPrefix(subject, "usher.") }
 	for _, p := range publishers() {
-		isRole := func(subject string) bool { return strings.HasPrefix(subject, "usher.") }
 		if slices.ContainsFunc(p.subjects, isRole) && !slices.ContainsFunc(p.subjects, func(s string) bool { return isRole(s) && may(s) }) {
 			continue
 		}
@@ -97,7 +100,9 @@ func judgePermissions(t topic, permissions *server.SubjectPermission) finding {
 			able = append(able, p.service)
 		}
 	}
-	if len(unable) > 0 {
+	if slices.Equal(lacking, []string{createLog}) {
+		return t.says(warning, "This user can read the log, and will do for no service").fix("If it is meant for visibility, allow it to publish to %s", createLog)
+	} else if len(unable) > 0 {
 		slices.Sort(lacking)
 		return t.says(problem, "This user lacks subjects that are needed by %s", strings.Join(unable, ", ")).naming(slices.Compact(lacking)...).
 			fix("Allow it to publish to them, with * for ID and NAME")

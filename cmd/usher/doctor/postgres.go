@@ -150,7 +150,7 @@ func (db *database) checkSchema(ctx context.Context, t topic, schema readmodel.S
 	own := fmt.Sprintf("Make %s the owner of the schema and of all that is in it", db.role())
 	switch {
 	case !exists && mayCreateSchema:
-		return t.says(ok, "Schema %s will be created at the first start", schema.Name), nil
+		return t.says(ok, "Schema %s will be created when it is first needed", schema.Name), nil
 	case !exists:
 		return t.says(problem, "Schema %s is missing, and role %s may not create it", schema.Name, db.role()).
 			fix("GRANT CREATE ON DATABASE %s TO %s, or CREATE SCHEMA %s AUTHORIZATION %[2]s", pgx.Identifier{name}.Sanitize(), db.role(), schema.Name), nil
@@ -173,7 +173,7 @@ func (db *database) checkSchema(ctx context.Context, t topic, schema readmodel.S
 		return t.says(problem, "Schema %s has version %d, and role %s may not migrate it to %d", schema.Name, version, db.role(), schema.Version).
 			fix("%s, or run usher migrate as its owner", own), nil
 	case version < schema.Version:
-		return t.says(ok, "Schema %s will be migrated from version %d to %d at the next start", schema.Name, version, schema.Version), nil
+		return t.says(ok, "Schema %s will be migrated from version %d to %d when it is next needed", schema.Name, version, schema.Version), nil
 	}
 	return t.says(ok, "Schema %s is at version %d", schema.Name, version), nil
 }

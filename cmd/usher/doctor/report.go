@@ -118,4 +118,6 @@ func (f finding) draw(block *terminal.Block) {
 	}
 }
 
-func bytesOf[N int32 | int64 | uint64](n N) string { return terminal.Consumed("memory", float64(n)) }
+func bytesOf[N int32 | int64 | uint64](n N) string {
+	return terminal.Consumed("memory", float64(n)) + "B"
+}

@@ -33,9 +33,13 @@ type account struct {
 // devAccount is the one that `usher dev` gives to every service.
 const devAccount = "usher"
 
-func (c *cluster) expectedAccounts() []account {
-	frontProxy := right{Verb: "get", Namespace: metav1.NamespaceSystem, Resource: "configmaps", Name: kube.FrontProxySettings}
+func (c *cluster) expectedAccounts(ctx context.Context) []account {
 	ingest := account{name: "usher-ingest", needs: rightsIn(rights.Ingest(c.settings.Frameworks))}
+	for i := range ingest.needs {
+		if r := &ingest.needs[i]; r.Resource == "leases" {
+			r.Name = c.settings.KueueLease
+		}
+	}
 	visibility := account{name: "usher-visibility", needs: rightsIn(rights.Visibility())}
 	sync := account{name: "usher-queue-sync", needs: rightsIn(rights.QueueSync(c.settings.Frameworks))}
 	if c.observe {
@@ -43,7 +47,9 @@ func (c *cluster) expectedAccounts() []account {
 		return []account{{ingest.name, ingest.needs, writes}, {visibility.name, visibility.needs, writes},
 			{devAccount, slices.Concat(ingest.needs, visibility.needs), writes}}
 	}
-	visibility.needs = append(visibility.needs, frontProxy)
+	if backend, _ := c.backendOf(ctx, "v1beta2"); backend.Name == visibilityService {
+		visibility.needs = append(visibility.needs, right{Verb: "get", Namespace: metav1.NamespaceSystem, Resource: "configmaps", Name: kube.FrontProxySettings})
+	}
 	return []account{ingest, visibility, sync, {name: devAccount, needs: slices.Concat(ingest.needs, visibility.needs, sync.needs)}}
 }
 
@@ -88,12 +94,14 @@ func (c *cluster) findAccounts(ctx context.Context) {
 	if self, err := c.client.AuthenticationV1().SelfSubjectReviews().Create(ctx, &authenticationv1.SelfSubjectReview{}, metav1.CreateOptions{}); err == nil {
 		c.caller = self.Status.UserInfo.Username
 	}
-	for _, a := range c.expectedAccounts() {
+	for _, a := range c.expectedAccounts(ctx) {
 		switch _, err := c.client.CoreV1().ServiceAccounts(c.settings.Namespace).Get(ctx, a.name, metav1.GetOptions{}); {
 		case err == nil || c.caller == c.username(a):
 			c.accounts = append(c.accounts, a)
 		case !apierrors.IsNotFound(err):
 			c.accountsErr = err
+		case a.name != devAccount:
+			c.absent = append(c.absent, a.name)
 		}
 	}
 }
@@ -111,19 +119,13 @@ func (c *cluster) checkRights(ctx context.Context) []finding {
 		checks = append(checks, func(ctx context.Context) []finding { return c.checkAccount(ctx, a).only() })
 	}
 	found := together(ctx, checks...)
-	has := func(name string) bool {
-		return slices.ContainsFunc(c.accounts, func(a account) bool { return a.name == name })
-	}
 	switch {
-	case has(devAccount):
+	case slices.ContainsFunc(c.accounts, func(a account) bool { return a.name == devAccount }):
 	case c.accountsErr != nil:
 		found = append(found, t.cannotTell(c.accountsErr))
-	default:
-		for _, a := range c.expectedAccounts() {
-			if a.name != devAccount && !has(a.name) {
-				found = append(found, t.says(problem, "ServiceAccount %s is missing", a.name).fix("Install Usher again, or give --observe if it only observes"))
-			}
-		}
+	case len(c.absent) > 0:
+		found = append(found, t.says(problem, "Some of Usher's ServiceAccounts are missing").naming(c.absent...).
+			fix("Install Usher again, or give --observe if it only observes"))
 	}
 	return found
 }

@@ -73,6 +73,9 @@ func (s *stream) check(wanted int, size clusterSize) []finding {
 		found = append(found, t.says(warning, "The last record is %s old, so ingest is not writing", terminal.Span(age)).fix("Start ingest, or see its log for a dependency that is down"))
 	}
 	found = orElse(found, t.says(ok, "Stream %s holds %s, and its settings are safe", name, bytesOf(s.info.State.Bytes)))
+	if s.kind == snapshotStream && size == 1 {
+		return found // it has been said of the log
+	}
 	return append(found, s.checkReplicas(wanted, size))
 }
 

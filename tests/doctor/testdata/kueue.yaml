@@ -1,4 +1,4 @@
-# What a Kueue that was scaled to zero leaves, and a part of the chart's accounts with no roles.
+# What a Kueue that was scaled to zero leaves, and a part of what the chart installs.
 {apiVersion: v1, kind: Namespace, metadata: {name: kueue-system}}
 ---
 {apiVersion: v1, kind: Service, metadata: {namespace: kueue-system, name: kueue-webhook-service}, spec: {ports: [{port: 443}]}}
@@ -24,3 +24,12 @@ webhooks:
     admissionReviewVersions: [v1]
 ---
 {apiVersion: v1, kind: ServiceAccount, metadata: {namespace: usher-system, name: usher-ingest}}
+---
+apiVersion: v1
+kind: ConfigMap
+metadata: {namespace: usher-system, name: usher-config}
+data:
+  config.yaml: |
+    apiVersion: config.kueue.x-k8s.io/v1beta2
+    kind: Configuration
+    integrations: {frameworks: [batch/job, ray.io/rayjob]}
