@@ -11,8 +11,13 @@ import (
 	"go.opentelemetry.io/otel/metric"
 )
 
-// reminderPeriod is how often an outage that lasts is logged again.
-const reminderPeriod = 30 * time.Second
+const (
+	// reminderPeriod is how often an outage that lasts is logged again.
+	reminderPeriod = 30 * time.Second
+	// earlyLines is how many different errors are logged without that wait. The first is often only a broken
+	// connection, and the next names the cause. But one that has a port number is different every time.
+	earlyLines = 5
+)
 
 // Dependency is something that a service needs and may lose. Its state shows in the
 // metric usher_dependency_up and in the log, but never in readiness.
@@ -23,6 +28,7 @@ type Dependency struct {
 	err    error
 	since  time.Time // when the outage was first reported
 	logged time.Time
+	lines  int // logged of this outage
 }
 
 // Dependency adds one. It counts as down until it is reported up.
@@ -56,16 +62,16 @@ func (d *Dependency) Report(err error) {
 		d.since = time.Time{}
 	case err == nil:
 	case d.since.IsZero():
-		d.since = time.Now()
+		d.since, d.lines = time.Now(), 0
 		d.logOutage()
-	// The first error is often only a broken connection, and the next one names the cause.
-	case time.Since(d.logged) > reminderPeriod, time.Since(d.since) < reminderPeriod && err.Error() != previous.Error():
+	case time.Since(d.logged) > reminderPeriod, d.lines < earlyLines && err.Error() != previous.Error():
 		d.logOutage()
 	}
 }
 
 func (d *Dependency) logOutage() {
 	d.logged = time.Now()
+	d.lines++
 	d.logger.Error("a dependency is down", "error", d.err)
 }
 
