@@ -83,14 +83,14 @@ func NewCache[T Object, L runtime.Object](client Watchable[L], options CacheOpti
 	}
 	source := &cache.ListWatch{
 		ListWithContextFunc: func(ctx context.Context, o metav1.ListOptions) (runtime.Object, error) {
-			return persist(ctx, func() (L, error) {
+			return persist(ctx, c.Filled, func() (L, error) {
 				list, err := client.List(ctx, narrow(o))
 				c.failure.Store(&err)
 				return list, err
 			})
 		},
 		WatchFuncWithContext: func(ctx context.Context, o metav1.ListOptions) (watch.Interface, error) {
-			return persist(ctx, func() (watch.Interface, error) {
+			return persist(ctx, c.Filled, func() (watch.Interface, error) {
 				stream, err := client.Watch(ctx, narrow(o))
 				// If a streamed list is refused, the informer asks for a plain one.
 				if o.SendInitialEvents == nil || !apierrors.IsInvalid(err) {
@@ -120,12 +120,12 @@ func NewCache[T Object, L runtime.Object](client Watchable[L], options CacheOpti
 	return c
 }
 
-// persist tries again for as long as the API server cannot be reached. The informer
-// would too, but backs off so far that it would be up to a minute late in resuming.
-func persist[R any](ctx context.Context, try func() (R, error)) (R, error) {
+// persist tries again for as long as the API server cannot be reached, or the kind's CRD has yet
+// to be installed. The informer would too, but backs off so far that it would be up to a minute late.
+func persist[R any](ctx context.Context, filled func() bool, try func() (R, error)) (R, error) {
 	for {
 		result, err := try()
-		if _, unreachable := errors.AsType[*url.Error](err); !unreachable {
+		if _, unreachable := errors.AsType[*url.Error](err); !unreachable && (filled() || !apierrors.IsNotFound(err)) {
 			return result, err
 		}
 		select {
