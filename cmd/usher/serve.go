@@ -11,6 +11,7 @@ import (
 	"golang.org/x/sync/errgroup"
 
 	"usher.dev/usher/libs/host"
+	"usher.dev/usher/libs/version"
 )
 
 func serveCommand() *cobra.Command {
@@ -79,6 +80,8 @@ func serveOne(ctx context.Context, service service, s *settings) error {
 	share.Logger.Info("listening", "address", listener.Addr())
 	if service.name == "visibility" {
 		listener.warnIfTokensAreExposed()
+	} else {
+		s.log.Hold = yieldToReaders(ctx, s.log, version.String(), process.Service("upgrade"))
 	}
 
 	group, ctx := errgroup.WithContext(ctx)

@@ -23,9 +23,11 @@ type Config struct {
 
 	// Replicas is used only by the service that finds no stream and creates it.
 	Replicas int
+	// Hold, if set, keeps this process from leading for as long as it returns an error.
+	Hold func() error
 }
 
-// AddFlags adds a flag for each field but Replicas. The usage is that of --nats-url.
+// AddFlags adds a flag for the address and each credential. The usage is that of --nats-url.
 func (c *Config) AddFlags(flags *pflag.FlagSet, usage string) {
 	flags.StringVar(&c.URL, "nats-url", "", usage)
 	flags.StringVar(&c.User, "nats-user", "", "`name` of the NATS user, unless the URL has one")

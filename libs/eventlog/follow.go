@@ -84,7 +84,7 @@ func (l *Log) consume(ctx context.Context, t *trail, caughtUp func()) error {
 	at, _ := t.position()
 	consumer, createErr := l.js.CreateConsumer(ctx, Stream, jetstream.ConsumerConfig{
 		Description: "usher-" + l.service.Name, DeliverPolicy: jetstream.DeliverByStartSequencePolicy, OptStartSeq: at + 1,
-		AckPolicy: jetstream.AckNonePolicy, MemoryStorage: true, Replicas: 1, InactiveThreshold: consumerLife,
+		AckPolicy: jetstream.AckNonePolicy, MemoryStorage: true, Replicas: 1, InactiveThreshold: consumerLife, Metadata: signature(l.service.Name),
 	})
 	if createErr == nil {
 		defer l.deleteConsumer(ctx, consumer.CachedInfo().Name)

@@ -81,6 +81,11 @@ func (l *Log) Check() error {
 	if v := l.skew.Load(); v != nil && time.Now().Before(v.until) {
 		return v.err
 	}
+	if l.config.Hold != nil {
+		if err := l.config.Hold(); err != nil {
+			return err
+		}
+	}
 	return cmp.Or(l.nats.Err(), context.Cause(l.served().valid))
 }
 
