@@ -29,10 +29,10 @@ func Certificate(dir string, hosts []string) (caBundle []byte, err error) {
 		return nil, errors.New("a certificate needs at least one host")
 	}
 	certFile, keyFile := filepath.Join(dir, "tls.crt"), filepath.Join(dir, "tls.key")
-	if pair, err := tls.LoadX509KeyPair(certFile, keyFile); err == nil && serves(pair.Leaf, hosts) {
+	if pair, err := tls.LoadX509KeyPair(certFile, keyFile); err == nil && serves(pair.Leaf, hosts, time.Now().Add(certificateMargin)) {
 		return encodePEM("CERTIFICATE", pair.Leaf.Raw), nil
 	}
-	cert, key, err := selfSigned(hosts)
+	cert, key, err := selfSigned(hosts, time.Now(), time.Now().Add(certificateLifetime))
 	if err != nil {
 		return nil, fmt.Errorf("making a certificate for %q: %w", hosts, err)
 	}
@@ -43,27 +43,27 @@ func Certificate(dir string, hosts []string) (caBundle []byte, err error) {
 	return cert, nil
 }
 
-func serves(cert *x509.Certificate, hosts []string) bool {
+// serves reports whether a self-signed certificate is good for all the hosts at that time.
+func serves(cert *x509.Certificate, hosts []string, at time.Time) bool {
 	roots := x509.NewCertPool()
 	roots.AddCert(cert)
 	for _, host := range hosts {
-		if _, err := cert.Verify(x509.VerifyOptions{DNSName: host, Roots: roots}); err != nil {
+		if _, err := cert.Verify(x509.VerifyOptions{DNSName: host, Roots: roots, CurrentTime: at}); err != nil {
 			return false
 		}
 	}
-	return time.Until(cert.NotAfter) > certificateMargin
+	return true
 }
 
-func selfSigned(hosts []string) (certPEM, keyPEM []byte, err error) {
+func selfSigned(hosts []string, now, until time.Time) (certPEM, keyPEM []byte, err error) {
 	key, err := ecdsa.GenerateKey(elliptic.P256(), rand.Reader)
 	if err != nil {
 		return nil, nil, err
 	}
-	now := time.Now()
 	template := &x509.Certificate{
-		Subject:               pkix.Name{CommonName: "usher webhook"},
+		Subject:               pkix.Name{CommonName: "usher"},
 		NotBefore:             now.Add(-24 * time.Hour), // The API server's clock may be behind.
-		NotAfter:              now.Add(certificateLifetime),
+		NotAfter:              until,
 		KeyUsage:              x509.KeyUsageDigitalSignature,
 		ExtKeyUsage:           []x509.ExtKeyUsage{x509.ExtKeyUsageServerAuth},
 		BasicConstraintsValid: true,

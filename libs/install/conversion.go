@@ -19,6 +19,7 @@ import (
 	"k8s.io/client-go/dynamic"
 	"k8s.io/client-go/kubernetes"
 	"k8s.io/client-go/rest"
+	"k8s.io/utils/ptr"
 	kueue "sigs.k8s.io/kueue/apis/kueue/v1beta2"
 
 	"usher.dev/usher/deploy/crds"
@@ -30,6 +31,8 @@ const oldVersion = "v1beta1"
 type Converter struct {
 	// URL has no path, as in https://127.0.0.1:9444.
 	URL string
+	// Namespace, in place of a URL, is where the Helm chart's Service is.
+	Namespace string
 	// CABundle verifies the serving certificate, in PEM.
 	CABundle []byte
 }
@@ -38,12 +41,17 @@ func (c Converter) conversionFor(kind string) *apiextensionsv1.CustomResourceCon
 	if !crds.NeedsConversion(kind) {
 		return &apiextensionsv1.CustomResourceConversion{Strategy: apiextensionsv1.NoneConverter}
 	}
+	client := &apiextensionsv1.WebhookClientConfig{CABundle: c.CABundle}
+	if c.URL != "" {
+		client.URL = new(c.URL + crds.ConversionPath)
+	} else {
+		client.Service = &apiextensionsv1.ServiceReference{
+			Namespace: c.Namespace, Name: conversionService, Port: new(int32(conversionPort)), Path: new(crds.ConversionPath),
+		}
+	}
 	return &apiextensionsv1.CustomResourceConversion{
 		Strategy: apiextensionsv1.WebhookConverter,
-		Webhook: &apiextensionsv1.WebhookConversion{
-			ClientConfig:             &apiextensionsv1.WebhookClientConfig{URL: new(c.URL + crds.ConversionPath), CABundle: c.CABundle},
-			ConversionReviewVersions: []string{"v1"},
-		},
+		Webhook:  &apiextensionsv1.WebhookConversion{ClientConfig: client, ConversionReviewVersions: []string{"v1"}},
 	}
 }
 
@@ -56,8 +64,14 @@ func conversionWebhook(crd *apiextensionsv1.CustomResourceDefinition) *apiextens
 }
 
 func convertedByUsher(crd *apiextensionsv1.CustomResourceDefinition) bool {
-	webhook := conversionWebhook(crd)
-	return webhook != nil && webhook.URL != nil && strings.HasSuffix(*webhook.URL, crds.ConversionPath)
+	switch webhook := conversionWebhook(crd); {
+	case webhook == nil:
+		return false
+	case webhook.Service != nil:
+		return ptr.Deref(webhook.Service.Path, "") == crds.ConversionPath
+	default:
+		return strings.HasSuffix(ptr.Deref(webhook.URL, ""), crds.ConversionPath)
+	}
 }
 
 // storesOldVersion reports whether some objects may be stored as v1beta1, so that even reading them as v1beta2 converts.
@@ -71,7 +85,7 @@ func lacksConverter(ctx context.Context, core kubernetes.Interface, crd *apiexte
 	switch webhook := conversionWebhook(crd); {
 	case webhook == nil: // The API server would drop the renamed fields without a word.
 		return crds.NeedsConversion(crd.Spec.Names.Kind) && (apihelpers.HasServedCRDVersion(crd, oldVersion) || storesOldVersion(crd)), nil
-	case webhook.Service == nil:
+	case webhook.Service == nil || convertedByUsher(crd):
 		return convertedByUsher(crd), nil
 	default:
 		_, err := core.CoreV1().Services(webhook.Service.Namespace).Get(ctx, webhook.Service.Name, metav1.GetOptions{})

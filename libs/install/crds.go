@@ -13,6 +13,7 @@ import (
 	"k8s.io/apiextensions-apiserver/pkg/apihelpers"
 	apiextensionsv1 "k8s.io/apiextensions-apiserver/pkg/apis/apiextensions/v1"
 	apiextensions "k8s.io/apiextensions-apiserver/pkg/client/clientset/clientset"
+	"k8s.io/apimachinery/pkg/api/equality"
 	apierrors "k8s.io/apimachinery/pkg/api/errors"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/apimachinery/pkg/runtime/schema"
@@ -114,7 +115,7 @@ func planFor(ctx context.Context, client apiextensions.Interface, core kubernete
 		slog.Warn("objects stored as v1beta1 can be neither read nor deleted while their conversion webhook is down; docs/running.md says how to migrate them", "crd", crd.Name)
 	}
 	if ushers(crd) {
-		return plan{conversion: conversionWebhook(crd) != nil && !convertedByUsher(crd), definition: true}, nil
+		return plan{conversion: conversionWebhook(crd) != nil && !equality.Semantic.DeepEqual(crd.Spec.Conversion, wanted.Spec.Conversion), definition: true}, nil
 	}
 	lacks, err := lacksConverter(ctx, core, crd)
 	if lacks && !convertedByUsher(crd) {
@@ -175,7 +176,7 @@ func usable(ctx context.Context, client apiextensions.Interface, crdName string,
 		return nil // A list would wait for Usher, which is waiting here.
 	}
 	err = api.Get().AbsPath(group, plural).Param("limit", "1").Do(ctx).Error()
-	if webhook := conversionWebhook(crd); err != nil && webhook != nil && webhook.Service != nil {
+	if webhook := conversionWebhook(crd); err != nil && webhook != nil && webhook.Service != nil && !convertedByUsher(crd) {
 		return fmt.Errorf("%w; if Service %s/%s is left over from Kueue, delete it, and Usher converts in its place", err, webhook.Service.Namespace, webhook.Service.Name)
 	}
 	return err

@@ -1,7 +1,10 @@
-// Package install prepares a cluster for an Usher that runs outside it: the CRDs, a ServiceAccount, the webhooks,
-// the users' roles and the registration of Kueue's visibility API.
+// Package install prepares a cluster for Usher, and clears up after it.
 //
-// Every step needs an administrator's credentials and can be repeated, also after it was interrupted.
+// An Usher outside the cluster needs all of it: the CRDs, a ServiceAccount, the webhooks, the users' roles and the
+// registration of Kueue's visibility API. The Helm chart declares most of that, and leaves to Setup what a template
+// cannot do well.
+//
+// Every step can be repeated, also after it was interrupted.
 package install
 
 import (
