@@ -33,7 +33,7 @@ test-servers test-compute: export GOGC ?= 400
 # `work` is every module of go.work, where ./... would be the root module alone. Results are not
 # cached, because Go cannot see that a program which a test runs has changed.
 test-servers:
-	packages=$$(go list work) && RIG_USHER="$$PWD/bin/usher" hack/with servers hack/with browser hack/with pooler \
+	packages=$$(go list work) && RIG_USHER="$$PWD/bin/usher" hack/with servers hack/with browser hack/with pooler hack/with helm \
 		go test -count=1 -timeout=15m $(TESTFLAGS) $$(echo "$$packages" | grep -vxF $(COMPUTE:%=-e %))
 
 # They get the processor while the others wait for their servers, so they may be the last to end.
@@ -69,7 +69,7 @@ fixture: build kwok ## Keep what this release stores, in tests/releases/testdata
 	@test -n "$(RELEASE)" || { echo "Name it, as in: make fixture RELEASE=2" >&2; exit 2; }
 	RIG_USHER="$$PWD/bin/usher" hack/with servers hack/with buf go test -count=1 ./tests/releases -add $(RELEASE)
 
-generate: ## Regenerate the protobuf code, the CRDs and the OpenAPI document
+generate: ## Regenerate the protobuf code, the CRDs, the plain manifests and the OpenAPI document
 	hack/generate
 
 check-generated: ## Fail if `make generate` would change anything

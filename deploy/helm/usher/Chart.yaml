@@ -1,0 +1,9 @@
+apiVersion: v2
+name: usher
+description: Decides which batch jobs on a Kubernetes cluster may start. It speaks Kueue's API.
+type: application
+# `make dist` packages the chart with the release's version in both.
+version: 0.0.0
+appVersion: latest
+# The webhooks' matchConditions are stable from 1.30.
+kubeVersion: ">=1.30.0-0"

@@ -1,0 +1,62 @@
+{{/* These follow services/ingest/webhook, and tests/chart holds them to it. `usher setup` adds the caBundle. */}}
+{{- define "usher.webhook" -}}
+{{- $namespace := .root.Release.Namespace -}}
+clientConfig:
+  service: {namespace: {{ $namespace }}, name: usher-webhooks, port: 9443, path: {{ .path }}}
+admissionReviewVersions: [v1]
+sideEffects: None
+failurePolicy: Fail
+matchPolicy: Equivalent
+namespaceSelector:
+  matchExpressions:
+    - {key: kubernetes.io/metadata.name, operator: NotIn, values: {{ list "kube-system" $namespace | uniq | toJson }}}
+matchConditions:
+  - name: not-usher
+    expression: request.userInfo.username != "system:serviceaccount:{{ $namespace }}:usher-queue-sync"
+{{- end }}
+
+{{- define "usher.webhooks.metadata" -}}
+metadata:
+  name: usher
+  labels: {{- include "usher.labels" (dict "root" . "name" "ingest") | nindent 4 }}
+  {{- include "usher.injection" (dict "root" . "certificate" "webhooks") | indent 2 }}
+{{- end }}
+
+{{- if not .Values.observe }}
+apiVersion: admissionregistration.k8s.io/v1
+kind: MutatingWebhookConfiguration
+{{ include "usher.webhooks.metadata" $ }}
+webhooks:
+  - name: jobs.usher.dev
+    {{- include "usher.webhook" (dict "root" $ "path" "/jobs") | nindent 4 }}
+      - name: not-only-status
+        expression: |-
+          request.?subResource.orValue("") == "" ||
+            object.metadata.?labels.orValue({}) != oldObject.metadata.?labels.orValue({}) ||
+            object.metadata.?annotations.orValue({}) != oldObject.metadata.?annotations.orValue({}) ||
+            object.metadata.?ownerReferences.orValue([]) != oldObject.metadata.?ownerReferences.orValue([])
+    reinvocationPolicy: IfNeeded
+    rules:
+      - {apiGroups: [batch], apiVersions: [v1], resources: [jobs, jobs/status], operations: [CREATE, UPDATE]}
+      {{- range include "usher.frameworks" $ | fromJson }}
+      - {apiGroups: [{{ .group }}], apiVersions: ["*"], resources: [{{ .plural }}], operations: [CREATE, UPDATE]}
+      {{- end }}
+  - name: mutate.usher.dev
+    {{- include "usher.webhook" (dict "root" $ "path" "/mutate") | nindent 4 }}
+    reinvocationPolicy: IfNeeded
+    rules:
+      - {apiGroups: [kueue.x-k8s.io], apiVersions: [v1beta2], resources: [clusterqueues, resourceflavors], operations: [CREATE]}
+      - {apiGroups: [kueue.x-k8s.io], apiVersions: [v1beta2], resources: [workloads], operations: [CREATE, UPDATE]}
+---
+apiVersion: admissionregistration.k8s.io/v1
+kind: ValidatingWebhookConfiguration
+{{ include "usher.webhooks.metadata" $ }}
+webhooks:
+  - name: validate.usher.dev
+    {{- include "usher.webhook" (dict "root" $ "path" "/validate") | nindent 4 }}
+    rules:
+      - apiGroups: [kueue.x-k8s.io]
+        apiVersions: [v1beta2]
+        resources: [clusterqueues, cohorts, localqueues, resourceflavors, workloads, workloads/status]
+        operations: [CREATE, UPDATE]
+{{- end }}
