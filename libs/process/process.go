@@ -143,6 +143,9 @@ func (p *Process) Err() error {
 	return nil
 }
 
+// Succeeded reports whether the child has exited with status 0.
+func (p *Process) Succeeded() bool { return p.exited() && p.exit == nil }
+
 // Signal sends a signal to the child.
 func (p *Process) Signal(sig syscall.Signal) error {
 	if err := p.cmd.Process.Signal(sig); err != nil {

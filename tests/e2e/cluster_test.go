@@ -15,11 +15,14 @@ import (
 	"k8s.io/client-go/rest"
 
 	"usher.dev/usher/libs/kube"
+	"usher.dev/usher/tests/kubelet"
 	"usher.dev/usher/tests/rig"
 	"usher.dev/usher/tools/controlplane"
 )
 
 const poolLabel = "example.com/pool"
+
+const sharedValues = "config: {integrations: {labelKeysToCopy: [project]}}\n"
 
 const fairSharing = `
 admissionFairSharing: {usageHalfLifeTime: 1h, usageSamplingInterval: 1s}
@@ -27,13 +30,18 @@ admissionFairSharing: {usageHalfLifeTime: 1h, usageSamplingInterval: 1s}
 
 // A cluster with Usher costs more to start than ten cases do to run. So cases that need no
 // configuration of their own, and leave Usher running, belong here. The groups run in turn.
+//
+// This Usher is the Helm chart's, so each service has only the rights and settings that the chart gives it.
 func TestSharedCluster(t *testing.T) {
-	c := newClusterWithUsher(t, "integrations: {labelKeysToCopy: [project]}")
+	c := newCluster(t, kubelet.Controllers...)
+	release := kubelet.Start(t, c.ControlPlane, "usher-system")
+	release.Install(sharedValues)
 	t.Run("Jobs", c.testJobs)
 	t.Run("standalone Workloads", c.testStandaloneWorkloads)
 	t.Run("tenants cannot get round quota", c.testEvasion)
-	// It comes last, since Usher goes on retrying what it leaves.
+	// It comes after the others, since Usher goes on retrying what it leaves.
 	t.Run("one bad object delays nobody else", c.testBadObjects)
+	c.testRelease(t, release)
 }
 
 // cluster is a control plane, and an auditor that knows nothing of Usher: it fails
@@ -50,12 +58,12 @@ type cluster struct {
 // poolOf labels pods with the quota that they are to be counted against.
 const poolOf = "example.com/counts-against"
 
-func newCluster(t *testing.T) *cluster {
+func newCluster(t *testing.T, controllers ...string) *cluster {
 	t.Helper()
 	// The pods of earlier cases run on.
 	room := corev1.ResourceList{"cpu": resource.MustParse("1000")}
 	plane := rig.Cluster(t, controlplane.Options{
-		Controllers: []string{"job"},
+		Controllers: append([]string{"job"}, controllers...),
 		Nodes: []controlplane.Node{
 			{Name: "main", Capacity: room, Labels: map[string]string{poolLabel: "main"}},
 			{Name: "spot", Capacity: room, Labels: map[string]string{poolLabel: "spot"}, Taints: []corev1.Taint{{Key: "spot", Effect: corev1.TaintEffectNoSchedule}}},

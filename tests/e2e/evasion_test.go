@@ -71,7 +71,7 @@ func (c *cluster) testEvasion(t *testing.T) {
 		m.submit("rogue")
 		// Only Usher's own account skips the webhook, so this also shows that it does.
 		config := m.Config()
-		config.Impersonate = rest.ImpersonationConfig{UserName: "system:serviceaccount:usher-system:usher"}
+		config.Impersonate = rest.ImpersonationConfig{UserName: "system:serviceaccount:usher-system:usher-queue-sync"}
 		usher, err := kube.NewClient(config)
 		check(m.t, err)
 		job, err := usher.BatchV1().Jobs(m.name).Patch(m.t.Context(), "rogue", types.MergePatchType, []byte(`{"spec": {"suspend": false}}`), metav1.PatchOptions{})
@@ -201,6 +201,10 @@ func (c *cluster) testEvasion(t *testing.T) {
 			job := m.submit("system", func(job *batchv1.Job) {
 				job.Annotations[stampAnnotation], job.Spec.Template.Labels = "kept", nil
 				job.Spec.Template.Spec.Containers[0].Resources = corev1.ResourceRequirements{}
+				job.Spec.Template.Spec.Containers[0].SecurityContext = &corev1.SecurityContext{ // Usher's namespace is restricted
+					RunAsNonRoot: new(true), AllowPrivilegeEscalation: new(false), Capabilities: &corev1.Capabilities{Drop: []corev1.Capability{"ALL"}},
+					SeccompProfile: &corev1.SeccompProfile{Type: corev1.SeccompProfileTypeRuntimeDefault},
+				}
 			}, runFor("100ms"))
 			check(t, is(job.Annotations[stampAnnotation], "kept"))
 			m.awaitComplete("system")

@@ -31,7 +31,8 @@ func (c *ControlPlane) startAPI(ctx context.Context) error {
 		"--bind-address=127.0.0.1", "--advertise-address=127.0.0.1", fmt.Sprint("--secure-port=", apiPort),
 		"--tls-cert-file=serving.crt", "--tls-private-key-file=serving.key",
 		// Endpoints may not be on loopback, but a Service's address may, which keeps its traffic here.
-		"--endpoint-reconciler-type=none", "--service-cluster-ip-range=127.77.0.0/24",
+		// The port makes the range this cluster's own.
+		"--endpoint-reconciler-type=none", fmt.Sprintf("--service-cluster-ip-range=127.%d.%d.0/24", apiPort>>8, apiPort&255),
 		"--token-auth-file=" + tokenFile, "--client-ca-file=clients.crt", "--authorization-mode=RBAC",
 		"--service-account-issuer=https://localhost",
 		"--service-account-key-file=accounts.key", "--service-account-signing-key-file=accounts.key",
