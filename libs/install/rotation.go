@@ -47,7 +47,7 @@ func rotate(data map[string][]byte, hosts []string, now time.Time) (_ map[string
 	if rotated[nextCertKey], rotated[nextKeyKey], err = selfSigned(hosts, now, due.Add(2*rotationPeriod)); err != nil {
 		return nil, err
 	}
-	rotated[bundleKey] = unexpired(slices.Concat(data[bundleKey], rotated[cert], rotated[nextCertKey]), now)
+	rotated[bundleKey] = unexpired(slices.Concat(data[bundleKey], []byte("\n"), rotated[cert], rotated[nextCertKey]), now)
 	return rotated, nil
 }
 
