@@ -33,7 +33,7 @@ func (c *ControlPlane) startAPI(ctx context.Context) error {
 		// Endpoints may not be on loopback, but a Service's address may, which keeps its traffic here.
 		// The port makes the range this cluster's own.
 		"--endpoint-reconciler-type=none", fmt.Sprintf("--service-cluster-ip-range=127.%d.%d.0/24", apiPort>>8, apiPort&255),
-		"--token-auth-file=" + tokenFile, "--client-ca-file=clients.crt", "--authorization-mode=RBAC",
+		"--token-auth-file=" + TokenFile, "--client-ca-file=clients.crt", "--authorization-mode=RBAC",
 		"--service-account-issuer=https://localhost",
 		"--service-account-key-file=accounts.key", "--service-account-signing-key-file=accounts.key",
 		// These wait on controllers that do not run: for default ServiceAccounts, and for untainted nodes.
@@ -67,7 +67,7 @@ func (c *ControlPlane) startAPIServer(ctx context.Context, args []string) error 
 
 // connect writes the cluster's credentials and makes a client from them.
 func (c *ControlPlane) connect(server string) error {
-	kubeconfig, err := writeCredentials(c.dir, server)
+	kubeconfig, err := WriteCredentials(c.dir, server)
 	if err != nil {
 		return err
 	}

@@ -15,13 +15,14 @@ import (
 	clientcmdapi "k8s.io/client-go/tools/clientcmd/api"
 )
 
-const tokenFile = "tokens.csv"
+// TokenFile lists the API server's static tokens, one a line.
+const TokenFile = "tokens.csv"
 
-// writeCredentials writes NAME.crt and NAME.key for each role, and an administrator's token. It
+// WriteCredentials writes NAME.crt and NAME.key for each role, and an administrator's token. It
 // returns that administrator's kubeconfig.
-func writeCredentials(dir, server string) (clientcmdapi.Config, error) {
+func WriteCredentials(dir, server string) (clientcmdapi.Config, error) {
 	token := rand.Text()
-	files := map[string][]byte{tokenFile: []byte(token + ",admin,admin,system:masters\n")}
+	files := map[string][]byte{TokenFile: []byte(token + ",admin,admin,system:masters\n")}
 	for _, role := range []string{"serving", "front-proxy", "clients", "accounts"} {
 		certificate, key, err := selfSigned(role)
 		if err != nil {
@@ -51,7 +52,7 @@ func selfSigned(name string) (certificatePEM, keyPEM []byte, err error) {
 	template := &x509.Certificate{
 		Subject:     pkix.Name{CommonName: name},
 		NotBefore:   time.Now().Add(-time.Hour),
-		NotAfter:    time.Now().AddDate(1, 0, 0),
+		NotAfter:    time.Now().AddDate(10, 0, 0),
 		DNSNames:    []string{"localhost"},
 		IPAddresses: []net.IP{net.IPv4(127, 0, 0, 1)},
 		KeyUsage:    x509.KeyUsageDigitalSignature | x509.KeyUsageCertSign,

@@ -29,7 +29,8 @@ type Node struct {
 	Capacity corev1.ResourceList
 }
 
-func (n Node) object() *corev1.Node {
+// Object returns the node as it is created, for kwok to boot.
+func (n Node) Object() *corev1.Node {
 	labels := map[string]string{corev1.LabelHostname: n.Name, corev1.LabelOSStable: "linux"}
 	maps.Copy(labels, n.Labels)
 	capacity := corev1.ResourceList{
@@ -48,7 +49,7 @@ func (n Node) object() *corev1.Node {
 func (c *ControlPlane) startNodes(ctx context.Context, nodes []Node) error {
 	api := c.client.CoreV1().Nodes()
 	for _, node := range nodes {
-		if _, err := api.Create(ctx, node.object(), metav1.CreateOptions{}); err != nil {
+		if _, err := api.Create(ctx, node.Object(), metav1.CreateOptions{}); err != nil {
 			return fmt.Errorf("create node %q: %w", node.Name, err)
 		}
 	}

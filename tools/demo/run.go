@@ -1,20 +1,17 @@
 package main
 
 import (
-	"cmp"
 	"context"
 	"errors"
 	"fmt"
 	"os"
 	"path/filepath"
 	"syscall"
-	"time"
 
 	"usher.dev/usher/libs/process"
 	"usher.dev/usher/tools/controlplane"
+	"usher.dev/usher/tools/teams"
 )
-
-const summaryInterval = 15 * time.Second
 
 // run returns when ctx ends or something fails, having stopped all that it started.
 func run(ctx context.Context, usherPath, dir string) error {
@@ -37,7 +34,7 @@ func run(ctx context.Context, usherPath, dir string) error {
 
 	fmt.Println("[1/4] Starting a Kubernetes control plane with simulated nodes")
 	cluster, err := controlplane.Start(ctx, filepath.Join(dir, "cluster"), controlplane.Options{
-		Controllers: []string{"job", "ttl-after-finished"}, Nodes: nodes(),
+		Controllers: []string{"job", "ttl-after-finished"}, Nodes: teams.Nodes(),
 	})
 	if err != nil {
 		return err
@@ -71,32 +68,12 @@ func run(ctx context.Context, usherPath, dir string) error {
 	}
 
 	fmt.Println("[4/4] Submitting Jobs for three teams, of which team-a is greedy")
-	teams := newTeams(cluster.Client())
-	if err := teams.work(ctx); err != nil {
+	three := teams.New(cluster.Client())
+	if err := three.Work(ctx); err != nil {
 		return err
 	}
 	fmt.Print(welcome(usher, kubectl, cluster.Kubeconfig, filepath.Join(examples, "job.yaml")))
-	return keepWorking(ctx, teams)
-}
-
-func keepWorking(ctx context.Context, teams teams) error {
-	work, summary := time.Tick(time.Second), time.Tick(summaryInterval)
-	var trouble error
-	for {
-		select {
-		case <-ctx.Done():
-			return context.Cause(ctx)
-		case <-work:
-			// Not fatal: the user is free to delete a queue or a namespace and see what happens.
-			trouble = cmp.Or(teams.work(ctx), trouble)
-		case now := <-summary:
-			fmt.Println(now.Format(time.TimeOnly), teams)
-			if trouble != nil {
-				fmt.Println(now.Format(time.TimeOnly), trouble)
-				trouble = nil
-			}
-		}
-	}
+	return three.KeepWorking(ctx)
 }
 
 // startAfresh deletes what the last run left in dir, unless that run is still going. The directory

@@ -1,4 +1,4 @@
-package main
+package teams
 
 import (
 	corev1 "k8s.io/api/core/v1"
@@ -9,8 +9,8 @@ import (
 
 const gpu corev1.ResourceName = "nvidia.com/gpu"
 
-// nodes returns the machines behind the flavors and quotas of examples/queues.yaml.
-func nodes() []controlplane.Node {
+// Nodes returns the machines behind the flavors and quotas of examples/queues.yaml.
+func Nodes() []controlplane.Node {
 	node := func(pool string, taints ...corev1.Taint) controlplane.Node {
 		return controlplane.Node{
 			Name: pool + "-1", Labels: map[string]string{"example.com/pool": pool}, Taints: taints,

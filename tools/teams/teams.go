@@ -1,6 +1,9 @@
-package main
+// Package teams is the cast of the demo: three teams that compete for the queues of examples/queues.yaml,
+// and the nodes that they run on.
+package teams
 
 import (
+	"cmp"
 	"context"
 	"errors"
 	"fmt"
@@ -20,6 +23,8 @@ import (
 	"usher.dev/usher/tools/controlplane"
 )
 
+const summaryInterval = 15 * time.Second
+
 // team submits Jobs to the LocalQueue in its namespace.
 type team struct {
 	name    string
@@ -33,10 +38,12 @@ type team struct {
 	counted                sets.Set[types.UID] // Jobs that are in done and still in the cluster
 }
 
-type teams []*team
+// Teams is all three.
+type Teams []*team
 
-func newTeams(client kubernetes.Interface) teams {
-	all := teams{
+// New returns teams that have submitted nothing yet.
+func New(client kubernetes.Interface) Teams {
+	all := Teams{
 		{name: "team-a", gpus: 2, backlog: 20},
 		{name: "team-b", gpus: 2, backlog: 4, pause: 6 * time.Second},
 		{name: "team-c", gpus: 1, backlog: 4, pause: 8 * time.Second},
@@ -47,8 +54,8 @@ func newTeams(client kubernetes.Interface) teams {
 	return all
 }
 
-// work has each team look at its Jobs and submit those that are due.
-func (all teams) work(ctx context.Context) error {
+// Work has each team look at its Jobs and submit those that are due.
+func (all Teams) Work(ctx context.Context) error {
 	var errs []error
 	for _, t := range all {
 		if err := t.work(ctx); err != nil {
@@ -58,7 +65,28 @@ func (all teams) work(ctx context.Context) error {
 	return errors.Join(errs...)
 }
 
-func (all teams) String() string {
+// KeepWorking works until ctx ends, and now and then prints how the teams fare.
+func (all Teams) KeepWorking(ctx context.Context) error {
+	work, summary := time.Tick(time.Second), time.Tick(summaryInterval)
+	var trouble error
+	for {
+		select {
+		case <-ctx.Done():
+			return context.Cause(ctx)
+		case <-work:
+			// Not fatal: the user is free to delete a queue or a namespace and see what happens.
+			trouble = cmp.Or(all.Work(ctx), trouble)
+		case now := <-summary:
+			fmt.Println(now.Format(time.TimeOnly), all)
+			if trouble != nil {
+				fmt.Println(now.Format(time.TimeOnly), trouble)
+				trouble = nil
+			}
+		}
+	}
+}
+
+func (all Teams) String() string {
 	var parts []string
 	for _, t := range all {
 		parts = append(parts, fmt.Sprintf("%s %d/%d/%d", t.name, t.waiting, t.running, t.done))
