@@ -1,7 +1,6 @@
 package rig
 
 import (
-	"cmp"
 	"context"
 	"crypto/rand"
 	"fmt"
@@ -20,18 +19,20 @@ import (
 )
 
 var (
-	natsImage     = imageAtHand("RIG_NATS_IMAGE", "nats:2.15")
-	postgresImage = imageAtHand("RIG_POSTGRES_IMAGE", "postgres:18")
+	natsImage     = imageAtHand("RIG_NATS_IMAGE", "nats:2.15.3")
+	postgresImage = imageAtHand("RIG_POSTGRES_IMAGE", "postgres:18.6")
 )
 
-// imageAtHand returns a function that names an image and says whether a Docker engine already has it.
-// Tests never pull.
+// imageAtHand returns a function that names an image and says whether to use it: always if the variable
+// names it, so that a run meant for containers cannot pass without, and otherwise if a Docker engine already has it.
 func imageAtHand(variable, fallback string) func() (string, bool) {
 	return sync.OnceValues(func() (string, bool) {
-		image := cmp.Or(os.Getenv(variable), fallback)
+		if image := os.Getenv(variable); image != "" {
+			return image, true
+		}
 		ctx, cancel := context.WithTimeout(context.Background(), 10*time.Second)
 		defer cancel()
-		return image, exec.CommandContext(ctx, "docker", "image", "inspect", image).Run() == nil
+		return fallback, exec.CommandContext(ctx, "docker", "image", "inspect", fallback).Run() == nil
 	})
 }
 

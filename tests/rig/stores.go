@@ -8,7 +8,7 @@ import (
 )
 
 // NATS starts an empty NATS server with JetStream that syncs every append, and returns its URL.
-// It is a container if Docker has the image that RIG_NATS_IMAGE names, and in this process otherwise.
+// It is a container if RIG_NATS_IMAGE names an image or Docker has the official one, and in this process otherwise.
 func NATS(t testing.TB) string {
 	t.Helper()
 	if image, ok := natsImage(); ok {
@@ -21,7 +21,7 @@ func NATS(t testing.TB) string {
 }
 
 // Postgres starts an empty PostgreSQL server and returns a superuser's URL. It is a container if
-// Docker has the image that RIG_POSTGRES_IMAGE names, and a local process otherwise.
+// RIG_POSTGRES_IMAGE names an image or Docker has the official one, and a local process otherwise.
 func Postgres(t testing.TB) string {
 	t.Helper()
 	if image, ok := postgresImage(); ok {
