@@ -10,6 +10,7 @@ import (
 	"path/filepath"
 	"strings"
 	"syscall"
+	_ "time/tzdata" // the image has no time zones
 
 	"github.com/spf13/cobra"
 	"github.com/spf13/pflag"

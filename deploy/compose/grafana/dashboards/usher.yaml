@@ -1,0 +1,3 @@
+apiVersion: 1
+providers:
+  - {name: usher, type: file, options: {path: /etc/usher}}
