@@ -6,11 +6,17 @@ SEED ?= 0
 # How often `make bench-failover` sends each signal to each service.
 ROUNDS ?= 10
 FUZZTIME ?= 30s
+# What `make dist` and `make image` build. The version is the commit's tag, or else a pseudo-version.
+VERSION ?= $(shell go run -buildvcs=true ./hack/version)
+ARCHITECTURES ?= amd64 arm64
+IMAGE ?= usher
+# Passed to docker build, as in `make image IMAGEFLAGS='--platform linux/amd64,linux/arm64 --push'`.
+IMAGEFLAGS ?=
 
 # The packages whose tests compute for long, and never wait or read a real clock.
 COMPUTE := usher.dev/usher/libs/scheduler usher.dev/usher/tests/simulation
 
-.PHONY: help run build test test-servers test-compute test-short soak bench-failover lint fuzz fixture generate check-generated clean kwok
+.PHONY: help run build dist image test test-compose test-servers test-compute test-short soak bench-failover lint fuzz fixture generate check-generated clean kwok
 
 help: ## List these targets
 	@awk -F ':.*## ' '/^[a-z-]+:.*## / { printf "  make %-16s %s\n", $$1, $$2 }' Makefile
@@ -23,6 +29,12 @@ build: ## Build bin/usher, and the links that make it a kubectl plugin
 	@echo "Building bin/usher; the first build takes a few minutes"
 	@go build -o bin/usher ./cmd/usher
 	@ln -sf usher bin/kubectl-usher && ln -sf usher bin/kubectl_complete-usher
+
+dist: ## Build release archives and their checksums, in dist/
+	@VERSION=$(VERSION) hack/dist $(ARCHITECTURES)
+
+image: ## Build the container image
+	docker build --build-arg VERSION=$(VERSION) --build-arg GO_IMAGE --tag $(IMAGE) $(IMAGEFLAGS) .
 
 test: build kwok ## Run every test, against real NATS, Postgres and Kubernetes
 	@$(MAKE) --no-print-directory --keep-going --jobs=2 test-servers test-compute
@@ -43,6 +55,9 @@ test-compute:
 test-short: ## Run the tests that need no other program
 	go test $(TESTFLAGS) ./...
 
+test-compose: ## Build the image, run compose.yaml, and test the stores in containers
+	tests/compose/run $(TESTFLAGS)
+
 # It needs no timeout, since each of its waits has one. Every process's log is kept in .cache/soak.
 soak: build kwok ## Inflict faults on real processes under load, for ten minutes
 	rm -rf .cache/soak && mkdir -p .cache/soak
@@ -53,7 +68,7 @@ bench-failover: build kwok ## Measure how soon Jobs start again after a leader i
 	RIG_USHER="$$PWD/bin/usher" hack/with servers go test -timeout=0 ./tests/faults -run '^$$' -bench Failover -benchtime $(ROUNDS)x
 
 lint: ## Run go vet, golangci-lint, buf lint, and buf breaking against every release
-	go vet work
+	go vet -tags compose work
 	hack/with golangci-lint golangci-lint run ./... ./tests/... ./tools/...
 	hack/with buf buf lint
 	for release in tests/releases/testdata/*/proto.binpb.gz; do hack/with buf buf breaking --against "$$release" || exit; done
@@ -76,7 +91,7 @@ check-generated: ## Fail if `make generate` would change anything
 	hack/check-generated
 
 clean: ## Remove what was built and installed
-	rm -rf bin .cache
+	rm -rf bin dist .cache
 
 # The local cluster would build it on demand, but in silence and against a deadline.
 kwok:
