@@ -23,11 +23,11 @@ type Child struct {
 }
 
 // Start starts any program. It adds command.Env to this process's environment, less the developer's
-// own USHER_* and KUBECONFIG variables. A caller that sets command.Log also takes on showing it.
+// own USHER_*, OTEL_* and KUBECONFIG variables. A caller that sets command.Log also takes on showing it.
 func Start(t testing.TB, command process.Command) *Child {
 	t.Helper()
 	inherited := slices.DeleteFunc(os.Environ(), func(v string) bool {
-		return strings.HasPrefix(v, "USHER_") || strings.HasPrefix(v, "KUBECONFIG=")
+		return strings.HasPrefix(v, "USHER_") || strings.HasPrefix(v, "OTEL_") || strings.HasPrefix(v, "KUBECONFIG=")
 	})
 	command.Env = slices.Concat(inherited, command.Env)
 	show := command.Log == ""
