@@ -20,6 +20,7 @@ import (
 	"usher.dev/usher/libs/leader"
 	"usher.dev/usher/libs/localnats"
 	"usher.dev/usher/libs/localpg"
+	"usher.dev/usher/libs/rights"
 	"usher.dev/usher/libs/telemetry"
 	"usher.dev/usher/services/ingest/webhook"
 )
@@ -46,6 +47,8 @@ server must be able to reach this host, and registers Kueue's visibility API whi
 It writes DIR/env, a shell file that points the other commands at it. Started again on the
 same DIR, it carries on where it stopped.
 
+With --observe it installs and registers nothing, and needs only to read the cluster.
+
 If --listen is on loopback it asks for no token, and every user of this machine sees everything.`,
 		Args: cobra.NoArgs,
 		RunE: func(cmd *cobra.Command, _ []string) error {
@@ -60,7 +63,7 @@ If --listen is on loopback it asks for no token, and every user of this machine 
 	}
 	flags := cmd.Flags()
 	d.addSharedFlags(flags)
-	flags.StringVar(&d.adminKubeconfig, "kubeconfig", "", "`file` that names the cluster, with an administrator's rights (required)")
+	flags.StringVar(&d.adminKubeconfig, "kubeconfig", "", "`file` that names the cluster, with an administrator's rights unless it is to --observe (required)")
 	flags.StringVar(&d.dataDir, "data-dir", "", "`directory` for the log, the database and certificates (required)")
 	flags.StringVar(&d.postgresURL, "postgres-url", "", "`URL` of a Postgres database to use in place of a private one")
 	flags.StringVar(&d.webhookHost, "webhook-host", "", "`host` name or address at which the API server reaches this machine; if unset, the address from which this machine reaches it")
@@ -144,6 +147,9 @@ func (d *dev) run(ctx context.Context) error {
 	} else if err := leader.Check(ctx, d.postgresURL); err != nil {
 		return fmt.Errorf("--postgres-url (or USHER_POSTGRES_URL): %w", err)
 	}
+	if d.observe {
+		return d.serveObserving(ctx, listener, dir, postgres)
+	}
 	kueueAPI, err := d.prepareKueueAPI(ctx, admin, dir)
 	if err != nil {
 		return err
@@ -158,6 +164,15 @@ func (d *dev) run(ctx context.Context) error {
 		return err
 	}
 	return d.serve(ctx, listener, admin, account, kueueAPI, postgres)
+}
+
+// serveObserving installs nothing, so the services act as whoever --kubeconfig names.
+func (d *dev) serveObserving(ctx context.Context, listener *listener, dir *dataDir, postgres *localpg.Server) error {
+	d.kubeconfig, _ = filepath.Abs(d.adminKubeconfig) // it was opened a moment ago
+	if err := dir.writeEnv(d.environment(listener.url)); err != nil {
+		return err
+	}
+	return d.serve(ctx, listener, nil, nil, nil, postgres)
 }
 
 // install prepares the cluster, and from then on the services act as the account.
@@ -183,7 +198,7 @@ func (d *dev) install(ctx context.Context, admin *rest.Config, dir *dataDir) (*i
 	if err := install.ArmadaCRD(ctx, admin); err != nil {
 		return nil, err
 	}
-	account, err := install.Account(ctx, admin, d.namespace, d.kueue.Frameworks)
+	account, err := install.Account(ctx, admin, d.namespace, d.kueue.Frameworks, rights.KueueLease(d.kueue.KueueLease))
 	if err != nil {
 		return nil, err
 	}
@@ -211,11 +226,14 @@ func (d *dev) environment(server string) map[string]string {
 	if d.topologyOnQuotaAlone {
 		env["topology-on-quota-alone"] = "true"
 	}
+	if d.observe {
+		env["observe"] = "true"
+	}
 	if d.armada.URL != "" {
 		maps.Copy(env, d.armada.environment())
 		env["armada-drift-interval"] = d.driftInterval.String()
 	}
-	if !d.runs("ingest") { // otherwise the ports are ours
+	if !d.runs("ingest") && !d.observe { // otherwise the ports are ours
 		env["webhook-listen"], env["conversion-listen"], env["webhook-cert-dir"] = d.webhookListen, d.conversionListen, d.webhookCertDir
 	}
 	return env

@@ -15,7 +15,8 @@ import (
 	"usher.dev/usher/libs/localpg"
 )
 
-// serve runs the services until one fails or ctx ends. kueueAPI and postgres may be nil.
+// serve runs the services until one fails or ctx ends. kueueAPI and postgres may be nil,
+// and in observe mode so are admin and account.
 func (d *dev) serve(ctx context.Context, listener *listener, admin *rest.Config, account *install.ServiceAccount,
 	kueueAPI *registration, postgres *localpg.Server,
 ) error {
@@ -49,7 +50,9 @@ func (d *dev) serve(ctx context.Context, listener *listener, admin *rest.Config,
 		group.Go(func() error { kueueAPI.keep(ctx, share); return nil })
 	}
 	group.Go(func() error { return process.Serve(ctx, listener) })
-	group.Go(func() error { return account.KeepFresh(ctx) })
+	if account != nil {
+		group.Go(func() error { return account.KeepFresh(ctx) })
+	}
 	group.Go(func() error {
 		d.awaitReady(ctx, process, self, admin, listener.url)
 		return nil
@@ -71,7 +74,7 @@ func (d *dev) serve(ctx context.Context, listener *listener, admin *rest.Config,
 // services to catch up, and says now and then what is taking so long.
 func (d *dev) awaitReady(ctx context.Context, process *host.Host, self *host.Service, admin *rest.Config, url string) {
 	const pollPeriod, reportPeriod = 100 * time.Millisecond, 15 * time.Second
-	probed := !d.runs("ingest")
+	probed := !d.runs("ingest") || d.observe
 	for reported := time.Now(); ; {
 		if !probed {
 			err := install.ProbeWebhooks(ctx, admin)

@@ -76,7 +76,7 @@ func rootCommand() *cobra.Command {
 	addGroup(root, "users", "Ask about jobs and queues:", query.Commands()...)
 	addGroup(root, "auditors", "Read the log:", past.Commands()...)
 	addGroup(root, "operators", "Run Usher:", armadaCommand(), devCommand(), doctor.Command(defaultNamespace), frameworksCommand(),
-		historyCommand(), migrateCommand(), readyCommand(), serveCommand(), setupCommand(), uninstallCommand())
+		handbackCommand(), historyCommand(), migrateCommand(), readyCommand(), serveCommand(), setupCommand(), uninstallCommand())
 	root.AddCommand(versionCommand())
 	nameVariables(root)
 	return root

@@ -33,6 +33,7 @@ type settings struct {
 	configFile           string
 	namespace            string
 	topologyOnQuotaAlone bool
+	observe              bool
 	kubeconfig           string
 	postgresURL          string
 	log                  eventlog.Config
@@ -81,7 +82,7 @@ func runIngest(ctx context.Context, service *host.Service, s *settings) error {
 		return err
 	}
 	return ingest.Run(ctx, ingest.Config{
-		Service: service, Log: s.log, PostgresURL: s.postgresURL, Cluster: cluster, Kueue: s.kueue,
+		Service: service, Log: s.log, PostgresURL: s.postgresURL, Cluster: cluster, Kueue: s.kueue, Observe: s.observe,
 		WebhookAddress: s.webhookListen, ConversionAddress: s.conversionListen, WebhookCertDir: s.webhookCertDir, AwaitSync: s.awaitSync,
 	})
 }
@@ -89,11 +90,17 @@ func runIngest(ctx context.Context, service *host.Service, s *settings) error {
 func runAdmission(ctx context.Context, service *host.Service, s *settings) error {
 	return admission.Run(ctx, admission.Config{
 		Service: service, Log: s.log, PostgresURL: s.postgresURL, Upkeep: s.upkeep,
-		Kueue: s.kueue, TopologyOnQuotaAlone: s.topologyOnQuotaAlone,
+		Kueue: s.kueue, TopologyOnQuotaAlone: s.topologyOnQuotaAlone, Observe: s.observe,
 	})
 }
 
 func runQueueSync(ctx context.Context, service *host.Service, s *settings) error {
+	if s.observe {
+		service.Logger.Info("queue-sync has nothing to do in observe mode")
+		service.Ready()
+		<-ctx.Done()
+		return nil
+	}
 	cluster, err := s.cluster(service)
 	if err != nil {
 		return err
@@ -117,6 +124,7 @@ func (s *settings) addSharedFlags(flags *pflag.FlagSet) {
 	flags.StringVar(&s.tlsCertDir, "tls-cert-dir", "", "`directory` with a tls.crt and tls.key for --listen, which is otherwise plain HTTP")
 	flags.StringVar(&s.configFile, "config", "", "Kueue Configuration `file` (v1beta2)")
 	flags.StringVar(&s.namespace, "namespace", "", "Usher's own `namespace`, which it never manages; if unset, the Configuration's or "+defaultNamespace)
+	flags.BoolVar(&s.observe, "observe", false, "run beside Kueue: record what it does, decide nothing, and write nothing to the cluster")
 	flags.BoolVar(&s.topologyOnQuotaAlone, "topology-on-quota-alone", false, "admit work that asks for topology-aware placement, without that placement")
 	flags.Var(newDuration(&s.upkeep.SnapshotInterval, 5*time.Minute, time.Second), "snapshot-interval", "how often admission writes a snapshot")
 	flags.Var(newDuration(&s.upkeep.Retention, 0, 0), "log-retention", "age from which admission drops records, such as 90d; 0 keeps them all")

@@ -20,7 +20,9 @@ func runVisibility(ctx context.Context, service *host.Service, s *settings) erro
 	if err != nil {
 		return err
 	}
-	go reviewer.Run(ctx)
+	if !s.asksNoToken || s.kueueAPICertDir != "" { // otherwise it reviews nothing, and may lack the right to
+		go reviewer.Run(ctx)
+	}
 	config := visibility.Config{Service: service, Log: s.log, PostgresURL: s.postgresURL, Kueue: s.kueue, Gate: reviewer}
 	if s.asksNoToken {
 		config.Gate = access.Open{}

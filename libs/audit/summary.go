@@ -44,6 +44,8 @@ func nameOf(s *logv1.Subject) string {
 	switch {
 	case s.Kind == "":
 		return "UID " + s.Uid
+	case s.Kind == string(state.KindKueue):
+		return s.Kind
 	case s.Namespace == "", s.Kind == string(state.KindNamespace):
 		return s.Kind + " " + s.Name
 	}
@@ -61,10 +63,14 @@ func detailOf(n *logv1.Notice) string {
 			return "its pods remain"
 		}
 	case *logv1.Event_Adopted:
+		text := describeAdmission(e.Adopted.Admission)
 		if e.Adopted.StopReason != "" {
-			return "stopped for " + e.Adopted.StopReason
+			text = "stopped for " + e.Adopted.StopReason
 		}
-		return describeAdmission(e.Adopted.Admission)
+		if e.Adopted.ByKueue {
+			text += ", by Kueue"
+		}
+		return text
 	case *logv1.Event_Admitted:
 		text := fmt.Sprintf("%s, priority %d", describeAdmission(e.Admitted.Admission), e.Admitted.Priority)
 		if score := e.Admitted.Score; score != nil {
@@ -101,6 +107,8 @@ func describeFact(o *logv1.Object) string {
 		return describeAmounts(quota.Nominal(o.GetClusterQueue()))
 	case o.GetLocalQueue() != nil:
 		return fmt.Sprintf("in %s, weight %g", o.GetLocalQueue().ClusterQueue, o.GetLocalQueue().Weight)
+	case o.GetKueue() != nil:
+		return state.Deference(o.GetKueue())
 	case w == nil:
 		return ""
 	case w.Finished != nil:

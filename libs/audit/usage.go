@@ -63,7 +63,7 @@ func (r *Row) Seconds(resource string) *big.Rat {
 
 // MeasureUsage integrates every reservation over a span.
 func MeasureUsage(ctx context.Context, source replay.Source, span replay.Span, by Grouping) (*Usage, error) {
-	m := &meter{by: by, rows: map[Group]*Row{}, total: newRow(Group{}), holdings: map[string]holding{}, waiting: map[string]time.Time{}}
+	m := &meter{by: by, rows: map[Group]*Row{}, total: newRow(Group{}), holdings: map[string]holding{}, waiting: map[string]time.Time{}, kueueEpochs: map[string]uint64{}}
 	until, err := replay.Fold(ctx, source, span, m.follow)
 	if err != nil {
 		return nil, err
@@ -86,8 +86,9 @@ type meter struct {
 	total *Row
 
 	// By UID. An admission makes the state forget since when its workload waited.
-	holdings map[string]holding
-	waiting  map[string]time.Time
+	holdings    map[string]holding
+	waiting     map[string]time.Time
+	kueueEpochs map[string]uint64
 }
 
 // holding is a reservation since it last changed.
@@ -111,18 +112,32 @@ func (m *meter) follow(step replay.Step) error {
 	}
 	for _, d := range step.Effects.Decisions { // before a victim that has stopped already loses its holding
 		for _, victim := range d.GetPreempted().GetVictims() {
-			for _, row := range m.rowsOf(m.holdings[victim.Uid]) {
-				row.Preemptions++
-			}
+			m.preempt(victim.Uid)
 		}
 	}
 	for w, decision := range timeline.Changed(s, step.Effects) {
-		since := m.waiting[w.Object.Uid]
-		if m.track(s, w, step.Time); decision.GetAdmitted() != nil {
-			m.admit(w, decision.GetAdmitted().Admission, max(0, s.Time.Sub(cmp.Or(since, s.Time))))
+		uid, admission := w.Object.Uid, decision.GetAdmitted().GetAdmission()
+		switch {
+		case !w.ByKueue() || w.Epoch == m.kueueEpochs[uid] || s.Synced == 0: // what the first sync finds is from earlier
+		case w.Stop != nil && w.Stop.Reason == state.StopPreempted:
+			m.preempt(uid)
+		case w.Stop == nil && w.Reservation != nil:
+			admission = w.Reservation.Admission
+		}
+		since := m.waiting[uid]
+		if m.track(s, w, step.Time); admission != nil {
+			m.admit(w, admission, max(0, s.Time.Sub(cmp.Or(since, s.Time))))
 		}
 	}
 	return nil
+}
+
+func (m *meter) preempt(uid string) {
+	if h, holds := m.holdings[uid]; holds {
+		for _, row := range m.rowsOf(h) {
+			row.Preemptions++
+		}
+	}
 }
 
 func (m *meter) track(s *state.State, w *state.Workload, now time.Time) {
@@ -130,6 +145,9 @@ func (m *meter) track(s *state.State, w *state.Workload, now time.Time) {
 	m.settle(m.holdings[uid], now)
 	delete(m.holdings, uid)
 	delete(m.waiting, uid)
+	if m.kueueEpochs[uid] = w.KueueEpoch; w.KueueEpoch == 0 || s.Workload(uid) == nil {
+		delete(m.kueueEpochs, uid)
+	}
 	if r := w.Reservation; r != nil {
 		m.holdings[uid] = holding{groupOf(w, r.Admission), r.Amounts(), now}
 	} else if w.Waiting() && s.Workload(uid) != nil {

@@ -54,6 +54,8 @@ type Config struct {
 	Metrics   Metrics
 	// KueueLease is the name of Kueue's leader Lease. Usher decides nothing while that is live.
 	KueueLease string
+	// KueueNamespace is the only one in which that Lease counts, or "" for any.
+	KueueNamespace string
 }
 
 // FairSharing configures admission fair sharing.

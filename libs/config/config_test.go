@@ -84,7 +84,7 @@ func TestEveryKeyIsHonouredOrWarnedOf(t *testing.T) {
 	}
 	want := config.Config{
 		Namespace: "batch-system", ManageJobsWithoutQueueName: true, ManagedJobsNamespaceSelector: selector,
-		BatchJobs: true, Unsupported: []string{"pod"}, LabelKeysToCopy: []string{"team", "example.com/project"}, QPS: 50.5, Burst: 100, KueueLease: "leader",
+		BatchJobs: true, Unsupported: []string{"pod"}, LabelKeysToCopy: []string{"team", "example.com/project"}, QPS: 50.5, Burst: 100, KueueLease: "leader", KueueNamespace: "batch-system",
 		FairSharing: &config.FairSharing{
 			HalfLife: 36 * time.Hour, SamplingInterval: 30 * time.Second,
 			ResourceWeights: map[string]float64{"cpu": 0.5, "memory": 1e-10, "ephemeral-storage": 0, "example.com/gpu": 40},

@@ -62,23 +62,28 @@ func clientConnection(cfg *Config) rule {
 	}
 }
 
-// leaderElection is Kueue's own. Usher wants only the name of the Lease, to see whether Kueue is running.
+// leaderElection is Kueue's own. Usher wants only to find the Lease, to see whether Kueue is running.
 func leaderElection(cfg *Config) rule {
 	var str, span rule = text.check, duration.check
 	leaseName := name("the name of a Lease, such as "+DefaultKueueLease, validation.IsDNS1123Subdomain)
 	return func(v value) {
 		elects := true
 		object(fields{
-			"resourceName": func(v value) {
-				if v.node.Value != "" || !v.isScalar() { // as in Kueue, an empty one means the default
-					leaseName.into(&cfg.KueueLease)(v)
-				}
-			},
+			"resourceName": unlessEmpty(leaseName.into(&cfg.KueueLease)), "resourceNamespace": unlessEmpty(namespaceName.into(&cfg.KueueNamespace)),
 			"leaderElect": boolean.into(&elects), "leaseDuration": span, "renewDeadline": span, "retryPeriod": span,
-			"resourceLock": str, "resourceNamespace": str,
+			"resourceLock": str,
 		})(v)
 		if !elects {
 			v.warnf("a Kueue with leaderElect: false holds no Lease, so Usher cannot see that it is running")
+		}
+	}
+}
+
+// unlessEmpty takes an empty string for the default, as Kueue does.
+func unlessEmpty(check rule) rule {
+	return func(v value) {
+		if v.node.Value != "" || !v.isScalar() {
+			check(v)
 		}
 	}
 }

@@ -7,8 +7,6 @@ import (
 
 	batchv1 "k8s.io/api/batch/v1"
 	"k8s.io/utils/ptr"
-
-	logv1 "usher.dev/usher/proto/usher/log/v1"
 )
 
 // Size is how large a Job was before a start shrank it to fit its admission.
@@ -40,17 +38,17 @@ func Shrink(job *batchv1.Job, spec *batchv1.JobSpec, pods int32) *Size {
 	return original
 }
 
-// InheritedStamp returns the stamp for a Job that Kueue started, and that asked for
-// that many pods. If Kueue shrank it, the Job itself no longer shows how many.
-func InheritedStamp(job *batchv1.Job, epoch uint64, admission *logv1.Admission, asked int32) Stamp {
-	stamp, has := NewStartStamp(epoch, admission), ptr.Deref(job.Spec.Parallelism, 1)
-	if len(stamp.PodSets) == 1 && stamp.PodSets[0].Count == has && has < asked && minPods(job, asked) > 0 {
-		stamp.PodSets[0].Original = &Size{Parallelism: asked}
-		if completionsFollow(job, &job.Spec) {
-			stamp.PodSets[0].Original.Completions = &asked
-		}
+// sizeBefore returns the size of a Job that asked for that many pods, if Kueue shrank it to those
+// that it was given, or else nil. The Job itself no longer shows it.
+func sizeBefore(job *batchv1.Job, given, asked int32) *Size {
+	if has := ptr.Deref(job.Spec.Parallelism, 1); given != has || has >= asked || minPods(job, asked) == 0 {
+		return nil
 	}
-	return stamp
+	original := &Size{Parallelism: asked}
+	if completionsFollow(job, &job.Spec) {
+		original.Completions = &asked
+	}
+	return original
 }
 
 // Shrunk reports whether the last start changed the Job's size.

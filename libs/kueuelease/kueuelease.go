@@ -21,6 +21,9 @@ import (
 // DefaultName is the Lease's name unless the Configuration's leaderElection.resourceName gives another.
 const DefaultName = config.DefaultKueueLease
 
+// DefaultNamespace is where Kueue's manifests install it.
+const DefaultNamespace = "kueue-system"
+
 // defaultDuration is that of Kueue's leaderElection.leaseDuration.
 const defaultDuration = 15 * time.Second
 
@@ -38,12 +41,12 @@ func Live(lease *coordinationv1.Lease, now time.Time) bool {
 
 // patience is how long a Lease stays live after a write. A standby takes over only after
 // one duration, so Kueue gets two. A leader that shuts down releases the Lease, with a
-// duration of a second, and that may be a restart too.
+// duration of a second. That may be a restart too, for which nobody need wait.
 func patience(lease *coordinationv1.Lease) time.Duration {
 	if seconds := ptr.Deref(lease.Spec.LeaseDurationSeconds, 0); seconds > 0 && Holder(lease) != "" {
 		return 2 * time.Duration(seconds) * time.Second
 	}
-	return 2 * defaultDuration
+	return defaultDuration
 }
 
 // Find returns a live Lease of that name in any namespace, or nil.

@@ -23,7 +23,7 @@ func TestALeaseOutlastsAFailover(t *testing.T) {
 	for name, c := range map[string]struct {
 		lease    *coordinationv1.Lease
 		lastLive int
-	}{"held": {lease("a", 60, 0), 119}, "released": {lease("", 1, 0), 29}} {
+	}{"held": {lease("a", 60, 0), 119}, "released": {lease("", 1, 0), 14}} {
 		if !kueuelease.Live(c.lease, at(c.lastLive)) || kueuelease.Live(c.lease, at(c.lastLive+1)) {
 			t.Errorf("one that is %s should be live for %d s and no longer", name, c.lastLive)
 		}
@@ -41,10 +41,10 @@ func TestTracker(t *testing.T) {
 	}
 	for name, looks := range map[string][]look{
 		"left by an old Kueue":      {{0, lease("a", 15, -3600), false}},
-		"a clock a little behind":   {{0, lease("a", 15, -120), true}, {30, lease("a", 15, -120), false}},
+		"a clock a little behind":   {{0, lease("a", 15, -60), true}, {30, lease("a", 15, -60), false}},
 		"a clock far behind":        {{0, lease("a", 15, -3600), false}, {2, lease("a", 15, -3598), true}},
 		"a clock ahead":             {{0, lease("a", 15, 3600), true}, {30, lease("a", 15, 3600), false}},
-		"released, and taken again": {{0, lease("a", 15, 0), true}, {2, lease("", 1, 2), true}, {31, lease("", 1, 2), true}, {32, lease("", 1, 2), false}, {40, lease("b", 15, 40), true}},
+		"released, and taken again": {{0, lease("a", 15, 0), true}, {2, lease("", 1, 2), true}, {16, lease("", 1, 2), true}, {17, lease("", 1, 2), false}, {40, lease("b", 15, 40), true}},
 		"deleted":                   {{0, lease("a", 15, 0), true}, {29, nil, true}, {30, nil, false}},
 	} {
 		var tracker kueuelease.Tracker

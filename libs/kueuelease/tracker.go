@@ -10,7 +10,7 @@ import (
 )
 
 // greatestSkew is how far Kueue's clock may be behind ours when we first see its Lease.
-const greatestSkew = 5 * time.Minute
+const greatestSkew = time.Minute
 
 // Tracker judges Leases by when it saw them change, so that Kueue's clock need not agree
 // with ours. The zero Tracker is ready, and safe for concurrent use.

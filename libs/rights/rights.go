@@ -11,6 +11,7 @@ import (
 	kueue "sigs.k8s.io/kueue/apis/kueue/v1beta2"
 
 	"usher.dev/usher/libs/armada/queues"
+	"usher.dev/usher/libs/config"
 	"usher.dev/usher/libs/frameworks/trainjob"
 	"usher.dev/usher/libs/kinds"
 	"usher.dev/usher/libs/kube"
@@ -19,9 +20,6 @@ import (
 // FrontProxyReader is the Role in kube-system that visibility must be bound to. Kueue's visibility
 // API learns from a ConfigMap there how to recognise the API server.
 const FrontProxyReader = kube.FrontProxySettings + "-reader"
-
-// kueueLease is the name of the Lease that Kueue's leader holds.
-const kueueLease = "c1f6bfd2.kueue.x-k8s.io"
 
 var (
 	read       = []string{"get", "list", "watch"}
@@ -36,8 +34,13 @@ func Ingest(frameworks []*kinds.Definition) []rbacv1.PolicyRule {
 		allow(read, "node.k8s.io", "runtimeclasses"),
 		allow(read, "scheduling.k8s.io", "priorityclasses"),
 		allow(read, kueueGroup, "workloadpriorityclasses"),
-		only(kueueLease, allow(read, "coordination.k8s.io", "leases")),
+		KueueLease(config.DefaultKueueLease),
 	)
+}
+
+// KueueLease is what ingest also needs if the Configuration gives Kueue's Lease another name.
+func KueueLease(name string) rbacv1.PolicyRule {
+	return only(name, allow(read, "coordination.k8s.io", "leases"))
 }
 
 // Visibility asks who its callers are, and what they may see. See also FrontProxyReader.

@@ -22,6 +22,7 @@ const (
 	NeverFits            Obstacle = "NeverFits"
 	InsufficientQuota    Obstacle = "InsufficientQuota"
 	QuotaKeptForOthers   Obstacle = "QuotaKeptForOthers"
+	AwaitingKueue        Obstacle = "AwaitingKueue"
 	AdmissionBlocked     Obstacle = "AdmissionBlocked"
 	AwaitingTurn         Obstacle = "AwaitingTurn"
 )

@@ -90,6 +90,8 @@ func (e *Explainer) explain(w *state.Workload, why obstacles) Diagnosis {
 		return d
 	}
 	switch {
+	case e.state.Defers():
+		return pending(AwaitingKueue, "The workload fits, and waits for Kueue. %s", e.state.Deference())
 	case e.state.Blocker() != nil:
 		return Diagnosis{Obstacle: AdmissionBlocked, Cause: state.Cause{
 			Reason: "Waiting", Message: "The workload fits, and waits for the pods of every workload with quota to be ready (blockAdmission)",

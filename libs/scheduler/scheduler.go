@@ -12,6 +12,7 @@
 //   - A pass tries each shape of workload until the first that cannot start, so its
 //     cost follows the number of shapes and decisions, not the number waiting. What a
 //     later decision makes possible for a shape is left to the next pass.
+//   - Nothing is decided while the cluster is Kueue's to schedule.
 //   - Any prefix of a pass is a valid pass, so a caller may stop when a record is full.
 package scheduler
 
@@ -37,6 +38,9 @@ func Decide(s *state.State, now time.Time, settled uint64) iter.Seq[*logv1.Event
 	return func(yield func(*logv1.Event) bool) {
 		if s.Synced == 0 {
 			return // what runs in the cluster is not yet known
+		}
+		if s.Defers() {
+			return
 		}
 		for w := range s.Unjustified() {
 			evicted := &logv1.Evicted{Uid: w.Object.Uid, Epoch: w.Epoch + 1, Reason: w.StopCause.Reason, Message: w.StopCause.Message}

@@ -61,6 +61,11 @@ var verbs = map[string]func(*script, *args){
 	"adopt":       (*script).adopt,
 	"adopt-usage": (*script).adoptUsage,
 
+	// What Kueue does: script_kueue_test.go.
+	"kueue":        (*script).kueue,
+	"kueue-admits": (*script).kueueAdmits,
+	"kueue-evicts": (*script).kueueEvicts,
+
 	// What Usher does: script_decide_test.go.
 	"term":    (*script).term,
 	"sync":    func(s *script, _ *args) { s.sync() },

@@ -110,6 +110,14 @@ func (s *State) applyEvent(event *logv1.Event, basis uint64) bool {
 		s.refuse(e.StartRefused)
 	case *logv1.Event_ArmadaReported:
 		s.reportArmada(e.ArmadaReported)
+	default:
+		return !s.Defers() && s.applyDecision(event, basis)
+	}
+	return false
+}
+
+func (s *State) applyDecision(event *logv1.Event, basis uint64) bool {
+	switch e := event.Kind.(type) {
 	case *logv1.Event_Admitted:
 		return s.admit(e.Admitted, basis)
 	case *logv1.Event_Cleared:

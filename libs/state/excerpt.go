@@ -11,6 +11,7 @@ import (
 // Excerpt is a snapshot of a part of the state: the ClusterQueues, workloads and LocalQueues
 // given, and the definitions that those depend on. Whatever a workload needs of queues that
 // are not given is left undefined. It takes no time over the workloads that it leaves out.
+// In an excerpt Usher decides, even while the cluster is Kueue's to schedule.
 func (s *State) Excerpt(clusterQueues []*ClusterQueue, workloads []*Workload, localQueues []*LocalQueue) *logv1.Snapshot {
 	excerpt := s.saveHead()
 	wanted := map[Name]bool{}
@@ -20,7 +21,7 @@ func (s *State) Excerpt(clusterQueues []*ClusterQueue, workloads []*Workload, lo
 		}
 	}
 	for name := range s.named {
-		if name.Namespace == "" && name.Kind != KindNamespace && name.Kind != KindClusterQueue {
+		if name.Namespace == "" && name.Kind != KindNamespace && name.Kind != KindClusterQueue && name.Kind != KindKueue {
 			keep(name)
 		}
 	}

@@ -26,6 +26,7 @@ const (
 	KindArmadaQueue           Kind = "Queue"
 	KindArmadaCRD             Kind = "ArmadaCRD"
 	KindArmadaLink            Kind = "ArmadaLink"
+	KindKueue                 Kind = "Kueue"
 )
 
 // KindOf returns the kind of object that o was read from.
@@ -57,6 +58,8 @@ func KindOf(o *logv1.Object) Kind {
 		return KindArmadaCRD
 	case *logv1.Object_ArmadaLink:
 		return KindArmadaLink
+	case *logv1.Object_Kueue:
+		return KindKueue
 	}
 	if o.GetWorkload().GetFramework() != "" {
 		return KindJob
@@ -152,6 +155,8 @@ func (s *State) redefine(name Name, old, o *logv1.Object) {
 		s.redefineFramework(name, old)
 	case KindArmadaQueue:
 		s.defineArmadaResource(name, o)
+	case KindKueue:
+		s.redefineKueue()
 	case KindCohort:
 		s.uprooted = true
 	case KindClusterQueue:

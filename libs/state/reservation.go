@@ -75,28 +75,37 @@ func (s *State) admit(d *logv1.Admitted, basis uint64) bool {
 	return true
 }
 
-// adopt charges no entry penalty: that was paid when the workload really entered.
 func (s *State) adopt(e *logv1.Adopted) {
 	w := s.workloads[e.Uid]
 	if w == nil || w.Gone || e.Epoch <= w.Epoch {
 		return
 	}
 	s.update(w, func() {
-		s.release(w)
-		w.Epoch, w.Stop = e.Epoch, nil
-		w.Ran, w.Timeouts = max(w.Ran, time.Duration(e.RanSeconds)*time.Second), max(w.Timeouts, e.Timeouts)
-		if e.StopReason != "" {
-			s.stop(w, e.Epoch, Cause{e.StopReason, "It was found stopped in the cluster"})
-		}
-		if e.Admission == nil {
-			return
-		}
-		r := s.reserve(w, e.Admission, e.AwaitsChecks)
-		if e.StartedUnix > 0 && e.StartedUnix <= s.Time.Unix() && !e.AwaitsChecks {
-			r.Started = time.Unix(e.StartedUnix, 0).UTC()
+		if e.ByKueue {
+			s.followKueue(w, e)
+		} else {
+			s.takeUp(w, e)
 		}
 	})
 	s.stir(w)
+}
+
+// takeUp replaces whatever w had with what was found. It charges no entry penalty: that was
+// paid when the workload really entered.
+func (s *State) takeUp(w *Workload, e *logv1.Adopted) {
+	s.release(w)
+	w.Epoch, w.Stop = e.Epoch, nil
+	w.Ran, w.Timeouts = max(w.Ran, time.Duration(e.RanSeconds)*time.Second), max(w.Timeouts, e.Timeouts)
+	if e.StopReason != "" {
+		s.stop(w, e.Epoch, Cause{e.StopReason, "It was found stopped in the cluster"})
+	}
+	if e.Admission == nil {
+		return
+	}
+	r := s.reserve(w, e.Admission, e.AwaitsChecks)
+	if e.StartedUnix > 0 && e.StartedUnix <= s.Time.Unix() && !e.AwaitsChecks {
+		r.Started = time.Unix(e.StartedUnix, 0).UTC()
+	}
 }
 
 func (s *State) refuse(e *logv1.StartRefused) {
@@ -154,11 +163,14 @@ func (s *State) followRun(w *Workload) {
 	}
 	s.shrink(w, r)
 	// A job is stamped only once it is cleared. A log from a backup may have lost that decision.
-	if r.AwaitsChecks() && !w.Standalone() && w.Stop == nil && w.Fact.StampEpoch == w.Epoch {
+	// Kueue's decision shows only in the start.
+	stamped := w.Fact.StampEpoch == w.Epoch
+	cleared := stamped && !w.Standalone() || w.ByKueue() && w.Fact.Running && !w.Fact.OnlyReserved
+	if r.AwaitsChecks() && w.Stop == nil && cleared {
 		r.Admitted = s.Time
 		s.touchQueues(r)
 	}
-	running := w.Fact.Running && w.Fact.StampEpoch == w.Epoch && !r.AwaitsChecks()
+	running := w.Fact.Running && (stamped || w.ByKueue()) && !r.AwaitsChecks()
 	if running && !w.Fact.OnlyReserved && r.Started.IsZero() && w.Stop == nil {
 		r.Started = s.Time
 	}

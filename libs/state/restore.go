@@ -69,7 +69,7 @@ func Restore(snapshot *logv1.Snapshot) (*State, error) {
 
 func (s *State) restoreWorkload(saved *logv1.WorkloadState) {
 	w := &Workload{
-		Object: saved.Object, Fact: saved.Object.GetWorkload(), Gone: saved.Gone, Epoch: saved.Epoch, arrival: saved.Arrival,
+		Object: saved.Object, Fact: saved.Object.GetWorkload(), Gone: saved.Gone, Epoch: saved.Epoch, KueueEpoch: saved.KueueEpoch, arrival: saved.Arrival,
 		Class: Name{Kind: Kind(saved.ClassKind), Name: saved.ClassName}, ClassPriority: saved.ClassPriority, Evictions: maps.Clone(saved.Evictions),
 		Claim: saved.Claim, Claimed: saved.Claimed, claims: saved.Claims, cools: fromNanos(saved.CoolsUnixNano),
 		Ran: time.Duration(saved.RanNanos), Timeouts: saved.Timeouts,

@@ -78,7 +78,7 @@ func saveAccount(account *fairshare.Account) *logv1.Account {
 
 func (w *Workload) save() *logv1.WorkloadState {
 	saved := &logv1.WorkloadState{
-		Object: w.Object, Arrival: w.arrival, Revision: w.revision, Epoch: w.Epoch, Gone: w.Gone,
+		Object: w.Object, Arrival: w.arrival, Revision: w.revision, Epoch: w.Epoch, KueueEpoch: w.KueueEpoch, Gone: w.Gone,
 		ClassKind: string(w.Class.Kind), ClassName: w.Class.Name, ClassPriority: w.ClassPriority, Evictions: maps.Clone(w.Evictions),
 		Claim: w.Claim, Claimed: w.Claimed, Claims: w.claims, CoolsUnixNano: toNanos(w.cools), RanNanos: int64(w.Ran), Timeouts: w.Timeouts,
 	}

@@ -16,6 +16,7 @@
 //   - A deadline passes only on a heartbeat, so an outage evicts nobody.
 //   - While a framework is not available nothing is decided about its jobs, and
 //     nothing waits for them to stop or be ready. They keep the quota that they have.
+//   - While the cluster is Kueue's to schedule, every decision is void.
 //   - A restored snapshot is the state that it was taken of. Whatever the fold
 //     remembers must be in the snapshot, or be derived from what is.
 //

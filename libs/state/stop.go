@@ -163,7 +163,7 @@ func (s *State) followStop(w *Workload, edit *logv1.WorkloadEdit) {
 		return
 	}
 	stamped := fact.StampEpoch >= w.Epoch
-	stop.Done = stop.Done || stamped && !fact.Running && !fact.Draining
+	stop.Done = stop.Done || (stamped || w.ByKueue()) && !fact.Running && !fact.Draining
 	if w.Standalone() && stamped || edit.GetDeactivatedEpoch() >= w.Epoch {
 		stop.Deactivating = false
 	}

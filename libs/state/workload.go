@@ -40,7 +40,9 @@ type Workload struct {
 	QueuedUnix int64
 
 	// Epoch counts the starts and stops decided. The object's stamp follows it.
-	Epoch       uint64
+	Epoch uint64
+	// KueueEpoch is the last of them that was Kueue's doing. An earlier stamp says nothing of the object.
+	KueueEpoch  uint64
 	Reservation *Reservation
 	// Stop is set if the latest epoch is a stop.
 	Stop *Stop
@@ -303,8 +305,10 @@ func (s *State) observeWorkload(o *logv1.Object) {
 	// It may have been let in because it was to end soon.
 	extended := w.Fact.MaxExecutionSeconds > 0 && (fact.MaxExecutionSeconds == 0 || fact.MaxExecutionSeconds > w.Fact.MaxExecutionSeconds)
 	s.update(w, func() {
-		if (changed || extended) && w.Reservation != nil {
-			w.Reservation.outdated = true
+		if r := w.Reservation; r != nil && s.Defers() {
+			r.outdated = !answers(r.Admission, fact.Demand) // Kueue evicts for the edits that it minds
+		} else if r != nil && (changed || extended) {
+			r.outdated = true
 		}
 		if changed || fact.Running {
 			w.Refusal, w.Claim = nil, nil

@@ -35,6 +35,9 @@ const (
 	Deleted      Type = "Deleted"
 )
 
+// ByKueue is the reason of an admission that was Kueue's.
+const ByKueue = "ByKueue"
+
 // Event is one line of a timeline.
 type Event struct {
 	Type            Type
@@ -88,6 +91,15 @@ func (m Mark) holds() bool            { return m.runs() || m.in(Reserved, Admitt
 // Waited is how long it had waited, if it gets quota now. The API server's clock may be ahead of the log's.
 func (m Mark) Waited(s *state.State) time.Duration { return max(0, s.Time.Sub(m.waitingSince)) }
 
+// AdmittedByKueue reports whether Kueue has given w quota since the mark, and after how long a wait.
+// What the first sync finds was admitted at some earlier time.
+func (m Mark) AdmittedByKueue(s *state.State, w *state.Workload) (waited time.Duration, admitted bool) {
+	if !m.Known {
+		m.waitingSince = w.WaitingSince() // it came and got its quota in one record
+	}
+	return m.Waited(s), w.ByKueue() && w.Epoch > m.Epoch && w.Reservation != nil && w.Stop == nil && s.Synced > 0
+}
+
 // story is what one record tells of one workload.
 type story struct {
 	state       *state.State
@@ -134,6 +146,7 @@ func (t *story) tellStart(decision *logv1.Admitted) {
 		return
 	}
 	before := t.before
+	waited, byKueue := before.AdmittedByKueue(t.state, t.w)
 	switch {
 	case decision != nil:
 		message := "It got quota " + t.where() + " after waiting " + before.Waited(t.state).Round(time.Second).String()
@@ -145,6 +158,14 @@ func (t *story) tellStart(decision *logv1.Admitted) {
 		} else {
 			t.grant(Admitted, "", message)
 		}
+	case byKueue:
+		message := "Kueue gave it quota " + t.where() + " after waiting " + waited.Round(time.Second).String()
+		if t.now.in(Reserved) {
+			t.grant(Reserved, "AwaitingChecks", message)
+		} else {
+			t.grant(Admitted, ByKueue, message)
+		}
+		before = Mark{}
 	case !before.holds() || t.now.Epoch > before.Epoch:
 		t.grant(Adopted, "", "It was found holding quota "+t.where())
 		before = Mark{}

@@ -23,6 +23,8 @@ type Config struct {
 	Kueue                config.Config
 	TopologyOnQuotaAlone bool
 	Upkeep               eventlog.Upkeep
+	// Observe keeps it from deciding even before ingest has logged that Usher is observing.
+	Observe bool
 }
 
 // Run serves until ctx ends or the log cannot be followed.
@@ -38,6 +40,9 @@ func Run(ctx context.Context, c Config) error {
 	}
 	metrics := newMetrics(c.Kueue.Metrics, log.Read)
 	if err := c.Service.Registry.Register(metrics); err != nil {
+		return err
+	}
+	if err := reportKueue(c.Service.Meter, log, c.Observe); err != nil {
 		return err
 	}
 
@@ -57,7 +62,9 @@ func Run(ctx context.Context, c Config) error {
 func (c Config) lead(ctx context.Context, log *eventlog.Log, metrics *metrics) error {
 	err := log.Lead(ctx, c.policy(), []eventlog.Role{eventlog.Admission}, func(ctx context.Context, journal *eventlog.Term) error {
 		group, ctx := errgroup.WithContext(ctx)
-		group.Go(func() error { return c.decideUntilFailure(ctx, journal, metrics) })
+		if !c.Observe {
+			group.Go(func() error { return c.decideUntilFailure(ctx, journal, metrics) })
+		}
 		group.Go(func() error { log.Keep(ctx, c.Upkeep); return nil })
 		return group.Wait()
 	})

@@ -20,7 +20,13 @@ func (t *Term) adoption(object metav1.Object, fact *logv1.Workload, was logged) 
 	if fact == nil {
 		return nil
 	}
-	adopted := adoptionIn(object, t.workloadOf(object, fact), fact, was)
+	w := t.workloadOf(object, fact)
+	if followsKueue(object, was) {
+		if adopted, settled := t.kueuesDecision(object, w, fact, was); settled {
+			return adopted
+		}
+	}
+	adopted := adoptionIn(object, w, fact, was)
 	if adopted.GetAwaitsChecks() && adopted.Admission != nil {
 		t.place(adopted.Admission)
 		return bounded(adopted)
@@ -78,6 +84,11 @@ func adoptionIn(object metav1.Object, w *kueue.Workload, fact *logv1.Workload, w
 	if fact.Finished != nil || job != nil && adopted.AwaitsChecks && !proto.Equal(frameworks.DescribeWorkload(w).Demand, fact.Demand) {
 		adopted.Admission = nil
 	}
+	return withHistory(adopted, job, w, fact)
+}
+
+// withHistory adds what the cluster shows of this run and earlier ones. job is nil for a Workload that stands alone.
+func withHistory(adopted *logv1.Adopted, job frameworks.Job, w *kueue.Workload, fact *logv1.Workload) *logv1.Adopted {
 	if adopted.StopReason != state.StopOutOfTime { // which clears the sum
 		adopted.RanSeconds = max(0, ptr.Deref(w.Status.AccumulatedPastExecutionTimeSeconds, 0))
 	}

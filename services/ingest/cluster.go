@@ -21,6 +21,7 @@ type Cluster struct {
 	client   *kube.Client
 	jobRules jobRules
 	limits   *mergedLimits
+	kueue    *kueueWatch // may be nil
 
 	// kinds is the order of a sync: whatever a job's admission depends on comes first.
 	kinds   []state.Kind

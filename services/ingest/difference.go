@@ -27,13 +27,21 @@ type logged struct {
 	epoch      uint64
 	holdsQuota bool
 	gone       bool // known to be deleted, and kept for its pods
+
+	defers     bool // the cluster is Kueue's to schedule
+	kueueEpoch uint64
+	stopped    bool // its latest epoch is a stop
+	admission  *logv1.Admission
 }
 
 func (t *Term) logged(uid string) (was logged) {
 	t.log.Read(func(s *state.State) {
-		was = logged{fact: s.Object(uid), firstSync: s.Synced == 0}
+		was = logged{fact: s.Object(uid), firstSync: s.Synced == 0, defers: s.Defers()}
 		if w := s.Workload(uid); w != nil {
 			was.epoch, was.holdsQuota, was.gone = w.Epoch, w.Reservation != nil, w.Gone
+			if was.kueueEpoch, was.stopped = w.KueueEpoch, w.Stop != nil; was.holdsQuota {
+				was.admission = w.Reservation.Admission
+			}
 		}
 	})
 	return was
@@ -49,7 +57,9 @@ func (t *Term) difference(ctx context.Context, c change) ([]*logv1.Event, error)
 	}
 	object, fact := t.cluster.sources[c.kind].look(c.uid)
 	was := t.logged(c.uid)
-	if w, ok := object.(*kueue.Workload); ok {
+	if w, ok := object.(*kueue.Workload); ok && was.defers {
+		t.noticeKueue(w)
+	} else if ok {
 		t.noticeReservation(w)
 	}
 	switch {
@@ -73,12 +83,12 @@ func (t *Term) difference(ctx context.Context, c change) ([]*logv1.Event, error)
 	var events []*logv1.Event
 	if isCustom(was.fact) && was.fact.Version == standInVersion {
 		// Its demand would seem to have changed, so it is adopted afresh, as the first sync would have.
-		events, was = withdrawn(was.fact), logged{firstSync: true}
+		events, was = withdrawn(was.fact), logged{firstSync: true, defers: was.defers}
 	}
-	switch job := object.(type) {
-	case frameworks.Batch:
-		t.inheritSize(job, fact.GetWorkload())
-	case *frameworks.Custom:
+	if job, ok := object.(frameworks.Job); ok {
+		t.inherit(job, fact.GetWorkload(), was)
+	}
+	if job, ok := object.(*frameworks.Custom); ok {
 		keepDemand(job, fact.GetWorkload(), was)
 	}
 	if c.kind == state.KindArmadaQueue {

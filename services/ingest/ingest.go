@@ -8,6 +8,8 @@
 //     repeated event changes nothing, and a new leader needs no hand-over.
 //   - An object's absence from a cache is believed only after the API server has
 //     confirmed it, with a delete event or an answer to a direct request.
+//   - Whether the cluster is Kueue's to schedule is logged before a sync mark, and all that
+//     Kueue did is logged before it no longer is.
 //   - The webhooks read the caches and nothing else, so they outlast an outage of
 //     NATS or Postgres.
 package ingest
@@ -40,6 +42,8 @@ type Config struct {
 	Cluster     *rest.Config
 	// Kueue says which jobs are managed. Its Namespace must be set.
 	Kueue config.Config
+	// Observe leaves the cluster to Kueue, and logs what Kueue does.
+	Observe bool
 
 	WebhookAddress string
 	// ConversionAddress is that of the conversion webhook. It opens before the caches fill, which may take
@@ -65,6 +69,7 @@ func Run(ctx context.Context, c Config) error {
 	}
 	cluster := NewCluster(watches.Client, views, c.Kueue)
 	cluster.jobRules.tracer = c.Service.Tracer
+	cluster.kueue = watchKueue(watches, c.Kueue, c.Observe)
 	if err := cluster.Jobs.Enable(c.Service.Name, c.Cluster, c.Kueue.Frameworks); err != nil {
 		return err
 	}
@@ -112,7 +117,7 @@ func Run(ctx context.Context, c Config) error {
 				return fmt.Errorf("open --webhook-listen: %w", err)
 			}
 			group.Go(func() error {
-				return host.ServeHTTP(ctx, tls.NewListener(listener, webhooks), webhook.Handler(cluster.jobRules.review), c.Service.Logger)
+				return host.ServeHTTP(ctx, tls.NewListener(listener, webhooks), webhook.Handler(cluster.reviewJob), c.Service.Logger)
 			})
 		}
 		if c.AwaitSync {

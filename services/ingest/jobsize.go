@@ -8,7 +8,6 @@ import (
 	"k8s.io/utils/ptr"
 
 	"usher.dev/usher/libs/frameworks"
-	logv1 "usher.dev/usher/proto/usher/log/v1"
 )
 
 // resizeFaults keeps the size of a running Job that can be admitted in part as it was started.
@@ -25,19 +24,4 @@ func resizeFaults(old, job *batchv1.Job) (faults field.ErrorList) {
 		faults = append(faults, field.Forbidden(annotationsPath.Key(frameworks.CompletionsFollowAnnotation), "can change only while the Job is suspended"))
 	}
 	return faults
-}
-
-// inheritSize gives a Job that Kueue admitted in part the demand that it will have once
-// it is stamped. Otherwise the stamp would look like an edit, and stop it.
-func (t *Term) inheritSize(job frameworks.Batch, fact *logv1.Workload) {
-	if fact.StampEpoch > 0 || !fact.Running {
-		return
-	}
-	w := t.workloadOf(job, fact)
-	if admission := frameworks.AdmissionInStatus(w); len(admission.GetPodSets()) == 1 {
-		if stamp := frameworks.InheritedStamp(job.Job, 0, admission, w.Spec.PodSets[0].Count); stamp.Shrunk() {
-			stamped := frameworks.DescribeStamped(job.Job, stamp)
-			fact.Demand, fact.Reclaimable = stamped.Demand, stamped.Reclaimable
-		}
-	}
 }

@@ -16,6 +16,9 @@ import (
 const settleTime = 5 * time.Second
 
 func settle(ctx context.Context, journal *eventlog.Term, cluster *Cluster, logger *slog.Logger) error {
+	if cluster.kueue.observe {
+		return nil // no quota is given away
+	}
 	lost := journal.Reloaded()
 	journal.Read(func(s *state.State) {
 		if s.Synced == 0 && len(cluster.ClusterQueues.List()) > 0 {

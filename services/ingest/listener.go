@@ -17,7 +17,9 @@ import (
 // webhookTLS returns nil if this replica is to serve no webhooks.
 func webhookTLS(c Config) (*tls.Config, error) {
 	if c.WebhookCertDir == "" {
-		c.Service.Logger.Warn("this replica serves no webhooks, because --webhook-cert-dir is not set")
+		if !c.Observe {
+			c.Service.Logger.Warn("this replica serves no webhooks, because --webhook-cert-dir is not set")
+		}
 		return nil, nil
 	}
 	certificate, err := host.LoadCertificate(c.WebhookCertDir, c.Service.Logger)

@@ -17,6 +17,13 @@ func (t *Term) Sync(ctx context.Context) error {
 	if err := t.cluster.Check(); err != nil {
 		return err
 	}
+	if err := t.deferDuring(ctx, func() error { return t.compareAll(ctx) }); err != nil {
+		return err
+	}
+	return t.vouch(ctx, began, &logv1.Event{Kind: &logv1.Event_Synced{Synced: &logv1.Synced{}}})
+}
+
+func (t *Term) compareAll(ctx context.Context) error {
 	if err := t.compare(ctx, t.everything(), func(_ change, events []*logv1.Event, err error) error {
 		if err != nil {
 			return err
@@ -28,16 +35,13 @@ func (t *Term) Sync(ctx context.Context) error {
 	if err := t.flush(ctx); err != nil {
 		return err
 	}
-	if err := t.addLeftovers(ctx); err != nil {
-		return err
-	}
-	return t.vouch(ctx, began, &logv1.Event{Kind: &logv1.Event_Synced{Synced: &logv1.Synced{}}})
+	return t.addLeftovers(ctx)
 }
 
 // everything lists the cached objects, then those that only the log has, and then their CRDs.
 func (t *Term) everything() []change {
 	var keys, surplus []change
-	cached := map[string]bool{}
+	cached := map[string]bool{kueueUID: true}
 	for _, kind := range t.cluster.kinds {
 		for _, uid := range t.cluster.sources[kind].uids() {
 			keys, cached[uid] = append(keys, change{objectKey: objectKey{kind, uid}}), true

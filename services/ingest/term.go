@@ -8,6 +8,7 @@ import (
 	"time"
 
 	"go.opentelemetry.io/otel/trace"
+	coordinationv1 "k8s.io/api/coordination/v1"
 	corev1 "k8s.io/api/core/v1"
 
 	"usher.dev/usher/libs/eventlog"
@@ -77,6 +78,11 @@ func (t *Term) watch(ctx context.Context) error {
 	}
 	t.watchFrameworks(ctx)
 	t.watchArmada(ctx)
+	if k := t.cluster.kueue; k != nil {
+		if err := k.leases.OnChange(ctx, func(*coordinationv1.Lease, bool) { t.backlog.signal() }); err != nil {
+			return err
+		}
+	}
 	if err := t.watchTariffs(ctx); err != nil {
 		return err
 	}
@@ -89,6 +95,9 @@ func (t *Term) watch(ctx context.Context) error {
 
 // Drain logs the backlog. Whatever changes meanwhile shares the next record.
 func (t *Term) Drain(ctx context.Context) error {
+	if err := t.reviewKueue(ctx); err != nil {
+		return err
+	}
 	began := time.Now()
 	beats := t.awaited.Swap(false) && t.cluster.Check() == nil
 	if t.rescope.Swap(false) {

@@ -22,9 +22,8 @@ func batchStep(job *batchv1.Job, p *plan) (s *step) {
 		s.patch.Set("/spec/suspend", true)
 
 	case next == adopt:
-		stamp := frameworks.InheritedStamp(job, p.epoch, p.admission, p.fact.Demand.PodSets[0].Count)
-		if proto.Equal(fact.Demand, p.fact.Demand) || stamp.Shrunk() && proto.Equal(frameworks.DescribeStamped(job, stamp).Demand, p.fact.Demand) {
-			s = &step{patch: starting(job, stamp)}
+		if proto.Equal(fact.Demand, p.fact.Demand) {
+			s = &step{patch: starting(job, frameworks.NewStartStamp(p.epoch, p.admission))}
 		}
 
 	case job.Status.StartTime != nil:

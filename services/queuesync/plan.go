@@ -19,7 +19,7 @@ type plan struct {
 	gone   bool
 	policy *logv1.Policy
 
-	epoch uint64
+	epoch, kueueEpoch uint64
 	// admission is set while it holds quota, which it does until a stop is done.
 	admission              *logv1.Admission
 	reservedAt, admittedAt time.Time
@@ -57,7 +57,7 @@ func (t *Term) planFor(uid string, detailed bool) (p *plan) {
 		if w == nil {
 			return
 		}
-		p = &plan{object: w.Object, fact: w.Fact, gone: w.Gone, policy: s.Policy, epoch: w.Epoch, doomed: w.StopCause != nil}
+		p = &plan{object: w.Object, fact: w.Fact, gone: w.Gone, policy: s.Policy, epoch: w.Epoch, kueueEpoch: w.KueueEpoch, doomed: w.StopCause != nil}
 		p.seenByIngest = s.Sees(w.Fact.Framework)
 		if r := w.Reservation; r != nil {
 			p.admission, p.reservedAt, p.admittedAt = r.Admission, r.Since, r.Admitted

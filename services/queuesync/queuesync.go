@@ -4,6 +4,7 @@
 // # Invariants
 //
 //   - Only what the log says is written, and only once ingest has vouched for it.
+//   - Nothing is written while the cluster is Kueue's to schedule.
 //   - Each object belongs to one shard, and each shard to one replica. Two replicas may
 //     both believe that they have it, and that is safe.
 //   - Writes are level-triggered: each is the next step from a cached object toward
@@ -132,7 +133,10 @@ func (s *service) lead(ctx context.Context, journal *eventlog.Term, shards []int
 	if err := journal.AwaitVouched(ctx); err != nil {
 		return err
 	}
-	ctx, end := context.WithCancelCause(ctx)
+	ctx, end, err := awaitTurn(ctx, journal)
+	if err != nil {
+		return err
+	}
 	defer end(nil)
 
 	runs := newLane[string](s, "starts and stops", 32)

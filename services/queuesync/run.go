@@ -51,14 +51,14 @@ func (t *Term) SyncRun(ctx context.Context, uid string) error {
 
 func (t *Term) jobSubject(ctx context.Context, job frameworks.Job, p *plan) subject {
 	return subject{
-		Object: job, step: jobStep(job, p),
+		Object: job, step: t.nextStep(job, p),
 		patch: func(body []byte, subresources []string) error { return t.Jobs.Patch(ctx, job, body, subresources...) },
 		reread: func() (*step, error) {
 			live, err := t.Jobs.Get(ctx, p.fact.Framework, job.GetNamespace(), job.GetName())
 			if err != nil {
 				return nil, err
 			}
-			return jobStep(live, p), nil
+			return t.nextStep(live, p), nil
 		},
 	}
 }

@@ -113,7 +113,7 @@ func standaloneStep(w *kueue.Workload, p *plan) *step {
 	switch {
 	case w.DeletionTimestamp != nil || fact.Finished != nil || fact.StampEpoch >= p.epoch:
 		return nil
-	case p.stopping():
+	case p.stopping(), p.stop != nil && p.epoch == p.kueueEpoch:
 		stamp := frameworks.StampOf(w)
 		stamp.Epoch, stamp.Stopped, stamp.DeactivatedGeneration = p.epoch, p.stop.Reason, 0
 		if !p.stop.Deactivating {

@@ -26,7 +26,7 @@ import (
 func Commands() []*cobra.Command {
 	return []*cobra.Command{
 		group("log", "Export the log, or show its events", exportCommand(), tailCommand()),
-		group("audit", "Check the decisions, and ask who got what and why", verifyCommand(), stateCommand(), jobCommand(), usageCommand()),
+		group("audit", "Check the decisions, and ask who got what and why", verifyCommand(), stateCommand(), jobCommand(), usageCommand(), takeoverCommand()),
 		simulateCommand(),
 	}
 }

@@ -23,6 +23,9 @@ type page struct {
 // answer prints document as JSON or YAML, or else what draw puts on a page.
 func (s *session) answer(at *visibilityv1.LogPosition, document any, draw func(*page)) error {
 	s.remarkIfStale(at)
+	if why := at.GetDeference(); why != "" {
+		s.remark("Note: %s.", why)
+	}
 	return s.format.Write(s.stdout, document, func(p *terminal.Page) { draw(&page{p, at.GetTime().AsTime()}) })
 }
 

@@ -68,7 +68,7 @@ func (s *Service) try(ctx context.Context, scope access.Scope, submission *manif
 	var excerpt *forecast.Excerpt
 	var at *visibilityv1.LogPosition
 	s.config.Log.Read(func(current *state.State) {
-		at = logPosition(current.Sequence, current.Time)
+		at = positionOf(current)
 		excerpt = forecast.CutFor(current, submission.Fact.Namespace, submission.Fact.GetWorkload().Demand.Queue)
 	})
 	trial, err := excerpt.Try(ctx, submission.Fact)

@@ -159,6 +159,14 @@ func withPosition(err error, at *visibilityv1.LogPosition) error {
 	return err
 }
 
+func positionOf(s *state.State) *visibilityv1.LogPosition {
+	position := logPosition(s.Sequence, s.Time)
+	if s.Defers() {
+		position.Deference = new(s.Deference())
+	}
+	return position
+}
+
 func logPosition(sequence uint64, at time.Time) *visibilityv1.LogPosition {
 	if at.IsZero() {
 		return &visibilityv1.LogPosition{Sequence: sequence}

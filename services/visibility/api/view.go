@@ -25,7 +25,7 @@ type view struct {
 
 func newView(s *state.State, scope access.Scope, budget *turns.Budget) *view {
 	return &view{
-		state: s, scope: scope, budget: budget, paid: map[*state.Tree]bool{}, position: logPosition(s.Sequence, s.Time),
+		state: s, scope: scope, budget: budget, paid: map[*state.Tree]bool{}, position: positionOf(s),
 		explainer: scheduler.NewExplainer(s), scores: map[*state.ClusterQueue][]float64{},
 	}
 }

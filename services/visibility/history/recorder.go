@@ -40,6 +40,8 @@ func (r *recorder) record(step eventlog.Step) entry {
 		r.meter.follow(uid, current)
 		if decision.GetAdmitted() != nil {
 			r.meter.admit(w, before.Waited(s))
+		} else if waited, admitted := before.AdmittedByKueue(s, w); admitted {
+			r.meter.admit(w, waited)
 		}
 	}
 	for _, event := range step.Effects.Record.Events {

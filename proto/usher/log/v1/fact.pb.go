@@ -282,6 +282,7 @@ type Object struct {
 	//	*Object_ArmadaQueue
 	//	*Object_ArmadaCrd
 	//	*Object_ArmadaLink
+	//	*Object_Kueue
 	Kind          isObject_Kind `protobuf_oneof:"kind"`
 	unknownFields protoimpl.UnknownFields
 	sizeCache     protoimpl.SizeCache
@@ -501,6 +502,15 @@ func (x *Object) GetArmadaLink() *ArmadaLink {
 	return nil
 }
 
+func (x *Object) GetKueue() *Kueue {
+	if x != nil {
+		if x, ok := x.Kind.(*Object_Kueue); ok {
+			return x.Kueue
+		}
+	}
+	return nil
+}
+
 type isObject_Kind interface {
 	isObject_Kind()
 }
@@ -566,6 +576,10 @@ type Object_ArmadaLink struct {
 	ArmadaLink *ArmadaLink `protobuf:"bytes,20,opt,name=armada_link,json=armadaLink,proto3,oneof"`
 }
 
+type Object_Kueue struct {
+	Kueue *Kueue `protobuf:"bytes,25,opt,name=kueue,proto3,oneof"`
+}
+
 func (*Object_CoreNamespace) isObject_Kind() {}
 
 func (*Object_Flavor) isObject_Kind() {}
@@ -595,6 +609,8 @@ func (*Object_ArmadaQueue) isObject_Kind() {}
 func (*Object_ArmadaCrd) isObject_Kind() {}
 
 func (*Object_ArmadaLink) isObject_Kind() {}
+
+func (*Object_Kueue) isObject_Kind() {}
 
 // Gone withdraws an object.
 type Gone struct {
@@ -788,6 +804,62 @@ func (x *FrameworkAccess) GetProblem() string {
 	return ""
 }
 
+// Kueue says that the cluster is Kueue's to schedule. While there is such a fact Usher decides
+// nothing, and ingest logs what Kueue does. It has one version, and turns order the facts.
+type Kueue struct {
+	state protoimpl.MessageState `protogen:"open.v1"`
+	// Ingest runs in observe mode.
+	Observed bool `protobuf:"varint,1,opt,name=observed,proto3" json:"observed,omitempty"`
+	// The namespace and name of Kueue's leader Lease, while that is live.
+	LiveLease     string `protobuf:"bytes,2,opt,name=live_lease,json=liveLease,proto3" json:"live_lease,omitempty"`
+	unknownFields protoimpl.UnknownFields
+	sizeCache     protoimpl.SizeCache
+}
+
+func (x *Kueue) Reset() {
+	*x = Kueue{}
+	mi := &file_usher_log_v1_fact_proto_msgTypes[4]
+	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+	ms.StoreMessageInfo(mi)
+}
+
+func (x *Kueue) String() string {
+	return protoimpl.X.MessageStringOf(x)
+}
+
+func (*Kueue) ProtoMessage() {}
+
+func (x *Kueue) ProtoReflect() protoreflect.Message {
+	mi := &file_usher_log_v1_fact_proto_msgTypes[4]
+	if x != nil {
+		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+		if ms.LoadMessageInfo() == nil {
+			ms.StoreMessageInfo(mi)
+		}
+		return ms
+	}
+	return mi.MessageOf(x)
+}
+
+// Deprecated: Use Kueue.ProtoReflect.Descriptor instead.
+func (*Kueue) Descriptor() ([]byte, []int) {
+	return file_usher_log_v1_fact_proto_rawDescGZIP(), []int{4}
+}
+
+func (x *Kueue) GetObserved() bool {
+	if x != nil {
+		return x.Observed
+	}
+	return false
+}
+
+func (x *Kueue) GetLiveLease() string {
+	if x != nil {
+		return x.LiveLease
+	}
+	return ""
+}
+
 type Namespace struct {
 	state         protoimpl.MessageState `protogen:"open.v1"`
 	Labels        map[string]string      `protobuf:"bytes,1,rep,name=labels,proto3" json:"labels,omitempty" protobuf_key:"bytes,1,opt,name=key" protobuf_val:"bytes,2,opt,name=value"`
@@ -797,7 +869,7 @@ type Namespace struct {
 
 func (x *Namespace) Reset() {
 	*x = Namespace{}
-	mi := &file_usher_log_v1_fact_proto_msgTypes[4]
+	mi := &file_usher_log_v1_fact_proto_msgTypes[5]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -809,7 +881,7 @@ func (x *Namespace) String() string {
 func (*Namespace) ProtoMessage() {}
 
 func (x *Namespace) ProtoReflect() protoreflect.Message {
-	mi := &file_usher_log_v1_fact_proto_msgTypes[4]
+	mi := &file_usher_log_v1_fact_proto_msgTypes[5]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -822,7 +894,7 @@ func (x *Namespace) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use Namespace.ProtoReflect.Descriptor instead.
 func (*Namespace) Descriptor() ([]byte, []int) {
-	return file_usher_log_v1_fact_proto_rawDescGZIP(), []int{4}
+	return file_usher_log_v1_fact_proto_rawDescGZIP(), []int{5}
 }
 
 func (x *Namespace) GetLabels() map[string]string {
@@ -848,7 +920,7 @@ type Flavor struct {
 
 func (x *Flavor) Reset() {
 	*x = Flavor{}
-	mi := &file_usher_log_v1_fact_proto_msgTypes[5]
+	mi := &file_usher_log_v1_fact_proto_msgTypes[6]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -860,7 +932,7 @@ func (x *Flavor) String() string {
 func (*Flavor) ProtoMessage() {}
 
 func (x *Flavor) ProtoReflect() protoreflect.Message {
-	mi := &file_usher_log_v1_fact_proto_msgTypes[5]
+	mi := &file_usher_log_v1_fact_proto_msgTypes[6]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -873,7 +945,7 @@ func (x *Flavor) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use Flavor.ProtoReflect.Descriptor instead.
 func (*Flavor) Descriptor() ([]byte, []int) {
-	return file_usher_log_v1_fact_proto_rawDescGZIP(), []int{5}
+	return file_usher_log_v1_fact_proto_rawDescGZIP(), []int{6}
 }
 
 func (x *Flavor) GetNodeLabels() map[string]string {
@@ -929,7 +1001,7 @@ type AdmissionCheck struct {
 
 func (x *AdmissionCheck) Reset() {
 	*x = AdmissionCheck{}
-	mi := &file_usher_log_v1_fact_proto_msgTypes[6]
+	mi := &file_usher_log_v1_fact_proto_msgTypes[7]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -941,7 +1013,7 @@ func (x *AdmissionCheck) String() string {
 func (*AdmissionCheck) ProtoMessage() {}
 
 func (x *AdmissionCheck) ProtoReflect() protoreflect.Message {
-	mi := &file_usher_log_v1_fact_proto_msgTypes[6]
+	mi := &file_usher_log_v1_fact_proto_msgTypes[7]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -954,7 +1026,7 @@ func (x *AdmissionCheck) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use AdmissionCheck.ProtoReflect.Descriptor instead.
 func (*AdmissionCheck) Descriptor() ([]byte, []int) {
-	return file_usher_log_v1_fact_proto_rawDescGZIP(), []int{6}
+	return file_usher_log_v1_fact_proto_rawDescGZIP(), []int{7}
 }
 
 func (x *AdmissionCheck) GetActive() bool {
@@ -998,7 +1070,7 @@ type ClusterQueue struct {
 
 func (x *ClusterQueue) Reset() {
 	*x = ClusterQueue{}
-	mi := &file_usher_log_v1_fact_proto_msgTypes[7]
+	mi := &file_usher_log_v1_fact_proto_msgTypes[8]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -1010,7 +1082,7 @@ func (x *ClusterQueue) String() string {
 func (*ClusterQueue) ProtoMessage() {}
 
 func (x *ClusterQueue) ProtoReflect() protoreflect.Message {
-	mi := &file_usher_log_v1_fact_proto_msgTypes[7]
+	mi := &file_usher_log_v1_fact_proto_msgTypes[8]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -1023,7 +1095,7 @@ func (x *ClusterQueue) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use ClusterQueue.ProtoReflect.Descriptor instead.
 func (*ClusterQueue) Descriptor() ([]byte, []int) {
-	return file_usher_log_v1_fact_proto_rawDescGZIP(), []int{7}
+	return file_usher_log_v1_fact_proto_rawDescGZIP(), []int{8}
 }
 
 func (x *ClusterQueue) GetResourceGroups() []*ResourceGroup {
@@ -1137,7 +1209,7 @@ type Preemption struct {
 
 func (x *Preemption) Reset() {
 	*x = Preemption{}
-	mi := &file_usher_log_v1_fact_proto_msgTypes[8]
+	mi := &file_usher_log_v1_fact_proto_msgTypes[9]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -1149,7 +1221,7 @@ func (x *Preemption) String() string {
 func (*Preemption) ProtoMessage() {}
 
 func (x *Preemption) ProtoReflect() protoreflect.Message {
-	mi := &file_usher_log_v1_fact_proto_msgTypes[8]
+	mi := &file_usher_log_v1_fact_proto_msgTypes[9]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -1162,7 +1234,7 @@ func (x *Preemption) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use Preemption.ProtoReflect.Descriptor instead.
 func (*Preemption) Descriptor() ([]byte, []int) {
-	return file_usher_log_v1_fact_proto_rawDescGZIP(), []int{8}
+	return file_usher_log_v1_fact_proto_rawDescGZIP(), []int{9}
 }
 
 func (x *Preemption) GetWithinClusterQueue() PreemptionPolicy {
@@ -1208,7 +1280,7 @@ type Fungibility struct {
 
 func (x *Fungibility) Reset() {
 	*x = Fungibility{}
-	mi := &file_usher_log_v1_fact_proto_msgTypes[9]
+	mi := &file_usher_log_v1_fact_proto_msgTypes[10]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -1220,7 +1292,7 @@ func (x *Fungibility) String() string {
 func (*Fungibility) ProtoMessage() {}
 
 func (x *Fungibility) ProtoReflect() protoreflect.Message {
-	mi := &file_usher_log_v1_fact_proto_msgTypes[9]
+	mi := &file_usher_log_v1_fact_proto_msgTypes[10]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -1233,7 +1305,7 @@ func (x *Fungibility) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use Fungibility.ProtoReflect.Descriptor instead.
 func (*Fungibility) Descriptor() ([]byte, []int) {
-	return file_usher_log_v1_fact_proto_rawDescGZIP(), []int{9}
+	return file_usher_log_v1_fact_proto_rawDescGZIP(), []int{10}
 }
 
 func (x *Fungibility) GetAvoidBorrowing() bool {
@@ -1268,7 +1340,7 @@ type CheckRule struct {
 
 func (x *CheckRule) Reset() {
 	*x = CheckRule{}
-	mi := &file_usher_log_v1_fact_proto_msgTypes[10]
+	mi := &file_usher_log_v1_fact_proto_msgTypes[11]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -1280,7 +1352,7 @@ func (x *CheckRule) String() string {
 func (*CheckRule) ProtoMessage() {}
 
 func (x *CheckRule) ProtoReflect() protoreflect.Message {
-	mi := &file_usher_log_v1_fact_proto_msgTypes[10]
+	mi := &file_usher_log_v1_fact_proto_msgTypes[11]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -1293,7 +1365,7 @@ func (x *CheckRule) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use CheckRule.ProtoReflect.Descriptor instead.
 func (*CheckRule) Descriptor() ([]byte, []int) {
-	return file_usher_log_v1_fact_proto_rawDescGZIP(), []int{10}
+	return file_usher_log_v1_fact_proto_rawDescGZIP(), []int{11}
 }
 
 func (x *CheckRule) GetName() string {
@@ -1326,7 +1398,7 @@ type Cohort struct {
 
 func (x *Cohort) Reset() {
 	*x = Cohort{}
-	mi := &file_usher_log_v1_fact_proto_msgTypes[11]
+	mi := &file_usher_log_v1_fact_proto_msgTypes[12]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -1338,7 +1410,7 @@ func (x *Cohort) String() string {
 func (*Cohort) ProtoMessage() {}
 
 func (x *Cohort) ProtoReflect() protoreflect.Message {
-	mi := &file_usher_log_v1_fact_proto_msgTypes[11]
+	mi := &file_usher_log_v1_fact_proto_msgTypes[12]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -1351,7 +1423,7 @@ func (x *Cohort) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use Cohort.ProtoReflect.Descriptor instead.
 func (*Cohort) Descriptor() ([]byte, []int) {
-	return file_usher_log_v1_fact_proto_rawDescGZIP(), []int{11}
+	return file_usher_log_v1_fact_proto_rawDescGZIP(), []int{12}
 }
 
 func (x *Cohort) GetParent() string {
@@ -1399,7 +1471,7 @@ type ResourceGroup struct {
 
 func (x *ResourceGroup) Reset() {
 	*x = ResourceGroup{}
-	mi := &file_usher_log_v1_fact_proto_msgTypes[12]
+	mi := &file_usher_log_v1_fact_proto_msgTypes[13]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -1411,7 +1483,7 @@ func (x *ResourceGroup) String() string {
 func (*ResourceGroup) ProtoMessage() {}
 
 func (x *ResourceGroup) ProtoReflect() protoreflect.Message {
-	mi := &file_usher_log_v1_fact_proto_msgTypes[12]
+	mi := &file_usher_log_v1_fact_proto_msgTypes[13]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -1424,7 +1496,7 @@ func (x *ResourceGroup) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use ResourceGroup.ProtoReflect.Descriptor instead.
 func (*ResourceGroup) Descriptor() ([]byte, []int) {
-	return file_usher_log_v1_fact_proto_rawDescGZIP(), []int{12}
+	return file_usher_log_v1_fact_proto_rawDescGZIP(), []int{13}
 }
 
 func (x *ResourceGroup) GetResources() []string {
@@ -1455,7 +1527,7 @@ type FlavorQuota struct {
 
 func (x *FlavorQuota) Reset() {
 	*x = FlavorQuota{}
-	mi := &file_usher_log_v1_fact_proto_msgTypes[13]
+	mi := &file_usher_log_v1_fact_proto_msgTypes[14]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -1467,7 +1539,7 @@ func (x *FlavorQuota) String() string {
 func (*FlavorQuota) ProtoMessage() {}
 
 func (x *FlavorQuota) ProtoReflect() protoreflect.Message {
-	mi := &file_usher_log_v1_fact_proto_msgTypes[13]
+	mi := &file_usher_log_v1_fact_proto_msgTypes[14]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -1480,7 +1552,7 @@ func (x *FlavorQuota) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use FlavorQuota.ProtoReflect.Descriptor instead.
 func (*FlavorQuota) Descriptor() ([]byte, []int) {
-	return file_usher_log_v1_fact_proto_rawDescGZIP(), []int{13}
+	return file_usher_log_v1_fact_proto_rawDescGZIP(), []int{14}
 }
 
 func (x *FlavorQuota) GetFlavor() string {
@@ -1524,7 +1596,7 @@ type LocalQueue struct {
 
 func (x *LocalQueue) Reset() {
 	*x = LocalQueue{}
-	mi := &file_usher_log_v1_fact_proto_msgTypes[14]
+	mi := &file_usher_log_v1_fact_proto_msgTypes[15]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -1536,7 +1608,7 @@ func (x *LocalQueue) String() string {
 func (*LocalQueue) ProtoMessage() {}
 
 func (x *LocalQueue) ProtoReflect() protoreflect.Message {
-	mi := &file_usher_log_v1_fact_proto_msgTypes[14]
+	mi := &file_usher_log_v1_fact_proto_msgTypes[15]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -1549,7 +1621,7 @@ func (x *LocalQueue) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use LocalQueue.ProtoReflect.Descriptor instead.
 func (*LocalQueue) Descriptor() ([]byte, []int) {
-	return file_usher_log_v1_fact_proto_rawDescGZIP(), []int{14}
+	return file_usher_log_v1_fact_proto_rawDescGZIP(), []int{15}
 }
 
 func (x *LocalQueue) GetClusterQueue() string {
@@ -1590,7 +1662,7 @@ type PriorityClass struct {
 
 func (x *PriorityClass) Reset() {
 	*x = PriorityClass{}
-	mi := &file_usher_log_v1_fact_proto_msgTypes[15]
+	mi := &file_usher_log_v1_fact_proto_msgTypes[16]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -1602,7 +1674,7 @@ func (x *PriorityClass) String() string {
 func (*PriorityClass) ProtoMessage() {}
 
 func (x *PriorityClass) ProtoReflect() protoreflect.Message {
-	mi := &file_usher_log_v1_fact_proto_msgTypes[15]
+	mi := &file_usher_log_v1_fact_proto_msgTypes[16]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -1615,7 +1687,7 @@ func (x *PriorityClass) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use PriorityClass.ProtoReflect.Descriptor instead.
 func (*PriorityClass) Descriptor() ([]byte, []int) {
-	return file_usher_log_v1_fact_proto_rawDescGZIP(), []int{15}
+	return file_usher_log_v1_fact_proto_rawDescGZIP(), []int{16}
 }
 
 func (x *PriorityClass) GetValue() int32 {
@@ -1680,7 +1752,7 @@ type Workload struct {
 
 func (x *Workload) Reset() {
 	*x = Workload{}
-	mi := &file_usher_log_v1_fact_proto_msgTypes[16]
+	mi := &file_usher_log_v1_fact_proto_msgTypes[17]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -1692,7 +1764,7 @@ func (x *Workload) String() string {
 func (*Workload) ProtoMessage() {}
 
 func (x *Workload) ProtoReflect() protoreflect.Message {
-	mi := &file_usher_log_v1_fact_proto_msgTypes[16]
+	mi := &file_usher_log_v1_fact_proto_msgTypes[17]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -1705,7 +1777,7 @@ func (x *Workload) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use Workload.ProtoReflect.Descriptor instead.
 func (*Workload) Descriptor() ([]byte, []int) {
-	return file_usher_log_v1_fact_proto_rawDescGZIP(), []int{16}
+	return file_usher_log_v1_fact_proto_rawDescGZIP(), []int{17}
 }
 
 func (x *Workload) GetFramework() string {
@@ -1893,7 +1965,7 @@ type Charge struct {
 
 func (x *Charge) Reset() {
 	*x = Charge{}
-	mi := &file_usher_log_v1_fact_proto_msgTypes[17]
+	mi := &file_usher_log_v1_fact_proto_msgTypes[18]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -1905,7 +1977,7 @@ func (x *Charge) String() string {
 func (*Charge) ProtoMessage() {}
 
 func (x *Charge) ProtoReflect() protoreflect.Message {
-	mi := &file_usher_log_v1_fact_proto_msgTypes[17]
+	mi := &file_usher_log_v1_fact_proto_msgTypes[18]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -1918,7 +1990,7 @@ func (x *Charge) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use Charge.ProtoReflect.Descriptor instead.
 func (*Charge) Descriptor() ([]byte, []int) {
-	return file_usher_log_v1_fact_proto_rawDescGZIP(), []int{17}
+	return file_usher_log_v1_fact_proto_rawDescGZIP(), []int{18}
 }
 
 func (x *Charge) GetRequests() []*Request {
@@ -1940,7 +2012,7 @@ type Verdicts struct {
 
 func (x *Verdicts) Reset() {
 	*x = Verdicts{}
-	mi := &file_usher_log_v1_fact_proto_msgTypes[18]
+	mi := &file_usher_log_v1_fact_proto_msgTypes[19]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -1952,7 +2024,7 @@ func (x *Verdicts) String() string {
 func (*Verdicts) ProtoMessage() {}
 
 func (x *Verdicts) ProtoReflect() protoreflect.Message {
-	mi := &file_usher_log_v1_fact_proto_msgTypes[18]
+	mi := &file_usher_log_v1_fact_proto_msgTypes[19]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -1965,7 +2037,7 @@ func (x *Verdicts) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use Verdicts.ProtoReflect.Descriptor instead.
 func (*Verdicts) Descriptor() ([]byte, []int) {
-	return file_usher_log_v1_fact_proto_rawDescGZIP(), []int{18}
+	return file_usher_log_v1_fact_proto_rawDescGZIP(), []int{19}
 }
 
 func (x *Verdicts) GetEpoch() uint64 {
@@ -1997,7 +2069,7 @@ type Verdict struct {
 
 func (x *Verdict) Reset() {
 	*x = Verdict{}
-	mi := &file_usher_log_v1_fact_proto_msgTypes[19]
+	mi := &file_usher_log_v1_fact_proto_msgTypes[20]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -2009,7 +2081,7 @@ func (x *Verdict) String() string {
 func (*Verdict) ProtoMessage() {}
 
 func (x *Verdict) ProtoReflect() protoreflect.Message {
-	mi := &file_usher_log_v1_fact_proto_msgTypes[19]
+	mi := &file_usher_log_v1_fact_proto_msgTypes[20]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -2022,7 +2094,7 @@ func (x *Verdict) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use Verdict.ProtoReflect.Descriptor instead.
 func (*Verdict) Descriptor() ([]byte, []int) {
-	return file_usher_log_v1_fact_proto_rawDescGZIP(), []int{19}
+	return file_usher_log_v1_fact_proto_rawDescGZIP(), []int{20}
 }
 
 func (x *Verdict) GetCheck() string {
@@ -2074,7 +2146,7 @@ type PodSetUpdate struct {
 
 func (x *PodSetUpdate) Reset() {
 	*x = PodSetUpdate{}
-	mi := &file_usher_log_v1_fact_proto_msgTypes[20]
+	mi := &file_usher_log_v1_fact_proto_msgTypes[21]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -2086,7 +2158,7 @@ func (x *PodSetUpdate) String() string {
 func (*PodSetUpdate) ProtoMessage() {}
 
 func (x *PodSetUpdate) ProtoReflect() protoreflect.Message {
-	mi := &file_usher_log_v1_fact_proto_msgTypes[20]
+	mi := &file_usher_log_v1_fact_proto_msgTypes[21]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -2099,7 +2171,7 @@ func (x *PodSetUpdate) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use PodSetUpdate.ProtoReflect.Descriptor instead.
 func (*PodSetUpdate) Descriptor() ([]byte, []int) {
-	return file_usher_log_v1_fact_proto_rawDescGZIP(), []int{20}
+	return file_usher_log_v1_fact_proto_rawDescGZIP(), []int{21}
 }
 
 func (x *PodSetUpdate) GetPodSet() string {
@@ -2148,7 +2220,7 @@ type Outcome struct {
 
 func (x *Outcome) Reset() {
 	*x = Outcome{}
-	mi := &file_usher_log_v1_fact_proto_msgTypes[21]
+	mi := &file_usher_log_v1_fact_proto_msgTypes[22]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -2160,7 +2232,7 @@ func (x *Outcome) String() string {
 func (*Outcome) ProtoMessage() {}
 
 func (x *Outcome) ProtoReflect() protoreflect.Message {
-	mi := &file_usher_log_v1_fact_proto_msgTypes[21]
+	mi := &file_usher_log_v1_fact_proto_msgTypes[22]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -2173,7 +2245,7 @@ func (x *Outcome) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use Outcome.ProtoReflect.Descriptor instead.
 func (*Outcome) Descriptor() ([]byte, []int) {
-	return file_usher_log_v1_fact_proto_rawDescGZIP(), []int{21}
+	return file_usher_log_v1_fact_proto_rawDescGZIP(), []int{22}
 }
 
 func (x *Outcome) GetReason() string {
@@ -2201,7 +2273,7 @@ type Demand struct {
 
 func (x *Demand) Reset() {
 	*x = Demand{}
-	mi := &file_usher_log_v1_fact_proto_msgTypes[22]
+	mi := &file_usher_log_v1_fact_proto_msgTypes[23]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -2213,7 +2285,7 @@ func (x *Demand) String() string {
 func (*Demand) ProtoMessage() {}
 
 func (x *Demand) ProtoReflect() protoreflect.Message {
-	mi := &file_usher_log_v1_fact_proto_msgTypes[22]
+	mi := &file_usher_log_v1_fact_proto_msgTypes[23]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -2226,7 +2298,7 @@ func (x *Demand) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use Demand.ProtoReflect.Descriptor instead.
 func (*Demand) Descriptor() ([]byte, []int) {
-	return file_usher_log_v1_fact_proto_rawDescGZIP(), []int{22}
+	return file_usher_log_v1_fact_proto_rawDescGZIP(), []int{23}
 }
 
 func (x *Demand) GetQueue() string {
@@ -2262,7 +2334,7 @@ type PodSet struct {
 
 func (x *PodSet) Reset() {
 	*x = PodSet{}
-	mi := &file_usher_log_v1_fact_proto_msgTypes[23]
+	mi := &file_usher_log_v1_fact_proto_msgTypes[24]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -2274,7 +2346,7 @@ func (x *PodSet) String() string {
 func (*PodSet) ProtoMessage() {}
 
 func (x *PodSet) ProtoReflect() protoreflect.Message {
-	mi := &file_usher_log_v1_fact_proto_msgTypes[23]
+	mi := &file_usher_log_v1_fact_proto_msgTypes[24]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -2287,7 +2359,7 @@ func (x *PodSet) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use PodSet.ProtoReflect.Descriptor instead.
 func (*PodSet) Descriptor() ([]byte, []int) {
-	return file_usher_log_v1_fact_proto_rawDescGZIP(), []int{23}
+	return file_usher_log_v1_fact_proto_rawDescGZIP(), []int{24}
 }
 
 func (x *PodSet) GetName() string {
@@ -2349,7 +2421,7 @@ type Request struct {
 
 func (x *Request) Reset() {
 	*x = Request{}
-	mi := &file_usher_log_v1_fact_proto_msgTypes[24]
+	mi := &file_usher_log_v1_fact_proto_msgTypes[25]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -2361,7 +2433,7 @@ func (x *Request) String() string {
 func (*Request) ProtoMessage() {}
 
 func (x *Request) ProtoReflect() protoreflect.Message {
-	mi := &file_usher_log_v1_fact_proto_msgTypes[24]
+	mi := &file_usher_log_v1_fact_proto_msgTypes[25]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -2374,7 +2446,7 @@ func (x *Request) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use Request.ProtoReflect.Descriptor instead.
 func (*Request) Descriptor() ([]byte, []int) {
-	return file_usher_log_v1_fact_proto_rawDescGZIP(), []int{24}
+	return file_usher_log_v1_fact_proto_rawDescGZIP(), []int{25}
 }
 
 func (x *Request) GetResource() string {
@@ -2407,7 +2479,7 @@ type WorkloadEdit struct {
 
 func (x *WorkloadEdit) Reset() {
 	*x = WorkloadEdit{}
-	mi := &file_usher_log_v1_fact_proto_msgTypes[25]
+	mi := &file_usher_log_v1_fact_proto_msgTypes[26]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -2419,7 +2491,7 @@ func (x *WorkloadEdit) String() string {
 func (*WorkloadEdit) ProtoMessage() {}
 
 func (x *WorkloadEdit) ProtoReflect() protoreflect.Message {
-	mi := &file_usher_log_v1_fact_proto_msgTypes[25]
+	mi := &file_usher_log_v1_fact_proto_msgTypes[26]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -2432,7 +2504,7 @@ func (x *WorkloadEdit) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use WorkloadEdit.ProtoReflect.Descriptor instead.
 func (*WorkloadEdit) Descriptor() ([]byte, []int) {
-	return file_usher_log_v1_fact_proto_rawDescGZIP(), []int{25}
+	return file_usher_log_v1_fact_proto_rawDescGZIP(), []int{26}
 }
 
 func (x *WorkloadEdit) GetJobUid() string {
@@ -2487,7 +2559,7 @@ type Selector struct {
 
 func (x *Selector) Reset() {
 	*x = Selector{}
-	mi := &file_usher_log_v1_fact_proto_msgTypes[26]
+	mi := &file_usher_log_v1_fact_proto_msgTypes[27]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -2499,7 +2571,7 @@ func (x *Selector) String() string {
 func (*Selector) ProtoMessage() {}
 
 func (x *Selector) ProtoReflect() protoreflect.Message {
-	mi := &file_usher_log_v1_fact_proto_msgTypes[26]
+	mi := &file_usher_log_v1_fact_proto_msgTypes[27]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -2512,7 +2584,7 @@ func (x *Selector) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use Selector.ProtoReflect.Descriptor instead.
 func (*Selector) Descriptor() ([]byte, []int) {
-	return file_usher_log_v1_fact_proto_rawDescGZIP(), []int{26}
+	return file_usher_log_v1_fact_proto_rawDescGZIP(), []int{27}
 }
 
 func (x *Selector) GetRequirements() []*Requirement {
@@ -2534,7 +2606,7 @@ type Requirement struct {
 
 func (x *Requirement) Reset() {
 	*x = Requirement{}
-	mi := &file_usher_log_v1_fact_proto_msgTypes[27]
+	mi := &file_usher_log_v1_fact_proto_msgTypes[28]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -2546,7 +2618,7 @@ func (x *Requirement) String() string {
 func (*Requirement) ProtoMessage() {}
 
 func (x *Requirement) ProtoReflect() protoreflect.Message {
-	mi := &file_usher_log_v1_fact_proto_msgTypes[27]
+	mi := &file_usher_log_v1_fact_proto_msgTypes[28]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -2559,7 +2631,7 @@ func (x *Requirement) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use Requirement.ProtoReflect.Descriptor instead.
 func (*Requirement) Descriptor() ([]byte, []int) {
-	return file_usher_log_v1_fact_proto_rawDescGZIP(), []int{27}
+	return file_usher_log_v1_fact_proto_rawDescGZIP(), []int{28}
 }
 
 func (x *Requirement) GetKey() string {
@@ -2594,7 +2666,7 @@ type Taint struct {
 
 func (x *Taint) Reset() {
 	*x = Taint{}
-	mi := &file_usher_log_v1_fact_proto_msgTypes[28]
+	mi := &file_usher_log_v1_fact_proto_msgTypes[29]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -2606,7 +2678,7 @@ func (x *Taint) String() string {
 func (*Taint) ProtoMessage() {}
 
 func (x *Taint) ProtoReflect() protoreflect.Message {
-	mi := &file_usher_log_v1_fact_proto_msgTypes[28]
+	mi := &file_usher_log_v1_fact_proto_msgTypes[29]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -2619,7 +2691,7 @@ func (x *Taint) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use Taint.ProtoReflect.Descriptor instead.
 func (*Taint) Descriptor() ([]byte, []int) {
-	return file_usher_log_v1_fact_proto_rawDescGZIP(), []int{28}
+	return file_usher_log_v1_fact_proto_rawDescGZIP(), []int{29}
 }
 
 func (x *Taint) GetKey() string {
@@ -2656,7 +2728,7 @@ type Toleration struct {
 
 func (x *Toleration) Reset() {
 	*x = Toleration{}
-	mi := &file_usher_log_v1_fact_proto_msgTypes[29]
+	mi := &file_usher_log_v1_fact_proto_msgTypes[30]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -2668,7 +2740,7 @@ func (x *Toleration) String() string {
 func (*Toleration) ProtoMessage() {}
 
 func (x *Toleration) ProtoReflect() protoreflect.Message {
-	mi := &file_usher_log_v1_fact_proto_msgTypes[29]
+	mi := &file_usher_log_v1_fact_proto_msgTypes[30]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -2681,7 +2753,7 @@ func (x *Toleration) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use Toleration.ProtoReflect.Descriptor instead.
 func (*Toleration) Descriptor() ([]byte, []int) {
-	return file_usher_log_v1_fact_proto_rawDescGZIP(), []int{29}
+	return file_usher_log_v1_fact_proto_rawDescGZIP(), []int{30}
 }
 
 func (x *Toleration) GetKey() string {
@@ -2723,7 +2795,7 @@ var File_usher_log_v1_fact_proto protoreflect.FileDescriptor
 
 const file_usher_log_v1_fact_proto_rawDesc = "" +
 	"\n" +
-	"\x17usher/log/v1/fact.proto\x12\fusher.log.v1\x1a\x19usher/log/v1/armada.proto\"\xe9\b\n" +
+	"\x17usher/log/v1/fact.proto\x12\fusher.log.v1\x1a\x19usher/log/v1/armada.proto\"\x96\t\n" +
 	"\x06Object\x12\x10\n" +
 	"\x03uid\x18\x01 \x01(\tR\x03uid\x12\x1c\n" +
 	"\tnamespace\x18\x02 \x01(\tR\tnamespace\x12\x12\n" +
@@ -2749,7 +2821,8 @@ const file_usher_log_v1_fact_proto_rawDesc = "" +
 	"\n" +
 	"armada_crd\x18\x13 \x01(\v2\x17.usher.log.v1.FrameworkH\x00R\tarmadaCrd\x12;\n" +
 	"\varmada_link\x18\x14 \x01(\v2\x18.usher.log.v1.ArmadaLinkH\x00R\n" +
-	"armadaLinkB\x06\n" +
+	"armadaLink\x12+\n" +
+	"\x05kueue\x18\x19 \x01(\v2\x13.usher.log.v1.KueueH\x00R\x05kueueB\x06\n" +
 	"\x04kind\"g\n" +
 	"\x04Gone\x12\x10\n" +
 	"\x03uid\x18\x01 \x01(\tR\x03uid\x12\x18\n" +
@@ -2764,7 +2837,11 @@ const file_usher_log_v1_fact_proto_rawDesc = "" +
 	"apiVersion\x12\x18\n" +
 	"\amessage\x18\x04 \x01(\tR\amessage\"+\n" +
 	"\x0fFrameworkAccess\x12\x18\n" +
-	"\aproblem\x18\x01 \x01(\tR\aproblem\"\x83\x01\n" +
+	"\aproblem\x18\x01 \x01(\tR\aproblem\"B\n" +
+	"\x05Kueue\x12\x1a\n" +
+	"\bobserved\x18\x01 \x01(\bR\bobserved\x12\x1d\n" +
+	"\n" +
+	"live_lease\x18\x02 \x01(\tR\tliveLease\"\x83\x01\n" +
 	"\tNamespace\x12;\n" +
 	"\x06labels\x18\x01 \x03(\v2#.usher.log.v1.Namespace.LabelsEntryR\x06labels\x1a9\n" +
 	"\vLabelsEntry\x12\x10\n" +
@@ -2992,7 +3069,7 @@ func file_usher_log_v1_fact_proto_rawDescGZIP() []byte {
 }
 
 var file_usher_log_v1_fact_proto_enumTypes = make([]protoimpl.EnumInfo, 4)
-var file_usher_log_v1_fact_proto_msgTypes = make([]protoimpl.MessageInfo, 38)
+var file_usher_log_v1_fact_proto_msgTypes = make([]protoimpl.MessageInfo, 39)
 var file_usher_log_v1_fact_proto_goTypes = []any{
 	(FrameworkState)(0),     // 0: usher.log.v1.FrameworkState
 	(StopPolicy)(0),         // 1: usher.log.v1.StopPolicy
@@ -3002,102 +3079,104 @@ var file_usher_log_v1_fact_proto_goTypes = []any{
 	(*Gone)(nil),            // 5: usher.log.v1.Gone
 	(*Framework)(nil),       // 6: usher.log.v1.Framework
 	(*FrameworkAccess)(nil), // 7: usher.log.v1.FrameworkAccess
-	(*Namespace)(nil),       // 8: usher.log.v1.Namespace
-	(*Flavor)(nil),          // 9: usher.log.v1.Flavor
-	(*AdmissionCheck)(nil),  // 10: usher.log.v1.AdmissionCheck
-	(*ClusterQueue)(nil),    // 11: usher.log.v1.ClusterQueue
-	(*Preemption)(nil),      // 12: usher.log.v1.Preemption
-	(*Fungibility)(nil),     // 13: usher.log.v1.Fungibility
-	(*CheckRule)(nil),       // 14: usher.log.v1.CheckRule
-	(*Cohort)(nil),          // 15: usher.log.v1.Cohort
-	(*ResourceGroup)(nil),   // 16: usher.log.v1.ResourceGroup
-	(*FlavorQuota)(nil),     // 17: usher.log.v1.FlavorQuota
-	(*LocalQueue)(nil),      // 18: usher.log.v1.LocalQueue
-	(*PriorityClass)(nil),   // 19: usher.log.v1.PriorityClass
-	(*Workload)(nil),        // 20: usher.log.v1.Workload
-	(*Charge)(nil),          // 21: usher.log.v1.Charge
-	(*Verdicts)(nil),        // 22: usher.log.v1.Verdicts
-	(*Verdict)(nil),         // 23: usher.log.v1.Verdict
-	(*PodSetUpdate)(nil),    // 24: usher.log.v1.PodSetUpdate
-	(*Outcome)(nil),         // 25: usher.log.v1.Outcome
-	(*Demand)(nil),          // 26: usher.log.v1.Demand
-	(*PodSet)(nil),          // 27: usher.log.v1.PodSet
-	(*Request)(nil),         // 28: usher.log.v1.Request
-	(*WorkloadEdit)(nil),    // 29: usher.log.v1.WorkloadEdit
-	(*Selector)(nil),        // 30: usher.log.v1.Selector
-	(*Requirement)(nil),     // 31: usher.log.v1.Requirement
-	(*Taint)(nil),           // 32: usher.log.v1.Taint
-	(*Toleration)(nil),      // 33: usher.log.v1.Toleration
-	nil,                     // 34: usher.log.v1.Namespace.LabelsEntry
-	nil,                     // 35: usher.log.v1.Flavor.NodeLabelsEntry
-	nil,                     // 36: usher.log.v1.FlavorQuota.BorrowingLimitsEntry
-	nil,                     // 37: usher.log.v1.FlavorQuota.LendingLimitsEntry
-	nil,                     // 38: usher.log.v1.PodSetUpdate.LabelsEntry
-	nil,                     // 39: usher.log.v1.PodSetUpdate.AnnotationsEntry
-	nil,                     // 40: usher.log.v1.PodSetUpdate.NodeSelectorEntry
-	nil,                     // 41: usher.log.v1.PodSet.NodeSelectorEntry
-	(*ArmadaQueue)(nil),     // 42: usher.log.v1.ArmadaQueue
-	(*ArmadaLink)(nil),      // 43: usher.log.v1.ArmadaLink
+	(*Kueue)(nil),           // 8: usher.log.v1.Kueue
+	(*Namespace)(nil),       // 9: usher.log.v1.Namespace
+	(*Flavor)(nil),          // 10: usher.log.v1.Flavor
+	(*AdmissionCheck)(nil),  // 11: usher.log.v1.AdmissionCheck
+	(*ClusterQueue)(nil),    // 12: usher.log.v1.ClusterQueue
+	(*Preemption)(nil),      // 13: usher.log.v1.Preemption
+	(*Fungibility)(nil),     // 14: usher.log.v1.Fungibility
+	(*CheckRule)(nil),       // 15: usher.log.v1.CheckRule
+	(*Cohort)(nil),          // 16: usher.log.v1.Cohort
+	(*ResourceGroup)(nil),   // 17: usher.log.v1.ResourceGroup
+	(*FlavorQuota)(nil),     // 18: usher.log.v1.FlavorQuota
+	(*LocalQueue)(nil),      // 19: usher.log.v1.LocalQueue
+	(*PriorityClass)(nil),   // 20: usher.log.v1.PriorityClass
+	(*Workload)(nil),        // 21: usher.log.v1.Workload
+	(*Charge)(nil),          // 22: usher.log.v1.Charge
+	(*Verdicts)(nil),        // 23: usher.log.v1.Verdicts
+	(*Verdict)(nil),         // 24: usher.log.v1.Verdict
+	(*PodSetUpdate)(nil),    // 25: usher.log.v1.PodSetUpdate
+	(*Outcome)(nil),         // 26: usher.log.v1.Outcome
+	(*Demand)(nil),          // 27: usher.log.v1.Demand
+	(*PodSet)(nil),          // 28: usher.log.v1.PodSet
+	(*Request)(nil),         // 29: usher.log.v1.Request
+	(*WorkloadEdit)(nil),    // 30: usher.log.v1.WorkloadEdit
+	(*Selector)(nil),        // 31: usher.log.v1.Selector
+	(*Requirement)(nil),     // 32: usher.log.v1.Requirement
+	(*Taint)(nil),           // 33: usher.log.v1.Taint
+	(*Toleration)(nil),      // 34: usher.log.v1.Toleration
+	nil,                     // 35: usher.log.v1.Namespace.LabelsEntry
+	nil,                     // 36: usher.log.v1.Flavor.NodeLabelsEntry
+	nil,                     // 37: usher.log.v1.FlavorQuota.BorrowingLimitsEntry
+	nil,                     // 38: usher.log.v1.FlavorQuota.LendingLimitsEntry
+	nil,                     // 39: usher.log.v1.PodSetUpdate.LabelsEntry
+	nil,                     // 40: usher.log.v1.PodSetUpdate.AnnotationsEntry
+	nil,                     // 41: usher.log.v1.PodSetUpdate.NodeSelectorEntry
+	nil,                     // 42: usher.log.v1.PodSet.NodeSelectorEntry
+	(*ArmadaQueue)(nil),     // 43: usher.log.v1.ArmadaQueue
+	(*ArmadaLink)(nil),      // 44: usher.log.v1.ArmadaLink
 }
 var file_usher_log_v1_fact_proto_depIdxs = []int32{
-	8,  // 0: usher.log.v1.Object.core_namespace:type_name -> usher.log.v1.Namespace
-	9,  // 1: usher.log.v1.Object.flavor:type_name -> usher.log.v1.Flavor
-	11, // 2: usher.log.v1.Object.cluster_queue:type_name -> usher.log.v1.ClusterQueue
-	18, // 3: usher.log.v1.Object.local_queue:type_name -> usher.log.v1.LocalQueue
-	19, // 4: usher.log.v1.Object.workload_priority_class:type_name -> usher.log.v1.PriorityClass
-	19, // 5: usher.log.v1.Object.pod_priority_class:type_name -> usher.log.v1.PriorityClass
-	20, // 6: usher.log.v1.Object.workload:type_name -> usher.log.v1.Workload
-	29, // 7: usher.log.v1.Object.workload_edit:type_name -> usher.log.v1.WorkloadEdit
-	15, // 8: usher.log.v1.Object.cohort:type_name -> usher.log.v1.Cohort
-	10, // 9: usher.log.v1.Object.admission_check:type_name -> usher.log.v1.AdmissionCheck
+	9,  // 0: usher.log.v1.Object.core_namespace:type_name -> usher.log.v1.Namespace
+	10, // 1: usher.log.v1.Object.flavor:type_name -> usher.log.v1.Flavor
+	12, // 2: usher.log.v1.Object.cluster_queue:type_name -> usher.log.v1.ClusterQueue
+	19, // 3: usher.log.v1.Object.local_queue:type_name -> usher.log.v1.LocalQueue
+	20, // 4: usher.log.v1.Object.workload_priority_class:type_name -> usher.log.v1.PriorityClass
+	20, // 5: usher.log.v1.Object.pod_priority_class:type_name -> usher.log.v1.PriorityClass
+	21, // 6: usher.log.v1.Object.workload:type_name -> usher.log.v1.Workload
+	30, // 7: usher.log.v1.Object.workload_edit:type_name -> usher.log.v1.WorkloadEdit
+	16, // 8: usher.log.v1.Object.cohort:type_name -> usher.log.v1.Cohort
+	11, // 9: usher.log.v1.Object.admission_check:type_name -> usher.log.v1.AdmissionCheck
 	6,  // 10: usher.log.v1.Object.framework:type_name -> usher.log.v1.Framework
 	7,  // 11: usher.log.v1.Object.framework_access:type_name -> usher.log.v1.FrameworkAccess
-	42, // 12: usher.log.v1.Object.armada_queue:type_name -> usher.log.v1.ArmadaQueue
+	43, // 12: usher.log.v1.Object.armada_queue:type_name -> usher.log.v1.ArmadaQueue
 	6,  // 13: usher.log.v1.Object.armada_crd:type_name -> usher.log.v1.Framework
-	43, // 14: usher.log.v1.Object.armada_link:type_name -> usher.log.v1.ArmadaLink
-	0,  // 15: usher.log.v1.Framework.state:type_name -> usher.log.v1.FrameworkState
-	34, // 16: usher.log.v1.Namespace.labels:type_name -> usher.log.v1.Namespace.LabelsEntry
-	35, // 17: usher.log.v1.Flavor.node_labels:type_name -> usher.log.v1.Flavor.NodeLabelsEntry
-	32, // 18: usher.log.v1.Flavor.taints:type_name -> usher.log.v1.Taint
-	33, // 19: usher.log.v1.Flavor.tolerations:type_name -> usher.log.v1.Toleration
-	16, // 20: usher.log.v1.ClusterQueue.resource_groups:type_name -> usher.log.v1.ResourceGroup
-	30, // 21: usher.log.v1.ClusterQueue.namespace_selector:type_name -> usher.log.v1.Selector
-	1,  // 22: usher.log.v1.ClusterQueue.stop_policy:type_name -> usher.log.v1.StopPolicy
-	12, // 23: usher.log.v1.ClusterQueue.preemption:type_name -> usher.log.v1.Preemption
-	14, // 24: usher.log.v1.ClusterQueue.admission_checks:type_name -> usher.log.v1.CheckRule
-	13, // 25: usher.log.v1.ClusterQueue.fungibility:type_name -> usher.log.v1.Fungibility
-	2,  // 26: usher.log.v1.Preemption.within_cluster_queue:type_name -> usher.log.v1.PreemptionPolicy
-	2,  // 27: usher.log.v1.Preemption.reclaim_within_cohort:type_name -> usher.log.v1.PreemptionPolicy
-	16, // 28: usher.log.v1.Cohort.resource_groups:type_name -> usher.log.v1.ResourceGroup
-	17, // 29: usher.log.v1.ResourceGroup.flavors:type_name -> usher.log.v1.FlavorQuota
-	36, // 30: usher.log.v1.FlavorQuota.borrowing_limits:type_name -> usher.log.v1.FlavorQuota.BorrowingLimitsEntry
-	37, // 31: usher.log.v1.FlavorQuota.lending_limits:type_name -> usher.log.v1.FlavorQuota.LendingLimitsEntry
-	1,  // 32: usher.log.v1.LocalQueue.stop_policy:type_name -> usher.log.v1.StopPolicy
-	26, // 33: usher.log.v1.Workload.demand:type_name -> usher.log.v1.Demand
-	25, // 34: usher.log.v1.Workload.blocked:type_name -> usher.log.v1.Outcome
-	25, // 35: usher.log.v1.Workload.finished:type_name -> usher.log.v1.Outcome
-	21, // 36: usher.log.v1.Workload.charges:type_name -> usher.log.v1.Charge
-	22, // 37: usher.log.v1.Workload.verdicts:type_name -> usher.log.v1.Verdicts
-	28, // 38: usher.log.v1.Charge.requests:type_name -> usher.log.v1.Request
-	23, // 39: usher.log.v1.Verdicts.checks:type_name -> usher.log.v1.Verdict
-	3,  // 40: usher.log.v1.Verdict.state:type_name -> usher.log.v1.CheckState
-	24, // 41: usher.log.v1.Verdict.updates:type_name -> usher.log.v1.PodSetUpdate
-	38, // 42: usher.log.v1.PodSetUpdate.labels:type_name -> usher.log.v1.PodSetUpdate.LabelsEntry
-	39, // 43: usher.log.v1.PodSetUpdate.annotations:type_name -> usher.log.v1.PodSetUpdate.AnnotationsEntry
-	40, // 44: usher.log.v1.PodSetUpdate.node_selector:type_name -> usher.log.v1.PodSetUpdate.NodeSelectorEntry
-	33, // 45: usher.log.v1.PodSetUpdate.tolerations:type_name -> usher.log.v1.Toleration
-	27, // 46: usher.log.v1.Demand.pod_sets:type_name -> usher.log.v1.PodSet
-	28, // 47: usher.log.v1.PodSet.requests:type_name -> usher.log.v1.Request
-	41, // 48: usher.log.v1.PodSet.node_selector:type_name -> usher.log.v1.PodSet.NodeSelectorEntry
-	30, // 49: usher.log.v1.PodSet.affinity:type_name -> usher.log.v1.Selector
-	33, // 50: usher.log.v1.PodSet.tolerations:type_name -> usher.log.v1.Toleration
-	22, // 51: usher.log.v1.WorkloadEdit.verdicts:type_name -> usher.log.v1.Verdicts
-	31, // 52: usher.log.v1.Selector.requirements:type_name -> usher.log.v1.Requirement
-	53, // [53:53] is the sub-list for method output_type
-	53, // [53:53] is the sub-list for method input_type
-	53, // [53:53] is the sub-list for extension type_name
-	53, // [53:53] is the sub-list for extension extendee
-	0,  // [0:53] is the sub-list for field type_name
+	44, // 14: usher.log.v1.Object.armada_link:type_name -> usher.log.v1.ArmadaLink
+	8,  // 15: usher.log.v1.Object.kueue:type_name -> usher.log.v1.Kueue
+	0,  // 16: usher.log.v1.Framework.state:type_name -> usher.log.v1.FrameworkState
+	35, // 17: usher.log.v1.Namespace.labels:type_name -> usher.log.v1.Namespace.LabelsEntry
+	36, // 18: usher.log.v1.Flavor.node_labels:type_name -> usher.log.v1.Flavor.NodeLabelsEntry
+	33, // 19: usher.log.v1.Flavor.taints:type_name -> usher.log.v1.Taint
+	34, // 20: usher.log.v1.Flavor.tolerations:type_name -> usher.log.v1.Toleration
+	17, // 21: usher.log.v1.ClusterQueue.resource_groups:type_name -> usher.log.v1.ResourceGroup
+	31, // 22: usher.log.v1.ClusterQueue.namespace_selector:type_name -> usher.log.v1.Selector
+	1,  // 23: usher.log.v1.ClusterQueue.stop_policy:type_name -> usher.log.v1.StopPolicy
+	13, // 24: usher.log.v1.ClusterQueue.preemption:type_name -> usher.log.v1.Preemption
+	15, // 25: usher.log.v1.ClusterQueue.admission_checks:type_name -> usher.log.v1.CheckRule
+	14, // 26: usher.log.v1.ClusterQueue.fungibility:type_name -> usher.log.v1.Fungibility
+	2,  // 27: usher.log.v1.Preemption.within_cluster_queue:type_name -> usher.log.v1.PreemptionPolicy
+	2,  // 28: usher.log.v1.Preemption.reclaim_within_cohort:type_name -> usher.log.v1.PreemptionPolicy
+	17, // 29: usher.log.v1.Cohort.resource_groups:type_name -> usher.log.v1.ResourceGroup
+	18, // 30: usher.log.v1.ResourceGroup.flavors:type_name -> usher.log.v1.FlavorQuota
+	37, // 31: usher.log.v1.FlavorQuota.borrowing_limits:type_name -> usher.log.v1.FlavorQuota.BorrowingLimitsEntry
+	38, // 32: usher.log.v1.FlavorQuota.lending_limits:type_name -> usher.log.v1.FlavorQuota.LendingLimitsEntry
+	1,  // 33: usher.log.v1.LocalQueue.stop_policy:type_name -> usher.log.v1.StopPolicy
+	27, // 34: usher.log.v1.Workload.demand:type_name -> usher.log.v1.Demand
+	26, // 35: usher.log.v1.Workload.blocked:type_name -> usher.log.v1.Outcome
+	26, // 36: usher.log.v1.Workload.finished:type_name -> usher.log.v1.Outcome
+	22, // 37: usher.log.v1.Workload.charges:type_name -> usher.log.v1.Charge
+	23, // 38: usher.log.v1.Workload.verdicts:type_name -> usher.log.v1.Verdicts
+	29, // 39: usher.log.v1.Charge.requests:type_name -> usher.log.v1.Request
+	24, // 40: usher.log.v1.Verdicts.checks:type_name -> usher.log.v1.Verdict
+	3,  // 41: usher.log.v1.Verdict.state:type_name -> usher.log.v1.CheckState
+	25, // 42: usher.log.v1.Verdict.updates:type_name -> usher.log.v1.PodSetUpdate
+	39, // 43: usher.log.v1.PodSetUpdate.labels:type_name -> usher.log.v1.PodSetUpdate.LabelsEntry
+	40, // 44: usher.log.v1.PodSetUpdate.annotations:type_name -> usher.log.v1.PodSetUpdate.AnnotationsEntry
+	41, // 45: usher.log.v1.PodSetUpdate.node_selector:type_name -> usher.log.v1.PodSetUpdate.NodeSelectorEntry
+	34, // 46: usher.log.v1.PodSetUpdate.tolerations:type_name -> usher.log.v1.Toleration
+	28, // 47: usher.log.v1.Demand.pod_sets:type_name -> usher.log.v1.PodSet
+	29, // 48: usher.log.v1.PodSet.requests:type_name -> usher.log.v1.Request
+	42, // 49: usher.log.v1.PodSet.node_selector:type_name -> usher.log.v1.PodSet.NodeSelectorEntry
+	31, // 50: usher.log.v1.PodSet.affinity:type_name -> usher.log.v1.Selector
+	34, // 51: usher.log.v1.PodSet.tolerations:type_name -> usher.log.v1.Toleration
+	23, // 52: usher.log.v1.WorkloadEdit.verdicts:type_name -> usher.log.v1.Verdicts
+	32, // 53: usher.log.v1.Selector.requirements:type_name -> usher.log.v1.Requirement
+	54, // [54:54] is the sub-list for method output_type
+	54, // [54:54] is the sub-list for method input_type
+	54, // [54:54] is the sub-list for extension type_name
+	54, // [54:54] is the sub-list for extension extendee
+	0,  // [0:54] is the sub-list for field type_name
 }
 
 func init() { file_usher_log_v1_fact_proto_init() }
@@ -3122,25 +3201,26 @@ func file_usher_log_v1_fact_proto_init() {
 		(*Object_ArmadaQueue)(nil),
 		(*Object_ArmadaCrd)(nil),
 		(*Object_ArmadaLink)(nil),
+		(*Object_Kueue)(nil),
 	}
-	file_usher_log_v1_fact_proto_msgTypes[5].OneofWrappers = []any{}
-	file_usher_log_v1_fact_proto_msgTypes[7].OneofWrappers = []any{}
+	file_usher_log_v1_fact_proto_msgTypes[6].OneofWrappers = []any{}
 	file_usher_log_v1_fact_proto_msgTypes[8].OneofWrappers = []any{}
-	file_usher_log_v1_fact_proto_msgTypes[11].OneofWrappers = []any{}
-	file_usher_log_v1_fact_proto_msgTypes[16].OneofWrappers = []any{
+	file_usher_log_v1_fact_proto_msgTypes[9].OneofWrappers = []any{}
+	file_usher_log_v1_fact_proto_msgTypes[12].OneofWrappers = []any{}
+	file_usher_log_v1_fact_proto_msgTypes[17].OneofWrappers = []any{
 		(*Workload_PriorityValue)(nil),
 		(*Workload_WorkloadPriorityClass)(nil),
 		(*Workload_PodPriorityClass)(nil),
 	}
-	file_usher_log_v1_fact_proto_msgTypes[25].OneofWrappers = []any{}
-	file_usher_log_v1_fact_proto_msgTypes[29].OneofWrappers = []any{}
+	file_usher_log_v1_fact_proto_msgTypes[26].OneofWrappers = []any{}
+	file_usher_log_v1_fact_proto_msgTypes[30].OneofWrappers = []any{}
 	type x struct{}
 	out := protoimpl.TypeBuilder{
 		File: protoimpl.DescBuilder{
 			GoPackagePath: reflect.TypeOf(x{}).PkgPath(),
 			RawDescriptor: unsafe.Slice(unsafe.StringData(file_usher_log_v1_fact_proto_rawDesc), len(file_usher_log_v1_fact_proto_rawDesc)),
 			NumEnums:      4,
-			NumMessages:   38,
+			NumMessages:   39,
 			NumExtensions: 0,
 			NumServices:   0,
 		},

@@ -926,10 +926,15 @@ type Adopted struct {
 	// When this run began, or zero if that is unknown.
 	StartedUnix int64 `protobuf:"varint,6,opt,name=started_unix,json=startedUnix,proto3" json:"started_unix,omitempty"`
 	// What earlier runs took, and how often its pods were not ready in time.
-	RanSeconds    int32 `protobuf:"varint,7,opt,name=ran_seconds,json=ranSeconds,proto3" json:"ran_seconds,omitempty"`
-	Timeouts      int32 `protobuf:"varint,8,opt,name=timeouts,proto3" json:"timeouts,omitempty"`
-	unknownFields protoimpl.UnknownFields
-	sizeCache     protoimpl.SizeCache
+	RanSeconds int32 `protobuf:"varint,7,opt,name=ran_seconds,json=ranSeconds,proto3" json:"ran_seconds,omitempty"`
+	Timeouts   int32 `protobuf:"varint,8,opt,name=timeouts,proto3" json:"timeouts,omitempty"`
+	// It is Kueue's doing, so no stamp shows it.
+	ByKueue bool `protobuf:"varint,9,opt,name=by_kueue,json=byKueue,proto3" json:"by_kueue,omitempty"`
+	// If Kueue preempted it: its reason, and the UID of the workload that it made room for.
+	PreemptionReason string `protobuf:"bytes,10,opt,name=preemption_reason,json=preemptionReason,proto3" json:"preemption_reason,omitempty"`
+	Preemptor        string `protobuf:"bytes,11,opt,name=preemptor,proto3" json:"preemptor,omitempty"`
+	unknownFields    protoimpl.UnknownFields
+	sizeCache        protoimpl.SizeCache
 }
 
 func (x *Adopted) Reset() {
@@ -1016,6 +1021,27 @@ func (x *Adopted) GetTimeouts() int32 {
 		return x.Timeouts
 	}
 	return 0
+}
+
+func (x *Adopted) GetByKueue() bool {
+	if x != nil {
+		return x.ByKueue
+	}
+	return false
+}
+
+func (x *Adopted) GetPreemptionReason() string {
+	if x != nil {
+		return x.PreemptionReason
+	}
+	return ""
+}
+
+func (x *Adopted) GetPreemptor() string {
+	if x != nil {
+		return x.Preemptor
+	}
+	return ""
 }
 
 // UsageAdopted is the usage found in a LocalQueue's status before the first sync.
@@ -1207,7 +1233,7 @@ const file_usher_log_v1_record_proto_rawDesc = "" +
 	"\x03key\x18\x01 \x01(\tR\x03key\x12\x14\n" +
 	"\x05value\x18\x02 \x01(\x01R\x05value:\x028\x01\"\b\n" +
 	"\x06Synced\"\v\n" +
-	"\tHeartbeat\"\x8e\x02\n" +
+	"\tHeartbeat\"\xf4\x02\n" +
 	"\aAdopted\x12\x10\n" +
 	"\x03uid\x18\x01 \x01(\tR\x03uid\x12\x14\n" +
 	"\x05epoch\x18\x02 \x01(\x04R\x05epoch\x125\n" +
@@ -1218,7 +1244,11 @@ const file_usher_log_v1_record_proto_rawDesc = "" +
 	"\fstarted_unix\x18\x06 \x01(\x03R\vstartedUnix\x12\x1f\n" +
 	"\vran_seconds\x18\a \x01(\x05R\n" +
 	"ranSeconds\x12\x1a\n" +
-	"\btimeouts\x18\b \x01(\x05R\btimeouts\"\xc3\x01\n" +
+	"\btimeouts\x18\b \x01(\x05R\btimeouts\x12\x19\n" +
+	"\bby_kueue\x18\t \x01(\bR\abyKueue\x12+\n" +
+	"\x11preemption_reason\x18\n" +
+	" \x01(\tR\x10preemptionReason\x12\x1c\n" +
+	"\tpreemptor\x18\v \x01(\tR\tpreemptor\"\xc3\x01\n" +
 	"\fUsageAdopted\x12\x1c\n" +
 	"\tnamespace\x18\x01 \x01(\tR\tnamespace\x12\x12\n" +
 	"\x04name\x18\x02 \x01(\tR\x04name\x12D\n" +

@@ -695,6 +695,7 @@ type WorkloadState struct {
 	Timeouts      int32             `protobuf:"varint,16,opt,name=timeouts,proto3" json:"timeouts,omitempty"`
 	Claims        int32             `protobuf:"varint,17,opt,name=claims,proto3" json:"claims,omitempty"`
 	CoolsUnixNano int64             `protobuf:"varint,18,opt,name=cools_unix_nano,json=coolsUnixNano,proto3" json:"cools_unix_nano,omitempty"`
+	KueueEpoch    uint64            `protobuf:"varint,25,opt,name=kueue_epoch,json=kueueEpoch,proto3" json:"kueue_epoch,omitempty"`
 	unknownFields protoimpl.UnknownFields
 	sizeCache     protoimpl.SizeCache
 }
@@ -851,6 +852,13 @@ func (x *WorkloadState) GetClaims() int32 {
 func (x *WorkloadState) GetCoolsUnixNano() int64 {
 	if x != nil {
 		return x.CoolsUnixNano
+	}
+	return 0
+}
+
+func (x *WorkloadState) GetKueueEpoch() uint64 {
+	if x != nil {
+		return x.KueueEpoch
 	}
 	return 0
 }
@@ -1182,7 +1190,7 @@ const file_usher_log_v1_snapshot_proto_rawDesc = "" +
 	"\aentries\x18\x02 \x03(\v2\x1a.usher.log.v1.AccountEntryR\aentries\"F\n" +
 	"\fAccountEntry\x12\x1a\n" +
 	"\bresource\x18\x01 \x01(\tR\bresource\x12\x1a\n" +
-	"\bconsumed\x18\x02 \x01(\x01R\bconsumed\"\xf1\x05\n" +
+	"\bconsumed\x18\x02 \x01(\x01R\bconsumed\"\x92\x06\n" +
 	"\rWorkloadState\x12,\n" +
 	"\x06object\x18\x01 \x01(\v2\x14.usher.log.v1.ObjectR\x06object\x12\x18\n" +
 	"\aarrival\x18\x02 \x01(\x04R\aarrival\x12\x1a\n" +
@@ -1204,7 +1212,9 @@ const file_usher_log_v1_snapshot_proto_rawDesc = "" +
 	"\tran_nanos\x18\x0f \x01(\x03R\branNanos\x12\x1a\n" +
 	"\btimeouts\x18\x10 \x01(\x05R\btimeouts\x12\x16\n" +
 	"\x06claims\x18\x11 \x01(\x05R\x06claims\x12&\n" +
-	"\x0fcools_unix_nano\x18\x12 \x01(\x03R\rcoolsUnixNano\x1a<\n" +
+	"\x0fcools_unix_nano\x18\x12 \x01(\x03R\rcoolsUnixNano\x12\x1f\n" +
+	"\vkueue_epoch\x18\x19 \x01(\x04R\n" +
+	"kueueEpoch\x1a<\n" +
 	"\x0eEvictionsEntry\x12\x10\n" +
 	"\x03key\x18\x01 \x01(\tR\x03key\x12\x14\n" +
 	"\x05value\x18\x02 \x01(\x05R\x05value:\x028\x01\"\xfe\x02\n" +

@@ -30,7 +30,10 @@ type LogPosition struct {
 	// The time that the answer is as of. Unset while the log is empty.
 	Time *timestamppb.Timestamp `protobuf:"bytes,2,opt,name=time,proto3" json:"time,omitempty"`
 	// How long ago that was, by the replica's clock.
-	AgeSeconds    float64 `protobuf:"fixed64,3,opt,name=age_seconds,json=ageSeconds,proto3" json:"age_seconds,omitempty"`
+	AgeSeconds float64 `protobuf:"fixed64,3,opt,name=age_seconds,json=ageSeconds,proto3" json:"age_seconds,omitempty"`
+	// Why Usher starts and stops nothing at that point: it observes Kueue, or has found Kueue running.
+	// Unset if it decides, and in answers about history and forecasts.
+	Deference     *string `protobuf:"bytes,4,opt,name=deference,proto3,oneof" json:"deference,omitempty"`
 	unknownFields protoimpl.UnknownFields
 	sizeCache     protoimpl.SizeCache
 }
@@ -84,6 +87,13 @@ func (x *LogPosition) GetAgeSeconds() float64 {
 		return x.AgeSeconds
 	}
 	return 0
+}
+
+func (x *LogPosition) GetDeference() string {
+	if x != nil && x.Deference != nil {
+		return *x.Deference
+	}
+	return ""
 }
 
 // ErrorResponse is the body of every failure over REST. Over gRPC, the position is
@@ -207,12 +217,15 @@ var File_usher_visibility_v1_answer_proto protoreflect.FileDescriptor
 
 const file_usher_visibility_v1_answer_proto_rawDesc = "" +
 	"\n" +
-	" usher/visibility/v1/answer.proto\x12\x13usher.visibility.v1\x1a\x1fgoogle/protobuf/timestamp.proto\"z\n" +
+	" usher/visibility/v1/answer.proto\x12\x13usher.visibility.v1\x1a\x1fgoogle/protobuf/timestamp.proto\"\xab\x01\n" +
 	"\vLogPosition\x12\x1a\n" +
 	"\bsequence\x18\x01 \x01(\x04R\bsequence\x12.\n" +
 	"\x04time\x18\x02 \x01(\v2\x1a.google.protobuf.TimestampR\x04time\x12\x1f\n" +
 	"\vage_seconds\x18\x03 \x01(\x01R\n" +
-	"ageSeconds\"u\n" +
+	"ageSeconds\x12!\n" +
+	"\tdeference\x18\x04 \x01(\tH\x00R\tdeference\x88\x01\x01B\f\n" +
+	"\n" +
+	"_deference\"u\n" +
 	"\rErrorResponse\x122\n" +
 	"\x03log\x18\x01 \x01(\v2 .usher.visibility.v1.LogPositionR\x03log\x120\n" +
 	"\x05error\x18\x02 \x01(\v2\x1a.usher.visibility.v1.ErrorR\x05error\"M\n" +
@@ -256,6 +269,7 @@ func file_usher_visibility_v1_answer_proto_init() {
 	if File_usher_visibility_v1_answer_proto != nil {
 		return
 	}
+	file_usher_visibility_v1_answer_proto_msgTypes[0].OneofWrappers = []any{}
 	type x struct{}
 	out := protoimpl.TypeBuilder{
 		File: protoimpl.DescBuilder{
