@@ -91,7 +91,7 @@ services:
 
   migrate:
     <<: *usher
-    build: {context: ., args: [GO_IMAGE, VERSION]}
+    build: {context: ., args: [GO_IMAGE]}
     command: [migrate]
     environment: *environment
     healthcheck: {disable: true}
@@ -131,7 +131,7 @@ services:
 
   credentials:
     <<: *tool
-    build: {context: ., target: compose, args: [GO_IMAGE, VERSION]}
+    build: {context: ., target: compose, args: [GO_IMAGE]}
     command: [credentials]
     user: "0:0"
     cap_add: [CHOWN, DAC_OVERRIDE]
@@ -170,6 +170,7 @@ services:
   etcd:
     <<: *probed
     image: ${ETCD_IMAGE:-registry.k8s.io/etcd:3.6.5-0}
+    user: "0:0" # as a new volume is
     entrypoint: [etcd]
     command: [--data-dir=/data/etcd, "--listen-client-urls=http://0.0.0.0:2379", "--advertise-client-urls=http://etcd:2379"]
     volumes:

@@ -34,7 +34,7 @@ func newProject(t *testing.T) *project {
 		credentials: filepath.Join(t.TempDir(), "credentials"), urls: map[string]string{},
 	}
 	p.env = append(os.Environ(), "COMPOSE_PROJECT_NAME="+p.name, "COMPOSE_FILE=compose.yaml", "COMPOSE_PROFILES=",
-		"USHER_IMAGE="+p.name, "TOOLS_IMAGE="+p.name+"-tools", "CREDENTIALS_DIR="+p.credentials, "USHER_LOG_FORMAT=", "VERSION=")
+		"USHER_IMAGE="+p.name, "TOOLS_IMAGE="+p.name+"-tools", "CREDENTIALS_DIR="+p.credentials, "USHER_LOG_FORMAT=")
 	for _, variable := range []string{"KUBERNETES_PORT", "DASHBOARD_PORT", "PROMETHEUS_PORT", "GRAFANA_PORT", "JAEGER_PORT"} {
 		address := rig.Address(t)
 		_, port, _ := net.SplitHostPort(address)

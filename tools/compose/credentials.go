@@ -76,8 +76,12 @@ func shareWithHost() error {
 	}
 	owner := checkout.Sys().(*syscall.Stat_t)
 	kubeconfigFile, tokenFile := filepath.Join(hostDir, "kubeconfig"), filepath.Join(hostDir, "token")
+	made := []string{kubeconfigFile, tokenFile}
+	if entries, err := os.ReadDir(hostDir); err == nil && len(entries) == 0 {
+		made = append(made, hostDir) // by Docker, a moment ago
+	}
 	err = errors.Join(clientcmd.WriteToFile(*kubeconfig, kubeconfigFile), os.WriteFile(tokenFile, []byte(admin.Token+"\n"), 0o600))
-	for _, path := range []string{hostDir, kubeconfigFile, tokenFile} {
+	for _, path := range made {
 		err = errors.Join(err, os.Lchown(path, int(owner.Uid), int(owner.Gid)))
 	}
 	return err
