@@ -63,7 +63,7 @@ func openSession(ctx context.Context, config *pgx.ConnConfig) (*pgx.Conn, error)
 		set_config('idle_session_timeout', $1, false), set_config('idle_in_transaction_session_timeout', $1, false),
 		set_config('statement_timeout', '0', false), set_config('lock_timeout', '0', false)`, lease); err != nil {
 		closeSession(ctx, conn)
-		return nil, fmt.Errorf("set up the lease, which needs Postgres 14 or later: %w", err)
+		return nil, fmt.Errorf("set up the lease, which needs Postgres 14 or later, and no pooler in transaction mode: %w", err)
 	}
 	return conn, nil
 }
