@@ -20,7 +20,6 @@ import (
 	"usher.dev/usher/libs/leader"
 	"usher.dev/usher/libs/localnats"
 	"usher.dev/usher/libs/localpg"
-	"usher.dev/usher/libs/rights"
 	"usher.dev/usher/libs/telemetry"
 	"usher.dev/usher/services/ingest/webhook"
 )
@@ -198,7 +197,7 @@ func (d *dev) install(ctx context.Context, admin *rest.Config, dir *dataDir) (*i
 	if err := install.ArmadaCRD(ctx, admin); err != nil {
 		return nil, err
 	}
-	account, err := install.Account(ctx, admin, d.namespace, d.kueue.Frameworks, rights.KueueLease(d.kueue.KueueLease))
+	account, err := install.Account(ctx, admin, d.namespace, d.kueue)
 	if err != nil {
 		return nil, err
 	}

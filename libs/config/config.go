@@ -54,7 +54,7 @@ type Config struct {
 	Metrics   Metrics
 	// KueueLease is the name of Kueue's leader Lease. Usher decides nothing while that is live.
 	KueueLease string
-	// KueueNamespace is the only one in which that Lease counts, or "" for any.
+	// KueueNamespace is the only one in which that Lease counts, since a tenant can make one in their own.
 	KueueNamespace string
 }
 
@@ -99,5 +99,6 @@ func defaults() Config {
 		Burst:                        defaultBurst,
 		PodsReady:                    defaultPodsReady(),
 		KueueLease:                   DefaultKueueLease,
+		KueueNamespace:               "kueue-system",
 	}
 }

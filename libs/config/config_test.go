@@ -55,7 +55,7 @@ func wantLines(t *testing.T, got, parts []string) {
 
 func defaults() config.Config {
 	return config.Config{
-		ManagedJobsNamespaceSelector: labels.Everything(), BatchJobs: true, QPS: -1, Burst: 500, KueueLease: "c1f6bfd2.kueue.x-k8s.io",
+		ManagedJobsNamespaceSelector: labels.Everything(), BatchJobs: true, QPS: -1, Burst: 500, KueueLease: "c1f6bfd2.kueue.x-k8s.io", KueueNamespace: "kueue-system",
 		PodsReady: &config.PodsReady{Timeout: 30 * time.Minute, RecoveryTimeout: 30 * time.Minute, BackoffBaseSeconds: 60, BackoffMaxSeconds: 3600},
 	}
 }

@@ -16,7 +16,7 @@ import (
 	"k8s.io/client-go/rest"
 	kueue "sigs.k8s.io/kueue/apis/kueue/v1beta2"
 
-	"usher.dev/usher/libs/kinds"
+	"usher.dev/usher/libs/config"
 	"usher.dev/usher/libs/rights"
 )
 
@@ -32,8 +32,8 @@ type ServiceAccount struct {
 }
 
 // Account creates the namespace and the ServiceAccount "usher" in it, and waits until that has the rights
-// that Usher needs with those frameworks, and any more.
-func Account(ctx context.Context, cluster *rest.Config, namespace string, frameworks []*kinds.Definition, more ...rbacv1.PolicyRule) (*ServiceAccount, error) {
+// that Usher needs with those settings.
+func Account(ctx context.Context, cluster *rest.Config, namespace string, settings config.Config) (*ServiceAccount, error) {
 	admin, err := kubernetes.NewForConfig(unthrottled(cluster))
 	if err != nil {
 		return nil, fmt.Errorf("installing the ServiceAccount: %w", err)
@@ -48,7 +48,7 @@ func Account(ctx context.Context, cluster *rest.Config, namespace string, framew
 	if _, err := admin.CoreV1().ServiceAccounts(namespace).Apply(ctx, corev1apply.ServiceAccount(name, namespace).WithLabels(labels), applyOptions); err != nil {
 		return nil, fmt.Errorf("installing ServiceAccount %s/%s: %w", namespace, name, err)
 	}
-	if _, err := admin.RbacV1().ClusterRoles().Apply(ctx, rbacv1apply.ClusterRole(name).WithLabels(labels).WithRules(allRights(frameworks, more)...), applyOptions); err != nil {
+	if _, err := admin.RbacV1().ClusterRoles().Apply(ctx, rbacv1apply.ClusterRole(name).WithLabels(labels).WithRules(allRights(settings)...), applyOptions); err != nil {
 		return nil, fmt.Errorf("installing ClusterRole %s: %w", name, err)
 	}
 	subject := rbacv1apply.Subject().WithKind(rbacv1.ServiceAccountKind).WithNamespace(namespace).WithName(name)
@@ -74,8 +74,8 @@ func (a *ServiceAccount) Username() string {
 }
 
 // allRights are those of the four services together.
-func allRights(frameworks []*kinds.Definition, more []rbacv1.PolicyRule) (rules []*rbacv1apply.PolicyRuleApplyConfiguration) {
-	for _, rule := range slices.Concat(rights.Ingest(frameworks), rights.Visibility(), rights.QueueSync(frameworks), more) {
+func allRights(settings config.Config) (rules []*rbacv1apply.PolicyRuleApplyConfiguration) {
+	for _, rule := range slices.Concat(rights.Ingest(settings.Frameworks, settings.KueueLease), rights.Visibility(), rights.QueueSync(settings.Frameworks)) {
 		rules = append(rules, allow(rule.Verbs, rule.APIGroups[0], rule.Resources...).WithResourceNames(rule.ResourceNames...))
 	}
 	return rules

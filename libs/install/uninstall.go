@@ -25,6 +25,7 @@ import (
 	kueue "sigs.k8s.io/kueue/apis/kueue/v1beta2"
 
 	"usher.dev/usher/libs/armada/queues"
+	"usher.dev/usher/libs/config"
 	"usher.dev/usher/libs/kube"
 	"usher.dev/usher/libs/kueuelease"
 )
@@ -68,9 +69,9 @@ func (u *uninstaller) run(ctx context.Context) error {
 		errs = append(errs, ignoreNotFound(u.objects.Resource(resource).Delete(ctx, name, metav1.DeleteOptions{})))
 	}
 	finalizer := kueue.ResourceInUseFinalizerName
-	lease, err := kueuelease.Find(ctx, u.core, kueuelease.DefaultName)
+	lease, err := kueuelease.Find(ctx, u.core, metav1.NamespaceAll, config.DefaultKueueLease)
 	if errs = append(errs, err); lease != nil {
-		slog.Info("leaving a finalizer to Kueue, which is running and uses it too", "finalizer", finalizer)
+		slog.Info("leaving a finalizer to Kueue, which is running and uses it too", "finalizer", finalizer, "lease_namespace", lease.Namespace)
 		finalizer = ""
 	}
 	for _, plural := range []string{"admissionchecks", "clusterqueues", "localqueues", "resourceflavors", "workloads"} {

@@ -14,15 +14,7 @@ import (
 	"k8s.io/apimachinery/pkg/fields"
 	"k8s.io/client-go/kubernetes"
 	"k8s.io/utils/ptr"
-
-	"usher.dev/usher/libs/config"
 )
-
-// DefaultName is the Lease's name unless the Configuration's leaderElection.resourceName gives another.
-const DefaultName = config.DefaultKueueLease
-
-// DefaultNamespace is where Kueue's manifests install it.
-const DefaultNamespace = "kueue-system"
 
 // defaultDuration is that of Kueue's leaderElection.leaseDuration.
 const defaultDuration = 15 * time.Second
@@ -49,9 +41,9 @@ func patience(lease *coordinationv1.Lease) time.Duration {
 	return defaultDuration
 }
 
-// Find returns a live Lease of that name in any namespace, or nil.
-func Find(ctx context.Context, client kubernetes.Interface, name string) (*coordinationv1.Lease, error) {
-	leases, err := client.CoordinationV1().Leases("").List(ctx, metav1.ListOptions{FieldSelector: Selector(name)})
+// Find returns a live Lease of that name in that namespace, or in any if that is empty. It is nil if there is none.
+func Find(ctx context.Context, client kubernetes.Interface, namespace, name string) (*coordinationv1.Lease, error) {
+	leases, err := client.CoordinationV1().Leases(namespace).List(ctx, metav1.ListOptions{FieldSelector: Selector(name)})
 	if err != nil {
 		return nil, fmt.Errorf("look for Kueue's Lease %s: %w", name, err)
 	}

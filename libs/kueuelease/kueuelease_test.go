@@ -14,7 +14,7 @@ func at(second int) time.Time { return time.Unix(1_800_000_000+int64(second), 0)
 
 func lease(holder string, seconds int32, renewed int) *coordinationv1.Lease {
 	return &coordinationv1.Lease{
-		ObjectMeta: metav1.ObjectMeta{Namespace: "kueue-system", Name: kueuelease.DefaultName},
+		ObjectMeta: metav1.ObjectMeta{Namespace: "kueue-system", Name: "leader"},
 		Spec:       coordinationv1.LeaseSpec{HolderIdentity: &holder, LeaseDurationSeconds: &seconds, RenewTime: new(metav1.NewMicroTime(at(renewed)))},
 	}
 }

@@ -11,7 +11,6 @@ import (
 	kueue "sigs.k8s.io/kueue/apis/kueue/v1beta2"
 
 	"usher.dev/usher/libs/armada/queues"
-	"usher.dev/usher/libs/config"
 	"usher.dev/usher/libs/frameworks/trainjob"
 	"usher.dev/usher/libs/kinds"
 	"usher.dev/usher/libs/kube"
@@ -28,19 +27,14 @@ var (
 )
 
 // Ingest only reads, so its rights are the same in observe mode.
-func Ingest(frameworks []*kinds.Definition) []rbacv1.PolicyRule {
+func Ingest(frameworks []*kinds.Definition, kueueLease string) []rbacv1.PolicyRule {
 	return append(watched(frameworks),
 		allow(read, "", "limitranges", "namespaces", "pods"),
 		allow(read, "node.k8s.io", "runtimeclasses"),
 		allow(read, "scheduling.k8s.io", "priorityclasses"),
 		allow(read, kueueGroup, "workloadpriorityclasses"),
-		KueueLease(config.DefaultKueueLease),
+		only(kueueLease, allow(read, "coordination.k8s.io", "leases")),
 	)
-}
-
-// KueueLease is what ingest also needs if the Configuration gives Kueue's Lease another name.
-func KueueLease(name string) rbacv1.PolicyRule {
-	return only(name, allow(read, "coordination.k8s.io", "leases"))
 }
 
 // Visibility asks who its callers are, and what they may see. See also FrontProxyReader.

@@ -1,9 +1,10 @@
 package ingest
 
 import (
-	"cmp"
 	"context"
+	"slices"
 	"strings"
+	"sync"
 	"time"
 
 	"google.golang.org/protobuf/proto"
@@ -23,12 +24,14 @@ const kueueUID = "kueue"
 // kueueWatch says whether the cluster is Kueue's to schedule. With none, it never is.
 type kueueWatch struct {
 	observe bool
+	// home is Kueue's namespace. A tenant can make a Lease in their own, so no other counts.
+	home    string
 	leases  kube.View[*coordinationv1.Lease]
 	tracker kueuelease.Tracker
 }
 
 func watchKueue(w *kube.Watches, settings config.Config, observe bool) *kueueWatch {
-	return &kueueWatch{observe: observe, leases: kube.WatchSome(w, w.Client.CoordinationV1().Leases(settings.KueueNamespace),
+	return &kueueWatch{observe: observe, home: settings.KueueNamespace, leases: kube.WatchSome(w, w.Client.CoordinationV1().Leases(metav1.NamespaceAll),
 		kube.CacheOptions[*coordinationv1.Lease]{FieldSelector: kueuelease.Selector(settings.KueueLease)})}
 }
 
@@ -47,7 +50,11 @@ func (k *kueueWatch) fact() *logv1.Kueue {
 }
 
 func (k *kueueWatch) liveLease() *coordinationv1.Lease {
-	return k.tracker.Look(k.leases.List(), time.Now())
+	return k.tracker.Look(k.atHome(), time.Now())
+}
+
+func (k *kueueWatch) atHome() []*coordinationv1.Lease {
+	return slices.DeleteFunc(k.leases.List(), func(lease *coordinationv1.Lease) bool { return lease.Namespace != k.home })
 }
 
 // missed returns the fact that would have been logged, if Kueue has run since then and Usher was down.
@@ -55,7 +62,7 @@ func (k *kueueWatch) missed(since time.Time) *logv1.Kueue {
 	if k == nil || since.IsZero() {
 		return nil
 	}
-	for _, lease := range k.leases.List() {
+	for _, lease := range k.atHome() {
 		if renewed := lease.Spec.RenewTime; renewed != nil && renewed.After(since) && renewed.Time.Before(time.Now()) {
 			return &logv1.Kueue{LiveLease: leaseName(lease)}
 		}
@@ -64,6 +71,24 @@ func (k *kueueWatch) missed(since time.Time) *logv1.Kueue {
 }
 
 func leaseName(lease *coordinationv1.Lease) string { return lease.Namespace + "/" + lease.Name }
+
+// watchLease also speaks up about a Lease elsewhere, which may be that of a Kueue that Usher was not told of.
+func (t *Term) watchLease(ctx context.Context) error {
+	k := t.cluster.kueue
+	if k == nil {
+		return nil
+	}
+	var warned sync.Map // by namespace
+	return k.leases.OnChange(ctx, func(lease *coordinationv1.Lease, _ bool) {
+		if lease.Namespace == k.home {
+			t.backlog.signal()
+		} else if kueuelease.Live(lease, time.Now()) {
+			if _, again := warned.Swap(lease.Namespace, true); !again {
+				t.logger.Warn("ignoring a Lease outside Kueue's namespace; if Kueue runs there, set leaderElection.resourceNamespace", "lease", leaseName(lease), "expected_in", k.home)
+			}
+		}
+	})
+}
 
 // reviewKueue logs a change in who schedules. A change of hands, either way, takes a whole sync.
 func (t *Term) reviewKueue(ctx context.Context) error {
@@ -118,17 +143,10 @@ func (t *Term) logKueue(ctx context.Context, k *logv1.Kueue) error {
 	return t.flush(ctx)
 }
 
-// reviewJob stays out of Kueue's way. Any tenant can make a Lease, so only a namespace that
-// is known to be Kueue's vouches for its ServiceAccounts.
+// reviewJob stays out of Kueue's way for as long as that runs.
 func (c *Cluster) reviewJob(ctx context.Context, user string, old, job metav1.Object) (warnings []string, err error) {
-	home := cmp.Or(c.jobRules.settings.KueueNamespace, kueuelease.DefaultNamespace)
-	if c.kueue.observe {
+	if k := c.kueue; k.observe || strings.HasPrefix(user, "system:serviceaccount:"+k.home+":") && k.liveLease() != nil {
 		return nil, nil
-	}
-	if strings.HasPrefix(user, "system:serviceaccount:"+home+":") {
-		if lease := c.kueue.liveLease(); lease != nil && lease.Namespace == home {
-			return nil, nil
-		}
 	}
 	return c.jobRules.review(ctx, user, old, job)
 }

@@ -8,7 +8,6 @@ import (
 	"time"
 
 	"go.opentelemetry.io/otel/trace"
-	coordinationv1 "k8s.io/api/coordination/v1"
 	corev1 "k8s.io/api/core/v1"
 
 	"usher.dev/usher/libs/eventlog"
@@ -78,10 +77,8 @@ func (t *Term) watch(ctx context.Context) error {
 	}
 	t.watchFrameworks(ctx)
 	t.watchArmada(ctx)
-	if k := t.cluster.kueue; k != nil {
-		if err := k.leases.OnChange(ctx, func(*coordinationv1.Lease, bool) { t.backlog.signal() }); err != nil {
-			return err
-		}
+	if err := t.watchLease(ctx); err != nil {
+		return err
 	}
 	if err := t.watchTariffs(ctx); err != nil {
 		return err

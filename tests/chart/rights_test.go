@@ -39,6 +39,7 @@ func TestRightsAndWebhooksAreThoseOfTheProgram(t *testing.T) {
 	t.Parallel()
 	for name, configuration := range map[string]string{
 		"the default":       "{}",
+		"another Lease":     "{leaderElection: {resourceName: other}}",
 		"every framework":   everyFramework(),
 		"TrainJob's JobSet": "{integrations: {frameworks: [batch/job, trainer.kubeflow.org/trainjob]}}",
 		"kinds of one's own": defining("apiVersion: a.io/v1, kind: Run", "apiVersion: a.io/v1, kind: Batch", "apiVersion: a.io/v1, kind: Study",
@@ -52,7 +53,7 @@ func TestRightsAndWebhooksAreThoseOfTheProgram(t *testing.T) {
 			must(t, err)
 
 			for service, want := range map[string][]rbacv1.PolicyRule{
-				"ingest": rights.Ingest(settings.Frameworks), "visibility": rights.Visibility(), "queue-sync": rights.QueueSync(settings.Frameworks),
+				"ingest": rights.Ingest(settings.Frameworks, settings.KueueLease), "visibility": rights.Visibility(), "queue-sync": rights.QueueSync(settings.Frameworks),
 			} {
 				if diff := cmp.Diff(spelt(want), spelt(as[rbacv1.ClusterRole](t, objects, "ClusterRole/usher-"+service).Rules)); diff != "" {
 					t.Errorf("%s (-needs +has):\n%s", service, diff)

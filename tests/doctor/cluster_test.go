@@ -82,9 +82,14 @@ func TestACluster(t *testing.T) {
 	})
 
 	a.kubectl("", "create", "-f", "testdata/kueue.yaml")
-	a.create(fmt.Sprintf(`---
-{apiVersion: coordination.k8s.io/v1, kind: Lease, metadata: {namespace: kueue-system, name: c1f6bfd2.kueue.x-k8s.io},
-		spec: {holderIdentity: kueue-0, leaseDurationSeconds: 600, renewTime: %q}}`, time.Now().UTC().Format("2006-01-02T15:04:05.000000Z")))
+	holdLease := func(namespace string) {
+		a.create(fmt.Sprintf(`---
+{apiVersion: coordination.k8s.io/v1, kind: Lease, metadata: {namespace: %s, name: c1f6bfd2.kueue.x-k8s.io},
+		spec: {holderIdentity: kueue-0, leaseDurationSeconds: 600, renewTime: %q}}`, namespace, time.Now().UTC().Format("2006-01-02T15:04:05.000000Z")))
+	}
+	holdLease("default")
+	a.examine("--observe").has("problem Kueue", "set leaderElection.resourceNamespace to default")
+	holdLease("kueue-system")
 	a.kubectl("", "patch", "crd", "clusterqueues.kueue.x-k8s.io", "--type=json", "-p",
 		`[{"op": "replace", "path": "/spec/conversion/webhook/clientConfig", "value": {"service": {"namespace": "kueue-system", "name": "gone"}}}]`)
 	a.kubectl("", "patch", "crd", "clusterqueues.kueue.x-k8s.io", "--subresource=status", "--type=merge", "-p", `{"status": {"storedVersions": ["v1beta1", "v1beta2"]}}`)

@@ -27,7 +27,7 @@ import (
 	"usher.dev/usher/tests/rig"
 )
 
-const kueueLease = "c1f6bfd2.kueue.x-k8s.io"
+const kueueNamespace, kueueLease = "kueue-system", "c1f6bfd2.kueue.x-k8s.io"
 
 // The test plays Kueue. Usher observes it, takes over from it, and hands the cluster back.
 func TestComingFromKueueAndGoingBack(t *testing.T) {
@@ -39,7 +39,9 @@ func TestComingFromKueueAndGoingBack(t *testing.T) {
 	_, err := c.client.WorkloadPriorityClasses().Create(t.Context(), &kueue.WorkloadPriorityClass{ObjectMeta: named("high"), Value: 10}, metav1.CreateOptions{})
 	check(t, err)
 	high := func(job *batchv1.Job) { job.Labels["kueue.x-k8s.io/priority-class"] = "high" }
-	m.holdLease(3600)
+	_, err = c.client.CoreV1().Namespaces().Create(t.Context(), &corev1.Namespace{ObjectMeta: named(kueueNamespace)}, metav1.CreateOptions{})
+	check(t, err)
+	m.holdLease(kueueNamespace, 3600)
 	m.kueueQueues("steady", high)
 	m.kueueAdmits("steady")
 	steady := m.podsOf("steady")
@@ -70,14 +72,16 @@ func TestComingFromKueueAndGoingBack(t *testing.T) {
 	check(t, dev.Stop())
 	dev = rig.StartDev(t, c.Kubeconfig, dir, "--config", config)
 	m.submit("preemptor", high)
-	m.awaitOutput(dev, "its Lease default/"+kueueLease+" is live", "why", "-n", m.name, "preemptor")
+	m.awaitOutput(dev, "its Lease kueue-system/"+kueueLease+" is live", "why", "-n", m.name, "preemptor")
 	m.awaitPage(dev, "/metrics", "usher_kueue_lease_live 1")
 	check(t, is(m.job("victim").Annotations[stampAnnotation], ""))
 	check(t, is(m.podsOf("victim"), victim))
 
-	t.Log("taking over")
-	m.holdLease(1)
+	t.Log("taking over, which a tenant's Lease cannot prevent")
+	m.holdLease(m.name, 3600)
+	m.holdLease(kueueNamespace, 1)
 	m.awaitRunning("preemptor")
+	check(t, is(strings.Contains(dev.Log(), "set leaderElection.resourceNamespace"), true))
 	m.awaitWaiting("victim", noRoom)
 	m.eventually("what Kueue injected to be taken out", func() error {
 		template := m.job("victim").Spec.Template
@@ -95,7 +99,7 @@ func TestComingFromKueueAndGoingBack(t *testing.T) {
 	check(t, is(m.podsOf("preemptor"), preemptor))
 
 	t.Log("coming again, with stamps that Kueue has outdated while Usher was down")
-	m.holdLease(1)
+	m.holdLease(kueueNamespace, 1)
 	m.kueuePreempts("preemptor", "victim")
 	m.kueueAdmits("victim")
 	victim = m.podsOf("victim")
@@ -111,7 +115,7 @@ func (c *cluster) readOnlyKubeconfig(t *testing.T) string {
 	t.Helper()
 	ctx, create, name := t.Context(), metav1.CreateOptions{}, named("reader")
 	_, err1 := c.client.CoreV1().ServiceAccounts("default").Create(ctx, &corev1.ServiceAccount{ObjectMeta: name}, create)
-	_, err2 := c.client.RbacV1().ClusterRoles().Create(ctx, &rbacv1.ClusterRole{ObjectMeta: name, Rules: rights.Ingest(nil)}, create)
+	_, err2 := c.client.RbacV1().ClusterRoles().Create(ctx, &rbacv1.ClusterRole{ObjectMeta: name, Rules: rights.Ingest(nil, kueueLease)}, create)
 	_, err3 := c.client.RbacV1().ClusterRoleBindings().Create(ctx, &rbacv1.ClusterRoleBinding{
 		ObjectMeta: name, RoleRef: rbacv1.RoleRef{Kind: "ClusterRole", Name: name.Name},
 		Subjects: []rbacv1.Subject{{Kind: rbacv1.ServiceAccountKind, Namespace: "default", Name: name.Name}},
@@ -128,9 +132,9 @@ func (c *cluster) readOnlyKubeconfig(t *testing.T) string {
 }
 
 // holdLease renews Kueue's Lease once, for that many seconds.
-func (m *team) holdLease(seconds int32) {
+func (m *team) holdLease(namespace string, seconds int32) {
 	m.t.Helper()
-	leases := m.client.CoordinationV1().Leases("default")
+	leases := m.client.CoordinationV1().Leases(namespace)
 	_ = leases.Delete(m.t.Context(), kueueLease, metav1.DeleteOptions{}) // there is none at first
 	_, err := leases.Create(m.t.Context(), &coordinationv1.Lease{ObjectMeta: named(kueueLease), Spec: coordinationv1.LeaseSpec{
 		HolderIdentity: new("kueue"), LeaseDurationSeconds: &seconds, RenewTime: new(metav1.NowMicro()),

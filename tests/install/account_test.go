@@ -12,6 +12,7 @@ import (
 	"k8s.io/client-go/rest"
 	"k8s.io/client-go/tools/clientcmd"
 
+	"usher.dev/usher/libs/config"
 	"usher.dev/usher/libs/install"
 	"usher.dev/usher/tests/rig"
 	"usher.dev/usher/tools/controlplane"
@@ -20,7 +21,7 @@ import (
 // signIn installs Usher's account and returns a client configuration made from its kubeconfig.
 func signIn(t *testing.T, cluster *rest.Config, namespace string) (*install.ServiceAccount, *rest.Config) {
 	t.Helper()
-	account, err := install.Account(t.Context(), cluster, namespace, nil)
+	account, err := install.Account(t.Context(), cluster, namespace, config.Config{KueueLease: config.DefaultKueueLease})
 	must(t, err)
 	path := filepath.Join(t.TempDir(), "kubeconfig")
 	must(t, account.WriteKubeconfig(t.Context(), path))

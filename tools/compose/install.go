@@ -55,7 +55,7 @@ func installUsher(ctx context.Context) error {
 	if err := install.ArmadaCRD(ctx, admin); err != nil {
 		return err
 	}
-	if _, err := install.Account(ctx, admin, namespace, kueue.Frameworks); err != nil {
+	if _, err := install.Account(ctx, admin, namespace, kueue); err != nil {
 		return err
 	}
 	if err := install.ViewerRoles(ctx, admin); err != nil {

@@ -23,7 +23,10 @@ const (
 
 func (c *cluster) checkLease(ctx context.Context) []finding {
 	const t topic = "Kueue"
-	lease, err := kueuelease.Find(ctx, c.client, c.settings.KueueLease)
+	lease, err := kueuelease.Find(ctx, c.client, c.settings.KueueNamespace, c.settings.KueueLease)
+	if lease == nil && err == nil {
+		lease, err = kueuelease.Find(ctx, c.client, metav1.NamespaceAll, c.settings.KueueLease)
+	}
 	switch {
 	case err != nil:
 		return t.cannotTell(err).only()
@@ -32,6 +35,9 @@ func (c *cluster) checkLease(ctx context.Context) []finding {
 			fix("Start Kueue, or take over").only()
 	case lease == nil:
 		return t.says(ok, "It is not running: nobody holds its Lease %s", c.settings.KueueLease).only()
+	case lease.Namespace != c.settings.KueueNamespace:
+		return t.says(problem, "Lease %s/%s is live, and Usher heeds only the one in %s, so both could admit at once", lease.Namespace, lease.Name, c.settings.KueueNamespace).
+			fix("If Kueue runs there, set leaderElection.resourceNamespace to %s in %s", lease.Namespace, cmp.Or(c.configFile, "Usher's Configuration")).only()
 	case c.observe:
 		return t.says(ok, "It is running: its Lease %s/%s is live", lease.Namespace, lease.Name).only()
 	}

@@ -34,12 +34,7 @@ type account struct {
 const devAccount = "usher"
 
 func (c *cluster) expectedAccounts(ctx context.Context) []account {
-	ingest := account{name: "usher-ingest", needs: rightsIn(rights.Ingest(c.settings.Frameworks))}
-	for i := range ingest.needs {
-		if r := &ingest.needs[i]; r.Resource == "leases" {
-			r.Name = c.settings.KueueLease
-		}
-	}
+	ingest := account{name: "usher-ingest", needs: rightsIn(rights.Ingest(c.settings.Frameworks, c.settings.KueueLease))}
 	visibility := account{name: "usher-visibility", needs: rightsIn(rights.Visibility())}
 	sync := account{name: "usher-queue-sync", needs: rightsIn(rights.QueueSync(c.settings.Frameworks))}
 	if c.observe {
