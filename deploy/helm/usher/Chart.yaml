@@ -2,7 +2,7 @@ apiVersion: v2
 name: usher
 description: Decides which batch jobs on a Kubernetes cluster may start. It speaks Kueue's API.
 type: application
-# `make dist` packages the chart with the release's version in both.
+# Neither the chart nor the image is published. `make image` tags it latest, and image.tag names any other.
 version: 0.0.0
 appVersion: latest
 # The webhooks' matchConditions are stable from 1.30.
