@@ -9,6 +9,7 @@ import (
 	"slices"
 	"strings"
 	"testing"
+	"time"
 
 	authenticationv1 "k8s.io/api/authentication/v1"
 	batchv1 "k8s.io/api/batch/v1"
@@ -43,6 +44,10 @@ func TestComingFromKueueAndGoingBack(t *testing.T) {
 	check(t, err)
 	m.holdLease(kueueNamespace, 3600)
 	m.kueueQueues("steady", high)
+	_, err = c.client.LocalQueues(m.name).Patch(t.Context(), "main", types.MergePatchType, fmt.Appendf(nil,
+		`{"status": {"fairSharing": {"weightedShare": 0, "admissionFairSharingStatus": {"consumedResources": {"cpu": "100"}, "lastUpdate": %q}}}}`,
+		time.Now().Format(time.RFC3339)), metav1.PatchOptions{}, "status")
+	check(t, err)
 	m.kueueAdmits("steady")
 	steady := m.podsOf("steady")
 
@@ -63,6 +68,10 @@ func TestComingFromKueueAndGoingBack(t *testing.T) {
 	m.kueueAdmits("victim")
 	victim := m.podsOf("victim")
 	m.awaitOutput(dev, "Would keep: 2 workloads Would stop: 0", "audit", "takeover")
+	m.patchClusterQueue(`{"spec": {"stopPolicy": "HoldAndDrain"}}`)
+	m.awaitRefusal(dev, "Would keep: 0 workloads Would stop: 2", "audit", "takeover")
+	m.patchClusterQueue(`{"spec": {"stopPolicy": "None"}}`)
+	m.awaitOutput(dev, "Would stop: 0", "audit", "takeover")
 	m.awaitOutput(dev, "recorded", "simulate", "--resource", "cpu")
 	m.awaitOutput(dev, `"admissions": 3`, "audit", "usage", "-o", "json")
 	m.awaitOutput(dev, `"preemptions": 1`, "audit", "usage", "-o", "json")
@@ -88,7 +97,10 @@ func TestComingFromKueueAndGoingBack(t *testing.T) {
 		return is(fmt.Sprint(template.Spec.NodeSelector, template.Spec.Tolerations, template.Labels[frameworks.PodSetLabel]), "map[] []")
 	})
 	m.awaitRunning("steady")
-	preemptor := m.podsOf("preemptor")
+	m.eventually("Kueue's usage to age under Usher", func() error {
+		cpus := m.consumed()
+		return is(cpus > 80 && cpus < 100, true)
+	})
 
 	t.Log("going back")
 	m.awaitOutput(dev, "Kueue would restart none", "handback", "--kubeconfig", c.Kubeconfig)
@@ -96,16 +108,20 @@ func TestComingFromKueueAndGoingBack(t *testing.T) {
 	check(t, c.client.AdmissionregistrationV1().MutatingWebhookConfigurations().Delete(t.Context(), "usher", metav1.DeleteOptions{}))
 	check(t, c.client.AdmissionregistrationV1().ValidatingWebhookConfigurations().Delete(t.Context(), "usher", metav1.DeleteOptions{}))
 	m.awaitOutput(dev, "Kueue would restart none", "handback", "--kubeconfig", c.Kubeconfig)
-	check(t, is(m.podsOf("preemptor"), preemptor))
+	m.patchWorkload(m.workloadOf("preemptor"), `{"status": {"conditions": null}}`, "status")
+	m.awaitRefusal(dev, "job/preemptor It runs, and its Workload is not admitted", "handback", "--kubeconfig", c.Kubeconfig)
 
 	t.Log("coming again, with stamps that Kueue has outdated while Usher was down")
 	m.holdLease(kueueNamespace, 1)
 	m.kueuePreempts("preemptor", "victim")
 	m.kueueAdmits("victim")
 	victim = m.podsOf("victim")
+	m.patchClusterQueue(`{"spec": {"preemption": {"withinClusterQueue": "Never"}}}`)
 	dev = rig.StartDev(t, c.Kubeconfig, dir, "--config", config)
 	m.eventually("victim to be stamped afresh", func() error { return is(frameworks.StampOf(m.job("victim")).Started(), true) })
+	m.awaitWaiting("preemptor", noRoom)
 	check(t, is(m.podsOf("steady"), steady))
+	check(t, is(m.podsOf("victim"), victim))
 	m.awaitOutput(dev, "Kueue gave it quota", "audit", "job", "-n", m.name, "victim")
 	m.awaitOutput(dev, "", "audit", "verify")
 }
@@ -213,12 +229,23 @@ func (m *team) podsOf(job string) string {
 // awaitOutput runs a command of Usher's until it succeeds and says that, however it is spaced.
 func (m *team) awaitOutput(dev *rig.Dev, want string, args ...string) {
 	m.t.Helper()
+	m.awaitExit(dev, 0, want, args)
+}
+
+// awaitRefusal is the same for a command that is to fail.
+func (m *team) awaitRefusal(dev *rig.Dev, want string, args ...string) {
+	m.t.Helper()
+	m.awaitExit(dev, 1, want, args)
+}
+
+func (m *team) awaitExit(dev *rig.Dev, status int, want string, args []string) {
+	m.t.Helper()
 	env := dev.Env()
 	m.eventually(strings.Join(args, " "), func() error {
 		command := exec.CommandContext(m.t.Context(), rig.Usher(m.t), args...)
 		command.Env = env
 		output, err := command.CombinedOutput()
-		if err != nil || !strings.Contains(strings.Join(strings.Fields(string(output)), " "), want) {
+		if command.ProcessState.ExitCode() != status || !strings.Contains(strings.Join(strings.Fields(string(output)), " "), want) {
 			return errors.Join(fmt.Errorf("want %q in:\n%s", want, output), err)
 		}
 		return nil
