@@ -24,6 +24,9 @@ import (
 // and reports a Job's terminating pods. The CRDs' rules need only 1.25.
 var oldestKubernetes = version.MustParseGeneric("1.29")
 
+// oldestForChart is the chart's kubeVersion.
+var oldestForChart = version.MustParseGeneric("1.30")
+
 // cluster is what the checks of a cluster share. They do not change it.
 type cluster struct {
 	*options
@@ -89,6 +92,8 @@ func (c *cluster) checkVersion(server *apiversion.Info) finding {
 		return t.says(unknown, "The API server calls its version %q", server.GitVersion)
 	case v.LessThan(oldestKubernetes):
 		return t.says(c.atTakeover(), "Kubernetes %s would refuse the matchConditions of Usher's webhooks", server.GitVersion).fix("Upgrade to %s or later", oldestKubernetes)
+	case v.LessThan(oldestForChart):
+		return t.says(warning, "Kubernetes %s will do for Usher, but not for its Helm chart", server.GitVersion).fix("Upgrade to %s or later", oldestForChart)
 	}
 	return t.says(ok, "Kubernetes %s", server.GitVersion)
 }
