@@ -2,10 +2,14 @@ package main
 
 import (
 	"context"
+	"fmt"
+	"strings"
 
 	"github.com/spf13/cobra"
+	"k8s.io/apimachinery/pkg/types"
 	"k8s.io/client-go/rest"
 
+	"usher.dev/usher/libs/config"
 	"usher.dev/usher/libs/install"
 	"usher.dev/usher/libs/kube"
 )
@@ -20,6 +24,7 @@ func setupCommand() *cobra.Command {
 	})
 	cluster.Flags().BoolVar(&release.ExternalCertificates, "external-certificates", false, "issue none, and trust those that cert-manager or you have put in the Secrets")
 	cluster.Flags().BoolVar(&release.WithoutKueueAPI, "without-kueue-api", false, "the release does not register Kueue's visibility API")
+	cluster.Flags().Int32Var(&release.ConversionPort, "conversion-port", install.ConversionPort, "`port` of the Service usher-conversion")
 
 	setup := &cobra.Command{
 		Use: "setup", Short: "Complete an installation of the Helm chart, which runs this itself", Args: cobra.NoArgs,
@@ -32,15 +37,27 @@ func setupCommand() *cobra.Command {
 }
 
 func uninstallCommand() *cobra.Command {
-	return onCluster(&cobra.Command{
+	var lease string
+	var check bool
+	cmd := onCluster(&cobra.Command{
 		Use: "uninstall", Short: "Remove the webhooks, APIServices and finalizers that a stopped Usher has left", Args: cobra.NoArgs,
 		Long: `Remove all that would block a cluster once Usher has stopped: its webhooks, its APIServices,
 its finalizers, and v1beta1 of the kinds that need Usher to convert them.
 
 The CRDs and their objects stay, and jobs that wait stay suspended. ` + "`helm uninstall`" + ` runs this itself.`,
 	}, func(ctx context.Context, cluster *rest.Config, namespace string, _ []string) error {
-		return install.Uninstall(ctx, cluster, namespace)
+		home, name, _ := strings.Cut(lease, "/")
+		switch {
+		case home == "" || name == "":
+			return fmt.Errorf("--kueue-lease: %q is not NAMESPACE/NAME", lease)
+		case check:
+			return install.CheckUninstall(ctx, cluster)
+		}
+		return install.Uninstall(ctx, cluster, namespace, types.NamespacedName{Namespace: home, Name: name})
 	})
+	cmd.Flags().StringVar(&lease, "kueue-lease", config.DefaultKueueNamespace+"/"+config.DefaultKueueLease, "Kueue's Lease, as `namespace/name`; while it is live, the finalizer that both use stays")
+	cmd.Flags().BoolVar(&check, "check", false, "change nothing, and fail if some objects could not be read without Usher")
+	return cmd
 }
 
 // onCluster gives a command the flags that name an installation.

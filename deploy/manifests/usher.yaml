@@ -647,7 +647,8 @@ spec:
   # Ingest is ready once it has listed the queues, and that can take conversions.
   publishNotReadyAddresses: true
   ports:
-    - {name: conversion, port: 9444, targetPort: conversion}
+    # Kueue's CRDs name no port, so going back to Kueue leaves this one in them.
+    - {name: conversion, port: 443, targetPort: conversion}
 ---
 apiVersion: v1
 kind: Service

@@ -24,6 +24,9 @@ const (
 // DefaultKueueLease is the name of the Lease that Kueue's leader holds, unless the file gives another.
 const DefaultKueueLease = "c1f6bfd2.kueue.x-k8s.io"
 
+// DefaultKueueNamespace is where that Lease is, unless the file says otherwise.
+const DefaultKueueNamespace = "kueue-system"
+
 // Config is the part of Kueue's Configuration that Usher honours.
 type Config struct {
 	// Namespace is Usher's own namespace, or "" if the file does not name one.
@@ -99,6 +102,6 @@ func defaults() Config {
 		Burst:                        defaultBurst,
 		PodsReady:                    defaultPodsReady(),
 		KueueLease:                   DefaultKueueLease,
-		KueueNamespace:               "kueue-system",
+		KueueNamespace:               DefaultKueueNamespace,
 	}
 }

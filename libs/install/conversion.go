@@ -2,8 +2,8 @@ package install
 
 import (
 	"context"
-	"encoding/json"
 	"fmt"
+	"maps"
 	"slices"
 	"strings"
 
@@ -23,16 +23,22 @@ import (
 	kueue "sigs.k8s.io/kueue/apis/kueue/v1beta2"
 
 	"usher.dev/usher/deploy/crds"
+	"usher.dev/usher/libs/kube"
 )
 
 const oldVersion = "v1beta1"
+
+// ConversionPort is that of the chart's Service. Kueue's CRDs name no port, so applying
+// them again leaves this one in place, and it must be the default that they count on.
+const ConversionPort = 443
 
 // A Converter says where the API server finds ingest's conversion webhook.
 type Converter struct {
 	// URL has no path, as in https://127.0.0.1:9444.
 	URL string
-	// Namespace, in place of a URL, is where the Helm chart's Service is.
+	// Namespace and Port, in place of a URL, are where the Helm chart's Service is.
 	Namespace string
+	Port      int32
 	// CABundle verifies the serving certificate, in PEM.
 	CABundle []byte
 }
@@ -46,7 +52,7 @@ func (c Converter) conversionFor(kind string) *apiextensionsv1.CustomResourceCon
 		client.URL = new(c.URL + crds.ConversionPath)
 	} else {
 		client.Service = &apiextensionsv1.ServiceReference{
-			Namespace: c.Namespace, Name: conversionService, Port: new(int32(conversionPort)), Path: new(crds.ConversionPath),
+			Namespace: c.Namespace, Name: conversionService, Port: &c.Port, Path: new(crds.ConversionPath),
 		}
 	}
 	return &apiextensionsv1.CustomResourceConversion{
@@ -98,11 +104,21 @@ func lacksConverter(ctx context.Context, core kubernetes.Interface, crd *apiexte
 
 // replaceConversion does not apply, which would merge Usher's URL with another's Service.
 func replaceConversion(ctx context.Context, client apiextensions.Interface, crdName string, conversion *apiextensionsv1.CustomResourceConversion) error {
-	patch, err := json.Marshal([]map[string]any{{"op": "add", "path": "/spec/conversion", "value": conversion}})
+	definitions := client.ApiextensionsV1().CustomResourceDefinitions()
+	crd, err := definitions.Get(ctx, crdName, metav1.GetOptions{})
 	if err != nil {
 		return err
 	}
-	_, err = client.ApiextensionsV1().CustomResourceDefinitions().Patch(ctx, crdName, types.JSONPatchType, patch, metav1.PatchOptions{FieldManager: name})
+	var patch kube.Patch
+	patch.Set("/spec/conversion", conversion)
+	// cert-manager would go on replacing the bundle with that of the webhook before.
+	kept := maps.Clone(crd.Annotations)
+	maps.DeleteFunc(kept, func(key, _ string) bool { return strings.HasPrefix(key, "cert-manager.io/inject-") })
+	patch.Diff("/metadata/annotations", crd.Annotations, kept)
+	body, err := patch.JSON()
+	if err == nil {
+		_, err = definitions.Patch(ctx, crdName, types.JSONPatchType, body, metav1.PatchOptions{FieldManager: name})
+	}
 	return err
 }
 

@@ -22,7 +22,6 @@ import (
 const (
 	webhookService    = "usher-webhooks"
 	conversionService = "usher-conversion"
-	conversionPort    = 9444
 
 	webhookSecret  = "usher-webhooks-tls"
 	kueueAPISecret = "usher-kueue-api-tls"
@@ -35,6 +34,8 @@ type Release struct {
 	// ExternalCertificates are put in the Secrets by someone else.
 	ExternalCertificates bool
 	WithoutKueueAPI      bool
+	// ConversionPort is that of the Service for the conversion webhook.
+	ConversionPort int32
 }
 
 // Setup completes a release, and keeps it whole if it is run now and then. It installs the CRDs,
@@ -77,7 +78,8 @@ func Setup(ctx context.Context, cluster *rest.Config, release Release) error {
 		}
 		errs = append(errs, err)
 	}
-	return errors.Join(append(errs, CRDs(ctx, cluster, Converter{Namespace: namespace, CABundle: webhooks}), ArmadaCRD(ctx, cluster))...)
+	converter := Converter{Namespace: namespace, Port: release.ConversionPort, CABundle: webhooks}
+	return errors.Join(append(errs, CRDs(ctx, cluster, converter), ArmadaCRD(ctx, cluster))...)
 }
 
 func keepCertificate(ctx context.Context, secrets corev1client.SecretInterface, secretName string, hosts []string) (bundle []byte, _ error) {

@@ -25,7 +25,6 @@ import (
 	kueue "sigs.k8s.io/kueue/apis/kueue/v1beta2"
 
 	"usher.dev/usher/libs/armada/queues"
-	"usher.dev/usher/libs/config"
 	"usher.dev/usher/libs/kube"
 	"usher.dev/usher/libs/kueuelease"
 )
@@ -33,11 +32,15 @@ import (
 // releasers is how many objects are patched at once.
 const releasers = 16
 
+// finalized are Kueue's kinds that get a finalizer. Those that need converting are among them.
+var finalized = []string{"admissionchecks", "clusterqueues", "localqueues", "resourceflavors", "workloads"}
+
 // Uninstall removes all that would block a cluster once Usher has stopped: its webhooks, its APIServices, its part in
 // converting v1beta1, and its finalizers. It deletes no CRD and none of their objects, and goes on after a failure.
-func Uninstall(ctx context.Context, cluster *rest.Config, namespace string) error {
+// Kueue's finalizer stays if kueueLease is live.
+func Uninstall(ctx context.Context, cluster *rest.Config, namespace string, kueueLease types.NamespacedName) error {
 	cluster = unthrottled(cluster)
-	var u uninstaller
+	u := uninstaller{kueueLease: kueueLease}
 	var errs [5]error
 	u.core, errs[0] = kubernetes.NewForConfig(cluster)
 	u.objects, errs[1] = dynamic.NewForConfig(cluster)
@@ -55,12 +58,31 @@ func Uninstall(ctx context.Context, cluster *rest.Config, namespace string) erro
 	return u.run(ctx)
 }
 
+// CheckUninstall fails if objects could not be read once Usher has stopped. It changes nothing.
+func CheckUninstall(ctx context.Context, cluster *rest.Config) error {
+	client, err := apiextensions.NewForConfig(cluster)
+	if err != nil {
+		return err
+	}
+	var errs []error
+	for _, plural := range finalized {
+		crd, err := client.ApiextensionsV1().CustomResourceDefinitions().Get(ctx, kueue.Resource(plural).String(), metav1.GetOptions{})
+		if err == nil && convertedByUsher(crd) && storesOldVersion(crd) {
+			err = fmt.Errorf("some %s may be stored as v1beta1, and only Usher converts them: migrate them as docs/running.md says, and then uninstall", plural)
+		}
+		errs = append(errs, ignoreNotFound(err))
+	}
+	return errors.Join(errs...)
+}
+
 type uninstaller struct {
 	core    kubernetes.Interface
 	objects dynamic.Interface
 	lists   metadata.Interface
 	crds    apiextensions.Interface
 	api     *KueueAPI
+
+	kueueLease types.NamespacedName
 }
 
 func (u *uninstaller) run(ctx context.Context) error {
@@ -69,12 +91,12 @@ func (u *uninstaller) run(ctx context.Context) error {
 		errs = append(errs, ignoreNotFound(u.objects.Resource(resource).Delete(ctx, name, metav1.DeleteOptions{})))
 	}
 	finalizer := kueue.ResourceInUseFinalizerName
-	lease, err := kueuelease.Find(ctx, u.core, metav1.NamespaceAll, config.DefaultKueueLease)
+	lease, err := kueuelease.Find(ctx, u.core, u.kueueLease.Namespace, u.kueueLease.Name)
 	if errs = append(errs, err); lease != nil {
-		slog.Info("leaving a finalizer to Kueue, which is running and uses it too", "finalizer", finalizer, "lease_namespace", lease.Namespace)
+		slog.Info("leaving a finalizer to Kueue, which is running and uses it too", "finalizer", finalizer, "lease", u.kueueLease.String())
 		finalizer = ""
 	}
-	for _, plural := range []string{"admissionchecks", "clusterqueues", "localqueues", "resourceflavors", "workloads"} {
+	for _, plural := range finalized {
 		errs = append(errs, u.release(ctx, kueue.SchemeGroupVersion.WithResource(plural), finalizer))
 	}
 	return errors.Join(append(errs, u.release(ctx, armada, queues.Finalizer))...)

@@ -71,8 +71,11 @@ func TestWithStoresAndCertificatesFromOutside(t *testing.T) {
 			secret(name, issued)
 		}
 	}
+	const storing = `patch crd workloads.kueue.x-k8s.io --subresource status --type merge -p {"status":{"storedVersions":[%s]}}`
+	kubectl(fmt.Sprintf(storing, `"v1beta1","v1beta2"`))
 	release.Install(values)
 	examples := filepath.Join(rig.Root(t), "examples")
+	kubectl(fmt.Sprintf(storing, `"v1beta2"`))
 	kubectl("apply -f " + examples + "/queues.yaml")
 	kubectl("create -f " + examples + "/job.yaml")
 	kubectl("wait -n team-c --all jobs --for=jsonpath={.spec.suspend}=false --timeout=" + rig.Patience.String())
@@ -102,6 +105,11 @@ func TestWithStoresAndCertificatesFromOutside(t *testing.T) {
 		"--nats-url", log.URL, "--nats-ca-file", log.CAFile, "--nats-user", "usher-admission", "--nats-password", "admission")
 	must(t, err)
 	t.Log(report)
+	hooks, err := kubelet.Helm(t, "", "get", "hooks", "usher", "--kubeconfig="+cluster.Kubeconfig, "--namespace="+namespace)
+	if must(t, err); !strings.Contains(hooks, "usher-uninstall-check") {
+		t.Error("nothing is checked before an uninstall, though Workloads may be stored as v1beta1")
+	}
+	release.Uninstall()
 	for _, line := range release.Refusals() {
 		t.Error(line)
 	}

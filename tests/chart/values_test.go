@@ -7,8 +7,12 @@ import (
 	"testing"
 
 	appsv1 "k8s.io/api/apps/v1"
+	batchv1 "k8s.io/api/batch/v1"
+	corev1 "k8s.io/api/core/v1"
 	networkingv1 "k8s.io/api/networking/v1"
+	rbacv1 "k8s.io/api/rbac/v1"
 
+	"usher.dev/usher/libs/install"
 	"usher.dev/usher/tests/rig"
 )
 
@@ -88,5 +92,22 @@ func TestNetworkPoliciesCoverEveryPort(t *testing.T) {
 		if !slices.Equal(has, open) {
 			t.Errorf("%s has %q, and its policy opens %q", service, has, open)
 		}
+	}
+}
+
+// The test kubelet moves the conversion port, and no installed chart has a Lease of its own choosing.
+func TestTheWayBackToKueueIsWired(t *testing.T) {
+	t.Parallel()
+	objects := render(t, "config: {leaderElection: {resourceNamespace: batch, resourceName: leader}}")
+	if port := as[corev1.Service](t, objects, "Service/usher-conversion").Spec.Ports[0].Port; port != install.ConversionPort {
+		t.Errorf("the conversion Service has port %d, and the CRDs are given %d", port, install.ConversionPort)
+	}
+	if args := as[batchv1.Job](t, objects, "Job/usher-uninstall").Spec.Template.Spec.Containers[0].Args; !slices.Contains(args, "--kueue-lease=batch/leader") {
+		t.Errorf("the hook is not told of Kueue's Lease: %q", args)
+	}
+	if !slices.ContainsFunc(as[rbacv1.ClusterRole](t, objects, "ClusterRole/usher-uninstall").Rules, func(rule rbacv1.PolicyRule) bool {
+		return slices.Contains(rule.ResourceNames, "leader")
+	}) {
+		t.Error("the hook may not read Kueue's Lease")
 	}
 }

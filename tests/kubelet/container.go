@@ -16,6 +16,7 @@ import (
 	"k8s.io/client-go/tools/clientcmd"
 	clientcmdapi "k8s.io/client-go/tools/clientcmd/api"
 
+	"usher.dev/usher/libs/install"
 	"usher.dev/usher/libs/process"
 	"usher.dev/usher/tests/rig"
 	"usher.dev/usher/tools/controlplane"
@@ -30,6 +31,7 @@ func (p *pod) startContainer(ctx context.Context, container corev1.Container) er
 	switch image, _, _ := strings.Cut(container.Image, ":"); image {
 	case "usher":
 		command.Path = rig.Usher(p.kubelet.t)
+		command.Env = append(command.Env, fmt.Sprint("USHER_CONVERSION_PORT=", unprivileged(install.ConversionPort)))
 	case "nats":
 		command.Args = []string{"--addr=127.0.0.1"}
 		command.Path, err = controlplane.GoTool(ctx, "nats-server")

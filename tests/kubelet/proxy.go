@@ -12,13 +12,31 @@ import (
 	discoveryv1 "k8s.io/api/discovery/v1"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/apimachinery/pkg/labels"
+	"k8s.io/apimachinery/pkg/types"
 )
 
 // calledByAPIServer are the ports that are opened on a Service's own address, which is on loopback.
 // The others have numbers that a developer's machine may have taken.
 var calledByAPIServer = []string{"webhooks", "conversion", "kueue-api"}
 
+// unprivileged moves a port that only root could open.
+func unprivileged(port int32) int32 {
+	if port < 1024 {
+		return port + 10000
+	}
+	return port
+}
+
 func (k *Kubelet) publish(ctx context.Context, service *corev1.Service) error {
+	// The API server calls only a port that the Service lists.
+	for _, port := range service.Spec.Ports {
+		if moved := unprivileged(port.Port); moved != port.Port {
+			patch := fmt.Appendf(nil, `{"spec": {"ports": [{"name": "moved-%d", "port": %d}]}}`, port.Port, moved)
+			if _, err := k.cluster.Client().CoreV1().Services(k.namespace).Patch(ctx, service.Name, types.StrategicMergePatchType, patch, metav1.PatchOptions{}); err != nil {
+				return err
+			}
+		}
+	}
 	// The API server wants to see an endpoint behind an APIService, though it calls the Service's address.
 	slice := &discoveryv1.EndpointSlice{
 		ObjectMeta:  metav1.ObjectMeta{GenerateName: service.Name, Labels: map[string]string{discoveryv1.LabelServiceName: service.Name}},
@@ -35,7 +53,7 @@ func (k *Kubelet) publish(ctx context.Context, service *corev1.Service) error {
 func (k *Kubelet) route(service *corev1.Service) {
 	for _, port := range service.Spec.Ports {
 		if slices.Contains(calledByAPIServer, port.Name) {
-			k.proxy(fmt.Sprint(service.Spec.ClusterIP, ":", port.Port), service.Name, int(port.Port))
+			k.proxy(fmt.Sprint(service.Spec.ClusterIP, ":", unprivileged(port.Port)), service.Name, int(port.Port))
 		}
 	}
 }

@@ -1,10 +1,10 @@
-{{/* The spec of a Job. It is given a component with "commands", each a container's arguments by its name. */}}
+{{/* The spec of a Job. It is given a component with "commands", each a container's arguments by its name, and "once" if a failure is final. */}}
 {{- define "usher.task" -}}
-backoffLimit: 10
+backoffLimit: {{ if .once }}0{{ else }}10{{ end }}
 activeDeadlineSeconds: 1800
 template:
   {{- include "usher.pod" . | nindent 2 }}
-    restartPolicy: OnFailure
+    restartPolicy: {{ if .once }}Never{{ else }}OnFailure{{ end }}
     containers:
       {{- range $name, $args := .commands }}
       - name: {{ $name }}
@@ -14,6 +14,10 @@ template:
         resources: {requests: {cpu: 50m, memory: 64Mi}, limits: {memory: 512Mi}}
         {{- include "usher.restricted" . | nindent 8 }}
       {{- end }}
+{{- end }}
+
+{{- define "usher.kueueLease" -}}
+{{ (.Values.config.leaderElection).resourceName | default "c1f6bfd2.kueue.x-k8s.io" }}
 {{- end }}
 
 {{- define "usher.kueueCRDs" -}}

@@ -4,7 +4,7 @@
 - {apiGroups: [node.k8s.io], resources: [runtimeclasses], verbs: [get, list, watch]}
 - {apiGroups: [scheduling.k8s.io], resources: [priorityclasses], verbs: [get, list, watch]}
 - {apiGroups: [kueue.x-k8s.io], resources: [workloadpriorityclasses], verbs: [get, list, watch]}
-- {apiGroups: [coordination.k8s.io], resources: [leases], resourceNames: [{{ (.Values.config.leaderElection).resourceName | default "c1f6bfd2.kueue.x-k8s.io" | quote }}], verbs: [get, list, watch]}
+- {apiGroups: [coordination.k8s.io], resources: [leases], resourceNames: [{{ include "usher.kueueLease" . | quote }}], verbs: [get, list, watch]}
 {{- end }}
 
 {{- $peers := .Values.networkPolicy }}
@@ -35,5 +35,6 @@ spec:
   # Ingest is ready once it has listed the queues, and that can take conversions.
   publishNotReadyAddresses: true
   ports:
-    - {name: conversion, port: 9444, targetPort: conversion}
+    # Kueue's CRDs name no port, so going back to Kueue leaves this one in them.
+    - {name: conversion, port: 443, targetPort: conversion}
 {{- end }}
