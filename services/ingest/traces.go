@@ -41,8 +41,8 @@ func (t *Term) trace(ctx context.Context, event *logv1.Event) {
 	if !tracer.On() {
 		return
 	}
-	fact, span := event.GetObserved(), trace.Span(nil)
-	switch {
+	var span trace.Span
+	switch fact := event.GetObserved(); {
 	case event.GetGone() != nil && !event.GetGone().PodsRemain:
 		_, span = tracer.Follow(ctx, "log gone", t.logged(event.GetGone().Uid).fact)
 	case fact.GetWorkload() == nil:

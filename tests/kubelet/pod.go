@@ -49,7 +49,10 @@ func (k *Kubelet) runPod(ctx context.Context, object *corev1.Pod) {
 	} else {
 		k.report(ctx, "pod "+p.Name, err)
 	}
-	for p.isWanted() && pause(ctx) {
+	for p.isWanted() {
+		if !pause(ctx) {
+			return
+		}
 	}
 	_ = api.Delete(ctx, p.Name, metav1.DeleteOptions{GracePeriodSeconds: new(int64(0)), Preconditions: metav1.NewUIDPreconditions(string(p.UID))})
 }
