@@ -10,6 +10,10 @@ integrations:
   # Each is picked up when its CRD is established. docs/frameworks.md lists the rest.
   frameworks:
     - batch/job
+    - pod
+    - deployment
+    - statefulset
+    - leaderworkerset.x-k8s.io/leaderworkerset
     - jobset.x-k8s.io/jobset
     - kubeflow.org/mpijob
     - kubeflow.org/pytorchjob

@@ -208,7 +208,7 @@ func (d *dev) install(ctx context.Context, admin *rest.Config, dir *dataDir) (*i
 		return nil, err
 	}
 	mutating, validating := webhook.Configurations(webhook.Registration{
-		URL: endpoint.url, CABundle: caBundle, Namespace: d.namespace, Username: account.Username(), Frameworks: d.kueue.Frameworks,
+		URL: endpoint.url, CABundle: caBundle, Namespace: d.namespace, Username: account.Username(), Settings: d.kueue,
 	})
 	return account, install.Webhooks(ctx, admin, mutating, validating)
 }

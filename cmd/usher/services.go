@@ -113,7 +113,7 @@ func runQueueSync(ctx context.Context, service *host.Service, s *settings) error
 	}
 	return queuesync.Run(ctx, queuesync.Config{
 		Service: service, Log: s.log, PostgresURL: s.postgresURL, Cluster: cluster,
-		Frameworks: s.kueue.Frameworks, LabelKeysToCopy: s.kueue.LabelKeysToCopy,
+		Frameworks: s.kueue.Frameworks, Gated: s.kueue.Gated, LabelKeysToCopy: s.kueue.LabelKeysToCopy,
 		Armada: armadasync.Config{Client: client, Namespaces: s.armada.namespaces, Interval: s.driftInterval},
 	})
 }

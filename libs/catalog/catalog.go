@@ -17,10 +17,12 @@ import (
 	"sync"
 
 	batchv1 "k8s.io/api/batch/v1"
+	corev1 "k8s.io/api/core/v1"
 	"k8s.io/apimachinery/pkg/apis/meta/v1/unstructured"
 	"k8s.io/client-go/rest"
 	kueue "sigs.k8s.io/kueue/apis/kueue/v1beta2"
 
+	"usher.dev/usher/libs/config"
 	"usher.dev/usher/libs/frameworks"
 	"usher.dev/usher/libs/kinds"
 	"usher.dev/usher/libs/kube"
@@ -30,6 +32,11 @@ import (
 // Catalog belongs to the process, and its handlers to a term. Its jobs are shared: copy one
 // before changing it.
 type Catalog struct {
+	// Pods has the managed pods, and finds them by PodKey. It is nil unless a framework gates them.
+	Pods      kube.View[*corev1.Pod]
+	gated     []string
+	followers map[string]*Follower
+
 	client *kube.Client
 	batch  kube.View[*batchv1.Job]
 
@@ -61,6 +68,9 @@ func (c *Catalog) Enable(service string, cluster *rest.Config, definitions []*ki
 func (c *Catalog) Run(ctx context.Context) {
 	var running sync.WaitGroup
 	defer running.Wait()
+	for _, follower := range c.followers {
+		running.Go(func() { follower.Run(ctx) })
+	}
 	for _, f := range c.frameworks {
 		for _, source := range f.sources {
 			running.Go(func() { source.run(ctx) })
@@ -91,12 +101,15 @@ func (c *Catalog) Status(framework string) *logv1.Framework {
 	if f := c.framework(framework); f != nil {
 		return f.status()
 	}
+	if slices.Contains(c.gated, framework) {
+		return c.gatedStatus(framework)
+	}
 	return nil
 }
 
 // Starting reports whether any framework has yet to be listed, or to be found wanting.
 func (c *Catalog) Starting() bool {
-	return slices.ContainsFunc(c.frameworks, func(f *framework) bool { return f.status().State == starting })
+	return slices.ContainsFunc(slices.Concat(c.names, c.gated), func(name string) bool { return c.Status(name).State == starting })
 }
 
 // Find returns the job with that UID, or nil.
@@ -140,6 +153,9 @@ func (c *Catalog) Read(object *unstructured.Unstructured) (job *frameworks.Custo
 
 // ProjectionOf is frameworks.ProjectionOf with the kinds that are enabled.
 func (c *Catalog) ProjectionOf(w *kueue.Workload) (frameworks.Projected, bool) {
+	if c.Pods != nil {
+		return frameworks.ProjectionOf(w, append(slices.Clip(c.names), config.Pods)...)
+	}
 	return frameworks.ProjectionOf(w, c.names...)
 }
 
@@ -156,7 +172,12 @@ func (c *Catalog) OnChange(ctx context.Context, f func(job frameworks.Job, delet
 
 // OnStatus calls f after each change to a framework's Status or cache, until ctx ends. Jobs that
 // have come into view are reported first, and those that went out of view are not reported.
-func (c *Catalog) OnStatus(ctx context.Context, f func(framework string)) { c.onStatus.add(ctx, f) }
+func (c *Catalog) OnStatus(ctx context.Context, f func(framework string)) {
+	c.onStatus.add(ctx, f)
+	for name, follower := range c.followers {
+		follower.OnStatus(ctx, func() { f(name) })
+	}
+}
 
 // handlers are functions to call, each until its context ends.
 type handlers[F any] struct {

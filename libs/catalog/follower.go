@@ -1,6 +1,7 @@
 package catalog
 
 import (
+	"cmp"
 	"context"
 	"slices"
 
@@ -58,6 +59,20 @@ func (f *Follower) Find(uid string) *unstructured.Unstructured {
 		return cache.Find(uid)
 	}
 	return nil
+}
+
+// Get returns the object of that name, or nil.
+func (f *Follower) Get(namespace, name string) *unstructured.Unstructured {
+	if cache := f.source.view().cache; cache != nil {
+		return cache.Get(namespace, name)
+	}
+	return nil
+}
+
+// Fetch reads an object from the API server.
+func (f *Follower) Fetch(ctx context.Context, namespace, name string) (*unstructured.Unstructured, error) {
+	object, err := f.source.in(cmp.Or(f.source.view().version, f.source.resource.Version), namespace).Get(ctx, name, metav1.GetOptions{})
+	return object, f.source.noted(err)
 }
 
 // List returns all objects, in the order in which they were last written.

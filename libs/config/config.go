@@ -39,6 +39,8 @@ type Config struct {
 	BatchJobs bool
 	// Frameworks are the other kinds that are managed, sorted by name.
 	Frameworks []*kinds.Definition
+	// Gated are the enabled integrations whose pods a scheduling gate holds, sorted.
+	Gated []string
 	// Unsupported are the frameworks that the file names and Usher lacks, sorted.
 	Unsupported []string
 	// LabelKeysToCopy are the labels that a Workload takes from its job.

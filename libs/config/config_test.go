@@ -84,7 +84,7 @@ func TestEveryKeyIsHonouredOrWarnedOf(t *testing.T) {
 	}
 	want := config.Config{
 		Namespace: "batch-system", ManageJobsWithoutQueueName: true, ManagedJobsNamespaceSelector: selector,
-		BatchJobs: true, Unsupported: []string{"pod"}, LabelKeysToCopy: []string{"team", "example.com/project"}, QPS: 50.5, Burst: 100, KueueLease: "leader", KueueNamespace: "batch-system",
+		BatchJobs: true, Gated: []string{"pod"}, LabelKeysToCopy: []string{"team", "example.com/project"}, QPS: 50.5, Burst: 100, KueueLease: "leader", KueueNamespace: "batch-system",
 		FairSharing: &config.FairSharing{
 			HalfLife: 36 * time.Hour, SamplingInterval: 30 * time.Second,
 			ResourceWeights: map[string]float64{"cpu": 0.5, "memory": 1e-10, "ephemeral-storage": 0, "example.com/gpu": 40},
@@ -104,7 +104,7 @@ func TestEveryKeyIsHonouredOrWarnedOf(t *testing.T) {
 		t.Errorf("(-want +got):\n%s", diff)
 	}
 	wantLines(t, warnings, []string{
-		"everything.yaml:13: integrations.frameworks[1]: pod is not supported", " integrations.externalFrameworks: ignored",
+		" integrations.externalFrameworks: ignored",
 		" webhook: ignored: use --webhook-listen and --webhook-cert-dir", " internalCertManagement: ignored", " tls: ignored",
 		" health: ignored", " metrics.bindAddress: ignored", " metrics.customLabels: ignored", " pprofBindAddress: ignored", " visibilityServer: ignored",
 		" controller: ignored", " featureGates.PartialAdmission: ignored",

@@ -14,10 +14,7 @@ const (
 )
 
 // lacking are the integrations of Kueue v0.19 that are not built in.
-var lacking = []string{
-	"deployment", "leaderworkerset.x-k8s.io/leaderworkerset", "pod", "sparkoperator.k8s.io/sparkapplication",
-	"statefulset", "workload.codeflare.dev/appwrapper",
-}
+var lacking = []string{"sparkoperator.k8s.io/sparkapplication", "workload.codeflare.dev/appwrapper"}
 
 // enabled holds the kinds that are managed, by name.
 type enabled map[string]*kinds.Definition
@@ -79,6 +76,8 @@ func (on enabled) list(v value, cfg *Config) {
 		case !ok || on[name] != nil:
 		case name == batchJob:
 			cfg.BatchJobs = true
+		case slices.Contains(gated, name):
+			cfg.Gated = append(cfg.Gated, name)
 		case slices.Contains(lacking, name):
 			item.warnf("%s is not supported, so its objects run without admission, whatever queue they name", name)
 			cfg.Unsupported = append(cfg.Unsupported, name)
@@ -86,8 +85,9 @@ func (on enabled) list(v value, cfg *Config) {
 			on[name] = builtin(name)
 		}
 	})(v)
+	slices.Sort(cfg.Gated)
 	slices.Sort(cfg.Unsupported)
-	cfg.Unsupported = slices.Compact(cfg.Unsupported)
+	cfg.Gated, cfg.Unsupported = slices.Compact(cfg.Gated), slices.Compact(cfg.Unsupported)
 	if !cfg.BatchJobs {
 		v.warnf("%s is not listed, so Jobs run without admission, whatever queue they name", batchJob)
 	}
@@ -104,6 +104,8 @@ func (on enabled) setControllers(entry value) {
 		on[entry.key].Controllers = users
 	case entry.key == batchJob:
 		entry.failf("a Job makes only pods, so it has no controllers to name")
+	case slices.Contains(gated, entry.key):
+		entry.failf("its pods are queued whoever makes them, so it has no controllers to name")
 	case slices.Contains(known, entry.key):
 		entry.warnf("ignored: that framework is not enabled")
 	default:
@@ -113,7 +115,7 @@ func (on enabled) setControllers(entry value) {
 
 // known returns the names that a file may use, sorted.
 func (on enabled) known(others ...string) []string {
-	names := slices.Concat(others, builtinNames(), lacking, slices.Collect(maps.Keys(on)))
+	names := slices.Concat(others, builtinNames(), gated, lacking, slices.Collect(maps.Keys(on)))
 	slices.Sort(names)
 	return slices.Compact(names)
 }

@@ -34,7 +34,7 @@ func TestIntegrations(t *testing.T) {
 	}{
 		{"frameworks: [ray.io/rayjob, batch/job, kubeflow.org/mpijob, ray.io/rayjob]", "mpijobs/v2beta1 rayjobs/v1", nil, nil},
 		{"frameworks: [batch/job, trainer.kubeflow.org/trainjob]", "jobsets/v1alpha2 trainjobs/v1alpha1", nil, nil},
-		{"frameworks: [batch/job, " + appWrapper + ", pod]", "", []string{"pod", appWrapper}, []string{"appwrapper is not supported", "pod is not"}},
+		{"frameworks: [batch/job, " + appWrapper + ", pod]", "", []string{appWrapper}, []string{"appwrapper is not supported"}},
 		{"definitions: [" + sweep + "]", "sweeps/v1", nil, nil},
 		{"frameworks: [batch/job, example.com/sweep], definitions: [" + sweep + "]", "sweeps/v1", nil, nil},
 		{"frameworks: [batch/job, " + appWrapper + "], definitions: [" + sweepWith("apiVersion: workload.codeflare.dev/v1, kind: AppWrapper") + "]", "appwrappers/v1", nil, nil},

@@ -67,15 +67,15 @@ func DescribeStamped(job *batchv1.Job, stamp Stamp) *logv1.Workload {
 	if stamp.outgrownBy(job) {
 		least = 0 // back at its full size it would have its old demand, and keep a part of the quota
 	}
-	addPodSet(fact, string(kueue.DefaultPodSetName), PodCount(&own), least, &own.Template)
+	AddPodSet(fact, string(kueue.DefaultPodSetName), PodCount(&own), least, &own.Template)
 	if pods := reclaimablePods(job, stamp, &own); pods > 0 {
 		fact.Reclaimable = []int32{pods}
 	}
 
 	if ptr.Deref(job.Spec.ManagedBy, "") == multiKueueController {
-		block(fact, "%s: remove spec.managedBy", MultiKueue)
+		Block(fact, "%s: remove spec.managedBy", MultiKueue)
 	}
-	readJobMetadata(fact, Batch{job})
+	ReadMetadata(fact, Batch{job})
 
 	for _, condition := range job.Status.Conditions {
 		switch {

@@ -43,7 +43,7 @@ func (t Tariff) Charge(fact *logv1.Workload, specs ...*corev1.PodSpec) {
 		charges, size = append(charges, charge), size+proto.Size(charge)
 	}
 	if size > maxDemandBytes {
-		block(fact, "What its pods count against quota takes over %d KiB to write down, which is the limit", maxDemandBytes>>10)
+		Block(fact, "What its pods count against quota takes over %d KiB to write down, which is the limit", maxDemandBytes>>10)
 	}
 	if differs && fact.Blocked == nil {
 		fact.Charges = charges
@@ -58,14 +58,14 @@ func (t Tariff) charge(fact *logv1.Workload, podSet *logv1.PodSet, spec *corev1.
 	pod := newPod(spec)
 	if name := ptr.Deref(spec.RuntimeClassName, ""); name != "" {
 		if class := t.RuntimeClass(name); class == nil {
-			block(fact, "Pod set %s names the RuntimeClass %s, which does not exist", podSet.Name, name)
+			Block(fact, "Pod set %s names the RuntimeClass %s, which does not exist", podSet.Name, name)
 		} else if class.Overhead != nil {
 			pod.Spec.Overhead = overlay(class.Overhead.PodFixed)
 		}
 	}
 	if t.Limits != nil {
 		if err := t.Limits.admit(pod); err != nil {
-			block(fact, "Pod set %s does not meet its namespace's LimitRanges: %v", podSet.Name, err)
+			Block(fact, "Pod set %s does not meet its namespace's LimitRanges: %v", podSet.Name, err)
 		}
 	}
 	counted := transform(resourcehelper.PodRequests(pod, resourcehelper.PodResourcesOptions{}), t.Resources)
@@ -74,9 +74,9 @@ func (t Tariff) charge(fact *logv1.Workload, podSet *logv1.PodSet, spec *corev1.
 		quantity, resource := counted[name], string(name)
 		amount, ok := quota.FromQuantity(resource, quantity)
 		if resource == quota.Pods {
-			block(fact, "Pod set %s is charged for the resource pods, which is reserved for counting them", podSet.Name)
+			Block(fact, "Pod set %s is charged for the resource pods, which is reserved for counting them", podSet.Name)
 		} else if !ok || !withinLimit(amount, podSet.Count) {
-			block(fact, "Pod set %s counts as %d × %.4g of %s; the total must lie between 0 and %s",
+			Block(fact, "Pod set %s counts as %d × %.4g of %s; the total must lie between 0 and %s",
 				podSet.Name, podSet.Count, quantity.AsApproximateFloat64(), resource, quota.Format(resource, quota.MaxAmount))
 		}
 		requests = append(requests, &logv1.Request{Resource: resource, Amount: amount})

@@ -62,18 +62,18 @@ func (c *Custom) Describe() *logv1.Workload {
 	fact.Draining, fact.Ready = !fact.Running && reading.Active, fact.Running && reading.Ready
 	for _, problem := range []string{reading.Refusal, reading.Defect} {
 		if problem != "" {
-			block(fact, "%s", problem)
+			Block(fact, "%s", problem)
 		}
 	}
 	for i, template := range c.Templates() {
 		podSet := &reading.PodSets[i]
-		addPodSet(fact, podSet.Name, podSet.Count, 0, &template)
+		AddPodSet(fact, podSet.Name, podSet.Count, 0, &template)
 		fact.Reclaimable = append(fact.Reclaimable, podSet.Reclaimable)
 	}
 	if !slices.ContainsFunc(fact.Reclaimable, func(pods int32) bool { return pods > 0 }) {
 		fact.Reclaimable = nil
 	}
-	readJobMetadata(fact, c)
+	ReadMetadata(fact, c)
 	if reading.Failed {
 		fact.Finished = outcome(kueue.WorkloadFinishedReasonFailed, reading.Message)
 	} else if reading.Finished {

@@ -19,19 +19,25 @@ var (
 // CreationFaults returns why a managed job may not be created.
 func CreationFaults(job Job) field.ErrorList { return ValueFaults(Batch{&batchv1.Job{}}, job) }
 
-// ValueFaults checks only values that are new, so that a job from before the
-// webhook can still be updated and deleted.
-func ValueFaults(old, job Job) (faults field.ErrorList) {
-	if queue := job.GetLabels()[QueueLabel]; queue != "" && queue != old.GetLabels()[QueueLabel] {
+// LabelFaults checks the values of Kueue's labels, where they differ from the old ones.
+func LabelFaults(old, labels map[string]string) (faults field.ErrorList) {
+	if queue := labels[QueueLabel]; queue != "" && queue != old[QueueLabel] {
 		for _, problem := range validation.IsDNS1123Subdomain(queue) {
 			faults = append(faults, field.Invalid(labelsPath.Key(QueueLabel), queue, problem))
 		}
 	}
-	if limit, found := job.GetLabels()[MaxExecTimeLabel]; found && limit != old.GetLabels()[MaxExecTimeLabel] {
+	if limit, found := labels[MaxExecTimeLabel]; found && limit != old[MaxExecTimeLabel] {
 		if seconds, err := strconv.ParseInt(limit, 10, 32); err != nil || seconds <= 0 {
 			faults = append(faults, field.Invalid(labelsPath.Key(MaxExecTimeLabel), limit, "must be a positive whole number of seconds"))
 		}
 	}
+	return faults
+}
+
+// ValueFaults checks only values that are new, so that a job from before the
+// webhook can still be updated and deleted.
+func ValueFaults(old, job Job) field.ErrorList {
+	faults := LabelFaults(old.GetLabels(), job.GetLabels())
 	switch job := job.(type) {
 	case Batch:
 		return append(faults, sizeFaults(old.(Batch).Job, job.Job)...)

@@ -27,12 +27,28 @@ type Injection struct {
 // admission checks asked for, and labels them as Kueue does. It replaces the template's maps and
 // slices rather than write to them, so a shallow copy of a cached template will do.
 func Inject(template *corev1.PodTemplateSpec, job Job, epoch uint64, admission *logv1.Admission, podSet int, updates []*logv1.PodSetUpdate) (Injection, error) {
+	template.Annotations = with(template.Annotations, map[string]string{PodStampAnnotation: ""}) // so that no check can set it
+	injection, err := Place(template, string(job.GetUID()), WorkloadName(job), admission, podSet, updates)
+	if err != nil {
+		return Injection{}, err
+	}
+	injection.Annotations = append(injection.Annotations, PodStampAnnotation)
+
+	start := NewStartStamp(epoch, admission)
+	start.Framework, start.Job = NameOf(job.GroupVersionKind().GroupKind()), job.GetName()
+	start.PodSets[podSet].Injected = Injection{NodeSelector: injection.NodeSelector, Tolerations: injection.Tolerations}
+	template.Annotations[PodStampAnnotation] = start.String()
+	return injection, nil
+}
+
+// Place is Inject for a pod that is stamped itself, and belongs to the workload of that UID and Workload name.
+func Place(template *corev1.PodTemplateSpec, uid, workload string, admission *logv1.Admission, podSet int, updates []*logv1.PodSetUpdate) (Injection, error) {
 	assignment := admission.PodSets[podSet]
-	labels := map[string]string{PodSetLabel: assignment.Name, PodOwnerLabel: string(job.GetUID()), LocalQueueLabel: admission.LocalQueue}
+	labels := map[string]string{PodSetLabel: assignment.Name, PodOwnerLabel: uid, LocalQueueLabel: admission.LocalQueue}
 	if len(validation.IsDNS1123Label(admission.ClusterQueue)) == 0 {
 		labels[ClusterQueueLabel] = admission.ClusterQueue
 	}
-	annotations := map[string]string{WorkloadAnnotation: WorkloadName(job), PodStampAnnotation: ""}
+	annotations := map[string]string{WorkloadAnnotation: workload}
 	injection := Injection{Labels: slices.Sorted(maps.Keys(labels)), Annotations: slices.Sorted(maps.Keys(annotations))}
 	template.Labels, template.Annotations = with(template.Labels, labels), with(template.Annotations, annotations)
 
@@ -42,11 +58,6 @@ func Inject(template *corev1.PodTemplateSpec, job Job, epoch uint64, admission *
 	if err := injection.update(template, assignment.Name, updates); err != nil {
 		return Injection{}, err
 	}
-
-	start := NewStartStamp(epoch, admission)
-	start.Framework, start.Job = NameOf(job.GroupVersionKind().GroupKind()), job.GetName()
-	start.PodSets[podSet].Injected = Injection{NodeSelector: injection.NodeSelector, Tolerations: injection.Tolerations}
-	template.Annotations[PodStampAnnotation] = start.String()
 	return injection, nil
 }
 
@@ -85,10 +96,7 @@ func merge(what string, entries *map[string]string, wanted map[string]string) (m
 
 func (i *Injection) tolerate(template *corev1.PodTemplateSpec, tolerations []*logv1.Toleration) {
 	for _, t := range tolerations {
-		toleration := corev1.Toleration{
-			Key: t.Key, Operator: corev1.TolerationOperator(t.Operator), Value: t.Value, Effect: corev1.TaintEffect(t.Effect), TolerationSeconds: t.Seconds,
-		}
-		if !contains(template.Spec.Tolerations, toleration) {
+		if toleration := Toleration(t); !contains(template.Spec.Tolerations, toleration) {
 			i.Tolerations = append(i.Tolerations, toleration)
 			template.Spec.Tolerations = append(slices.Clip(template.Spec.Tolerations), toleration)
 		}

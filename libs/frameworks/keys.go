@@ -14,6 +14,7 @@ const (
 	WorkloadAnnotation       = "kueue.x-k8s.io/workload"
 	GatedByAnnotation        = "kueue.x-k8s.io/admission-gated-by"
 	MinParallelismAnnotation = "kueue.x-k8s.io/job-min-parallelism"
+	GroupWorkloadAnnotation  = "kueue.x-k8s.io/is-group-workload"
 	ElasticAnnotation        = "kueue.x-k8s.io/elastic-job"
 	// CompletionsFollowAnnotation lets a partial admission lower completions with parallelism.
 	CompletionsFollowAnnotation = "kueue.x-k8s.io/job-completions-equal-parallelism"

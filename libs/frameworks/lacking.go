@@ -3,6 +3,7 @@ package frameworks
 import (
 	"strings"
 
+	"usher.dev/usher/libs/state"
 	logv1 "usher.dev/usher/proto/usher/log/v1"
 )
 
@@ -25,4 +26,15 @@ func Lacking(fact *logv1.Workload) Feature {
 		}
 	}
 	return ""
+}
+
+// Warnings tells whoever submits an object of that kind what it asks for and will not get.
+func Warnings(fact *logv1.Workload, kind string) (warnings []string) {
+	if fact.Blocked.GetReason() == state.ReasonInadmissible {
+		warnings = append(warnings, "This "+kind+" cannot be admitted. "+fact.Blocked.Message)
+	}
+	if fact.WantsTopology {
+		warnings = append(warnings, "Usher does not place pods by topology yet; this "+kind+" waits unless Usher runs with --topology-on-quota-alone")
+	}
+	return warnings
 }

@@ -21,9 +21,9 @@ const (
 	maxMessageBytes = 1 << 10
 )
 
-// addPodSet adds a pod set to the fact's demand, or blocks the fact with the reason
+// AddPodSet adds a pod set to the fact's demand, or blocks the fact with the reason
 // why the pods cannot be admitted.
-func addPodSet(fact *logv1.Workload, name string, count, minCount int32, template *corev1.PodTemplateSpec) {
+func AddPodSet(fact *logv1.Workload, name string, count, minCount int32, template *corev1.PodTemplateSpec) {
 	spec := &template.Spec
 	podSet := &logv1.PodSet{
 		Name: name, Count: count, MinCount: minCount,
@@ -37,19 +37,19 @@ func addPodSet(fact *logv1.Workload, name string, count, minCount int32, templat
 		amount, ok := quota.FromQuantity(string(resource), quantity)
 		switch {
 		case resource == quota.Pods:
-			block(fact, "Pod set %s requests the resource pods, which is reserved for counting them", name)
+			Block(fact, "Pod set %s requests the resource pods, which is reserved for counting them", name)
 		case !ok || !withinLimit(amount, count):
-			block(fact, "Pod set %s requests %d × %s of %s; the total must lie between 0 and %s",
+			Block(fact, "Pod set %s requests %d × %s of %s; the total must lie between 0 and %s",
 				name, count, quantity.String(), resource, quota.Format(string(resource), quota.MaxAmount))
 		default:
 			podSet.Requests = append(podSet.Requests, &logv1.Request{Resource: string(resource), Amount: amount})
 		}
 	}
 	if resource := requestAboveLimit(spec); resource != "" {
-		block(fact, "Pod set %s requests more %s than its limit, so its pods would be refused", name, resource)
+		Block(fact, "Pod set %s requests more %s than its limit, so its pods would be refused", name, resource)
 	}
 	if len(spec.ResourceClaims) > 0 {
-		block(fact, "Pod set %s has resource claims, and %s", name, DRA)
+		Block(fact, "Pod set %s has resource claims, and %s", name, DRA)
 	}
 	for key := range template.Annotations {
 		if strings.HasPrefix(key, "kueue.x-k8s.io/podset-") && strings.Contains(key, "-topology") {
@@ -58,13 +58,13 @@ func addPodSet(fact *logv1.Workload, name string, count, minCount int32, templat
 	}
 	// Kubernetes stores text that is not UTF-8, and a record cannot.
 	if data, err := proto.Marshal(fact.Demand); err != nil || len(data) > maxDemandBytes {
-		block(fact, "Its requests, selectors, affinity and tolerations must be valid UTF-8 of at most %d KiB", maxDemandBytes>>10)
+		Block(fact, "Its requests, selectors, affinity and tolerations must be valid UTF-8 of at most %d KiB", maxDemandBytes>>10)
 		podSet.Requests, podSet.NodeSelector, podSet.Affinity, podSet.Tolerations = nil, nil, nil, nil
 	}
 }
 
-// block keeps the first reason why a workload cannot be admitted.
-func block(fact *logv1.Workload, format string, args ...any) {
+// Block keeps the first reason why a workload cannot be admitted.
+func Block(fact *logv1.Workload, format string, args ...any) {
 	if fact.Blocked == nil {
 		fact.Blocked = outcome(state.ReasonInadmissible, fmt.Sprintf(format, args...))
 	}
@@ -73,7 +73,7 @@ func block(fact *logv1.Workload, format string, args ...any) {
 // readAnnotations applies those that a job and a Workload may both carry.
 func readAnnotations(fact *logv1.Workload, annotations map[string]string) {
 	if annotations[ElasticAnnotation] == "true" {
-		block(fact, "%s", Elastic)
+		Block(fact, "%s", Elastic)
 	}
 	if gates := annotations[GatedByAnnotation]; gates != "" && fact.Blocked == nil {
 		fact.Blocked = outcome("AdmissionGated", "Admission is gated by: "+gates)
@@ -116,4 +116,11 @@ func Tolerations(tolerations []corev1.Toleration) []*logv1.Toleration {
 		})
 	}
 	return converted
+}
+
+// Toleration converts one back.
+func Toleration(t *logv1.Toleration) corev1.Toleration {
+	return corev1.Toleration{
+		Key: t.Key, Operator: corev1.TolerationOperator(t.Operator), Value: t.Value, Effect: corev1.TaintEffect(t.Effect), TolerationSeconds: t.Seconds,
+	}
 }

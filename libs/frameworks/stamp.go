@@ -34,6 +34,8 @@ type Stamp struct {
 	// Framework and Job name the job, in the stamp that its pods carry.
 	Framework string `json:"framework,omitempty"`
 	Job       string `json:"job,omitempty"`
+	// Group is the UID that the log knows a gated pod's workload by.
+	Group string `json:"group,omitempty"`
 }
 
 // StampedPodSet is what one pod set was given.
@@ -137,10 +139,15 @@ func (s Stamp) podSet(names ...string) *StampedPodSet {
 
 // Restore undoes what the last start did to a Job's spec. A shallow copy will do.
 func (s Stamp) Restore(spec *batchv1.JobSpec) {
-	for _, podSet := range s.PodSets {
-		podSet.Injected.undo(&spec.Template)
-	}
+	s.RestoreTemplate(&spec.Template)
 	s.restoreSize(spec)
+}
+
+// RestoreTemplate is Restore for the one template that the start wrote to.
+func (s Stamp) RestoreTemplate(template *corev1.PodTemplateSpec) {
+	for _, podSet := range s.PodSets {
+		podSet.Injected.undo(template)
+	}
 }
 
 // String returns the annotation's value.

@@ -1,7 +1,9 @@
 package frameworks
 
 import (
+	"crypto/sha256"
 	"encoding/json"
+	"fmt"
 	"maps"
 	"slices"
 
@@ -11,6 +13,7 @@ import (
 	"k8s.io/utils/ptr"
 	kueue "sigs.k8s.io/kueue/apis/kueue/v1beta2"
 
+	"usher.dev/usher/libs/config"
 	"usher.dev/usher/libs/kinds"
 	"usher.dev/usher/libs/quota"
 	logv1 "usher.dev/usher/proto/usher/log/v1"
@@ -44,11 +47,20 @@ func ProjectionOf(w *kueue.Workload, frameworks ...string) (projected Projected,
 	}
 	// Once stamped it stands alone for good, so that naming an owner sheds no quota.
 	_, stamped := w.Annotations[StampAnnotation]
+	if !stamped && w.Annotations[GroupWorkloadAnnotation] == "true" && slices.Contains(frameworks, config.Pods) {
+		return Projected{JobUID: DeriveUID(string(w.UID)), Priority: ptr.Deref(w.Spec.Priority, 0)}, true
+	}
 	owner, framework := OwnerOf(w)
 	if stamped || owner == nil || framework != BatchJob && !kinds.IsBuiltin(kindOf(owner).Group, owner.Kind) && !slices.Contains(frameworks, framework) {
 		return Projected{}, false
 	}
 	return Projected{JobUID: string(owner.UID), Priority: ptr.Deref(w.Spec.Priority, 0)}, true
+}
+
+// DeriveUID returns a UID for a group of pods, which is no object and so has none of its own.
+func DeriveUID(from string) string {
+	sum := sha256.Sum256([]byte(from))
+	return fmt.Sprintf("%x-%x-%x-%x-%x", sum[:4], sum[4:6], sum[6:8], sum[8:10], sum[10:16])
 }
 
 // DescribeEdit returns what was changed on a job's Workload, or nil if nothing was.
@@ -88,7 +100,7 @@ func DescribeWorkload(w *kueue.Workload) *logv1.Workload {
 	}
 	for i := range w.Spec.PodSets {
 		podSet := &w.Spec.PodSets[i]
-		addPodSet(fact, string(podSet.Name), podSet.Count, fewerThan(podSet.Count, ptr.Deref(podSet.MinCount, 0)), &podSet.Template)
+		AddPodSet(fact, string(podSet.Name), podSet.Count, fewerThan(podSet.Count, ptr.Deref(podSet.MinCount, 0)), &podSet.Template)
 		fact.WantsTopology = fact.WantsTopology || WantsTopology(podSet.TopologyRequest)
 		for _, reclaimable := range w.Status.ReclaimablePods {
 			if reclaimable.Name == podSet.Name && reclaimable.Count > 0 {
@@ -154,4 +166,9 @@ func InOrderOf(demand *logv1.Demand, admission *logv1.Admission) *logv1.Admissio
 	}
 	slices.SortStableFunc(admission.GetPodSets(), func(a, b *logv1.PodSetAssignment) int { return place(a.Name) - place(b.Name) })
 	return admission
+}
+
+// SameQuota reports whether two admissions, of which the second may be nil, hold the same.
+func SameQuota(a, b *logv1.Admission) bool {
+	return b != nil && a.ClusterQueue == b.ClusterQueue && maps.Equal(quota.Granted(a), quota.Granted(b))
 }

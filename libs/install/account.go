@@ -75,7 +75,7 @@ func (a *ServiceAccount) Username() string {
 
 // allRights are those of the four services together.
 func allRights(settings config.Config) (rules []*rbacv1apply.PolicyRuleApplyConfiguration) {
-	for _, rule := range slices.Concat(rights.Ingest(settings.Frameworks, settings.KueueLease), rights.Visibility(), rights.QueueSync(settings.Frameworks)) {
+	for _, rule := range slices.Concat(rights.Ingest(&settings), rights.Visibility(), rights.QueueSync(&settings)) {
 		rules = append(rules, allow(rule.Verbs, rule.APIGroups[0], rule.Resources...).WithResourceNames(rule.ResourceNames...))
 	}
 	return rules

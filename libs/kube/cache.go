@@ -57,6 +57,7 @@ type View[T Object] interface {
 	Find(key string) T
 	FindAll(key string) []T
 	List() []T
+	Version() string
 	OnChange(ctx context.Context, f func(object T, deleted bool)) error
 	AwaitWrite(ctx context.Context, written T)
 }
@@ -213,6 +214,9 @@ func (c *Cache[T]) FindAll(key string) []T {
 
 // List returns all objects, in no order.
 func (c *Cache[T]) List() []T { return allAs[T](c.informer.GetStore().List()) }
+
+// Version returns the resourceVersion as of which it shows all its objects, absent ones included.
+func (c *Cache[T]) Version() string { return c.informer.GetStore().LastStoreSyncResourceVersion() }
 
 func allAs[T Object](stored []any) []T {
 	objects := make([]T, len(stored))

@@ -11,9 +11,11 @@ import (
 	kueue "sigs.k8s.io/kueue/apis/kueue/v1beta2"
 
 	"usher.dev/usher/libs/armada/queues"
+	"usher.dev/usher/libs/config"
 	"usher.dev/usher/libs/frameworks/trainjob"
 	"usher.dev/usher/libs/kinds"
 	"usher.dev/usher/libs/kube"
+	"usher.dev/usher/libs/podgroup"
 )
 
 // FrontProxyReader is the Role in kube-system that visibility must be bound to. Kueue's visibility
@@ -27,14 +29,20 @@ var (
 )
 
 // Ingest only reads, so its rights are the same in observe mode.
-func Ingest(frameworks []*kinds.Definition, kueueLease string) []rbacv1.PolicyRule {
-	return append(watched(frameworks),
+func Ingest(settings *config.Config) []rbacv1.PolicyRule {
+	rules := append(watched(settings.Frameworks),
 		allow(read, "", "limitranges", "namespaces", "pods"),
 		allow(read, "node.k8s.io", "runtimeclasses"),
 		allow(read, "scheduling.k8s.io", "priorityclasses"),
 		allow(read, kueueGroup, "workloadpriorityclasses"),
-		only(kueueLease, allow(read, "coordination.k8s.io", "leases")),
+		only(settings.KueueLease, allow(read, "coordination.k8s.io", "leases")),
 	)
+	for _, framework := range []string{config.LeaderWorkerSets, config.StatefulSets} {
+		if owners := podgroup.Resource(framework); settings.Gates(framework) {
+			rules = append(rules, allow(read, owners.Group, owners.Resource))
+		}
+	}
+	return rules
 }
 
 // Visibility asks who its callers are, and what they may see. See also FrontProxyReader.
@@ -46,8 +54,8 @@ func Visibility() []rbacv1.PolicyRule {
 }
 
 // QueueSync is the only service that writes. It does not run in observe mode.
-func QueueSync(frameworks []*kinds.Definition) []rbacv1.PolicyRule {
-	rules := append(watched(frameworks),
+func QueueSync(settings *config.Config) []rbacv1.PolicyRule {
+	rules := append(watched(settings.Frameworks),
 		// Asking for this one tells whether the API server is alive.
 		only("kube-system", allow([]string{"get"}, "", "namespaces")),
 		allow([]string{"create"}, "", "events"),
@@ -59,7 +67,13 @@ func QueueSync(frameworks []*kinds.Definition) []rbacv1.PolicyRule {
 		allow([]string{"patch"}, kueueGroup, "admissionchecks", "clusterqueues", "resourceflavors"),
 		allow([]string{"patch"}, armada.Group, armada.Resource, armada.Resource+"/status"),
 	)
-	for _, kind := range withBatchJobs(frameworks) {
+	if len(settings.Gated) > 0 {
+		rules = append(rules,
+			allow(append([]string{"patch", "delete"}, read...), "", "pods"),
+			allow([]string{"patch"}, "", "pods/status"),
+			allow([]string{"update"}, "", "pods/finalizers"))
+	}
+	for _, kind := range withBatchJobs(settings.Frameworks) {
 		rules = append(rules,
 			// A deactivated job is deleted when its retention ends.
 			allow([]string{"patch", "delete"}, kind.Group, kind.Plural),

@@ -34,11 +34,14 @@ type Reservation struct {
 	Ready        bool
 	ReadyChanged time.Time
 
-	outdated bool // it no longer answers what the workload asks for
+	outdated bool
 }
 
 // AwaitsChecks reports whether it may not start yet.
 func (r *Reservation) AwaitsChecks() bool { return r.Admitted.IsZero() }
+
+// Outdated reports whether it no longer answers what the workload asks for, which is for good.
+func (r *Reservation) Outdated() bool { return r.outdated }
 
 // Amounts returns what it holds.
 func (r *Reservation) Amounts() quota.Amounts {

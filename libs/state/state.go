@@ -72,6 +72,7 @@ type State struct {
 	uprooted bool // the trees are out of date; never so between records
 
 	directory   *workloadSet // all, by namespace and name
+	podGroups   *workloadSet // the groups of pods, by namespace and Workload name
 	held        *workloadSet // those that are Held, by arrival
 	unjustified *workloadSet // those that must be stopped, by arrival
 	checked     *workloadSet // those whose checks let them start, by arrival
@@ -98,6 +99,7 @@ func After(sequence uint64) *State {
 		tombstones:  tombstones{byUID: map[string]tombstone{}},
 		workloads:   map[string]*Workload{},
 		directory:   newWorkloadSet(namedBefore),
+		podGroups:   newWorkloadSet(groupedBefore),
 		held:        newWorkloadSet(arrivedBefore),
 		unjustified: newWorkloadSet(arrivedBefore),
 		checked:     newWorkloadSet(arrivedBefore),

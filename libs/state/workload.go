@@ -327,6 +327,7 @@ func (s *State) removeWorkload(w *Workload) {
 	s.release(w)
 	delete(s.workloads, w.Object.Uid)
 	s.directory.Delete(w)
+	s.podGroups.Delete(w)
 }
 
 // editOf returns what has been edited on a job's Workload object, or nil.

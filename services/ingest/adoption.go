@@ -64,7 +64,7 @@ func (t *Term) workloadOf(object metav1.Object, fact *logv1.Workload) *kueue.Wor
 
 func adoptionIn(object metav1.Object, w *kueue.Workload, fact *logv1.Workload, was logged) (adopted *logv1.Adopted) {
 	uid := string(object.GetUID())
-	job, _ := object.(frameworks.Job)
+	job, _ := object.(frameworks.Runnable)
 	switch projected, _ := frameworks.ProjectionOf(w); {
 	case projected.Epoch > max(was.epoch, fact.StampEpoch):
 		// A Job is not stamped while it awaits checks. Even an epoch that holds nothing is
@@ -88,7 +88,7 @@ func adoptionIn(object metav1.Object, w *kueue.Workload, fact *logv1.Workload, w
 }
 
 // withHistory adds what the cluster shows of this run and earlier ones. job is nil for a Workload that stands alone.
-func withHistory(adopted *logv1.Adopted, job frameworks.Job, w *kueue.Workload, fact *logv1.Workload) *logv1.Adopted {
+func withHistory(adopted *logv1.Adopted, job frameworks.Runnable, w *kueue.Workload, fact *logv1.Workload) *logv1.Adopted {
 	if adopted.StopReason != state.StopOutOfTime { // which clears the sum
 		adopted.RanSeconds = max(0, ptr.Deref(w.Status.AccumulatedPastExecutionTimeSeconds, 0))
 	}
@@ -115,7 +115,7 @@ func awaitsChecks(w *kueue.Workload, fact *logv1.Workload) bool {
 }
 
 // startOfRun prefers a Job's own word, since its Workload may still show an earlier run.
-func startOfRun(job frameworks.Job, w *kueue.Workload) int64 {
+func startOfRun(job frameworks.Runnable, w *kueue.Workload) int64 {
 	batch, isBatch := job.(frameworks.Batch)
 	switch admitted := meta.FindStatusCondition(w.Status.Conditions, kueue.WorkloadAdmitted); {
 	case isBatch && batch.Status.StartTime != nil:

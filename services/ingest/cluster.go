@@ -58,7 +58,7 @@ func NewCluster(client *kube.Client, views Views, settings config.Config) *Clust
 		c.kinds, c.sources[state.KindArmadaQueue] = append(c.kinds, state.KindArmadaQueue), armadaSource{c.ArmadaQueues}
 	}
 
-	c.jobRules = jobRules{settings: settings, jobs: c.Jobs, tariff: c.tariff, namespaceLabels: c.namespaceLabels, hasDefaultQueue: func(namespace string) bool {
+	c.jobRules = jobRules{settings: settings, jobs: c.Jobs, tariff: c.tariff, namespaceLabels: c.namespaceLabels, podOwner: c.liveOwner, hasDefaultQueue: func(namespace string) bool {
 		return c.LocalQueues.Get(namespace, frameworks.DefaultQueue) != nil
 	}}
 	return c

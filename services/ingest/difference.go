@@ -13,6 +13,7 @@ import (
 	"usher.dev/usher/libs/armada/queues"
 	"usher.dev/usher/libs/catalog"
 	"usher.dev/usher/libs/frameworks"
+	"usher.dev/usher/libs/podgroup"
 	"usher.dev/usher/libs/state"
 	logv1 "usher.dev/usher/proto/usher/log/v1"
 )
@@ -32,6 +33,7 @@ type logged struct {
 	kueueEpoch uint64
 	stopped    bool // its latest epoch is a stop
 	admission  *logv1.Admission
+	outdated   bool
 }
 
 func (t *Term) logged(uid string) (was logged) {
@@ -40,7 +42,7 @@ func (t *Term) logged(uid string) (was logged) {
 		if w := s.Workload(uid); w != nil {
 			was.epoch, was.holdsQuota, was.gone = w.Epoch, w.Reservation != nil, w.Gone
 			if was.kueueEpoch, was.stopped = w.KueueEpoch, w.Stop != nil; was.holdsQuota {
-				was.admission = w.Reservation.Admission
+				was.admission, was.outdated = w.Reservation.Admission, w.Reservation.Outdated()
 			}
 		}
 	})
@@ -55,6 +57,9 @@ func (t *Term) difference(ctx context.Context, c change) ([]*logv1.Event, error)
 	if c.kind == state.KindArmadaCRD {
 		return t.armadaCRDDifference(), nil
 	}
+	if c.kind == kindPods {
+		return t.podsDifference(ctx, podgroup.Key(c.uid))
+	}
 	object, fact := t.cluster.sources[c.kind].look(c.uid)
 	was := t.logged(c.uid)
 	if w, ok := object.(*kueue.Workload); ok && was.defers {
@@ -63,6 +68,9 @@ func (t *Term) difference(ctx context.Context, c change) ([]*logv1.Event, error)
 		t.noticeReservation(w)
 	}
 	switch {
+	case t.cluster.gates(was.fact):
+		t.backlog.add(podsChange(podgroup.KeyOfFact(was.fact)))
+		return nil, nil
 	case was.fact != nil && state.KindOf(was.fact) != c.kind:
 		return nil, nil // a pod's label names something that is no job
 	case object == nil && !was.gone && t.cluster.disabled(was.fact):

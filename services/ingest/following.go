@@ -2,7 +2,6 @@ package ingest
 
 import (
 	"cmp"
-	"maps"
 	"regexp"
 
 	"k8s.io/apimachinery/pkg/api/meta"
@@ -10,7 +9,7 @@ import (
 	kueue "sigs.k8s.io/kueue/apis/kueue/v1beta2"
 
 	"usher.dev/usher/libs/frameworks"
-	"usher.dev/usher/libs/quota"
+	"usher.dev/usher/libs/podgroup"
 	"usher.dev/usher/libs/state"
 	logv1 "usher.dev/usher/proto/usher/log/v1"
 )
@@ -40,18 +39,18 @@ func (t *Term) inherit(job frameworks.Job, fact *logv1.Workload, was logged) {
 // kueuesDecision returns the admission or eviction that w shows and the log lacks. It reports
 // false if the object's stamp has the last word.
 func (t *Term) kueuesDecision(object metav1.Object, w *kueue.Workload, fact *logv1.Workload, was logged) (_ *logv1.Adopted, settled bool) {
-	job, isJob := object.(frameworks.Job)
+	job, _ := object.(frameworks.Runnable)
 	stamp, held := frameworks.StampOf(object), heldIn(w, fact)
 	projected, _ := frameworks.ProjectionOf(w)
 	adopted := &logv1.Adopted{Uid: string(object.GetUID()), Epoch: max(was.epoch, stamp.Epoch, projected.Epoch) + 1, Admission: held, ByKueue: true}
 	stands, unlogged := was.holdsQuota && !was.stopped, stamp.Epoch > was.epoch
-	admitted, ours := held != nil && !isEvicted(w), isJob && frameworks.StartedByUsher(job)
+	admitted, ours := held != nil && !isEvicted(w), startedByUsher(job)
 	switch {
 	case fact.Finished != nil:
 		return nil, false
 	case ours && (unlogged || stands || !admitted):
 		return nil, false // its Workload may be behind, and Kueue has done nothing until it suspends the job
-	case admitted && stands && sameQuota(held, was.admission):
+	case admitted && stands && frameworks.SameQuota(held, was.admission):
 		return nil, true
 	case admitted:
 		// One that has yet to start must wait for its checks, or a takeover would lose what they add to its pods.
@@ -78,8 +77,12 @@ func isEvicted(w *kueue.Workload) bool {
 	return meta.IsStatusConditionTrue(w.Status.Conditions, kueue.WorkloadEvicted)
 }
 
-func sameQuota(a, b *logv1.Admission) bool {
-	return a.ClusterQueue == b.ClusterQueue && maps.Equal(quota.Granted(a), quota.Granted(b))
+// startedByUsher takes nil for a Workload that stands alone.
+func startedByUsher(job frameworks.Runnable) bool {
+	if suspendable, ok := job.(frameworks.Job); ok {
+		return frameworks.StartedByUsher(suspendable)
+	}
+	return job != nil && frameworks.StampOf(job).Started()
 }
 
 // preemptorInMessage finds the preemptor's Workload in the message of the condition Preempted. No field has it.
@@ -105,7 +108,9 @@ func (t *Term) readEviction(adopted *logv1.Adopted, w *kueue.Workload) {
 
 // noticeKueue has the job looked at whose Workload Kueue may have changed.
 func (t *Term) noticeKueue(w *kueue.Workload) {
-	if projected, mirrorsJob := t.cluster.Jobs.ProjectionOf(w); mirrorsJob {
+	if projected, mirrorsJob := t.cluster.Jobs.ProjectionOf(w); mirrorsJob && isKueuesGroup(w) {
+		t.backlog.add(podsChange(podgroup.GroupKey(w.Namespace, w.Name)))
+	} else if mirrorsJob {
 		t.backlog.add(change{objectKey: objectKey{state.KindJob, projected.JobUID}})
 	}
 }

@@ -5,6 +5,7 @@ import (
 	"slices"
 	"strings"
 
+	"usher.dev/usher/libs/catalog"
 	"usher.dev/usher/libs/frameworks"
 	"usher.dev/usher/libs/state"
 	logv1 "usher.dev/usher/proto/usher/log/v1"
@@ -23,7 +24,7 @@ func frameworkChange(name string) change {
 // frameworkNames lists those that the configuration names.
 func (c *Cluster) frameworkNames() []string {
 	settings := c.jobRules.settings
-	names := slices.Clone(settings.Unsupported)
+	names := slices.Concat(settings.Unsupported, catalog.WithPods(settings.Gated))
 	if settings.BatchJobs {
 		names = append(names, frameworks.BatchJob)
 	}
@@ -110,7 +111,7 @@ func (c *Cluster) disabled(o *logv1.Object) bool {
 	return isCustom(o) && c.Jobs.Status(o.GetWorkload().Framework) == nil
 }
 
-// isCustom reports whether the fact is about a job whose kind comes from a CRD.
+// isCustom reports whether the fact is about a job whose framework can come and go.
 func isCustom(o *logv1.Object) bool {
 	framework := o.GetWorkload().GetFramework()
 	return framework != "" && framework != frameworks.BatchJob

@@ -67,6 +67,9 @@ func Run(ctx context.Context, c Config) error {
 	if views.ArmadaQueues, err = catalog.Follow(c.Service.Name, c.Cluster, watches.Client, armadaKind); err != nil {
 		return err
 	}
+	if err := views.watchGated(watches, c); err != nil {
+		return err
+	}
 	cluster := NewCluster(watches.Client, views, c.Kueue)
 	cluster.jobRules.tracer = c.Service.Tracer
 	cluster.kueue = watchKueue(watches, c.Kueue, c.Observe)

@@ -4,7 +4,6 @@ import (
 	"k8s.io/apimachinery/pkg/util/validation/field"
 
 	"usher.dev/usher/libs/frameworks"
-	"usher.dev/usher/libs/state"
 )
 
 var (
@@ -39,16 +38,4 @@ func changeFaults(old, job frameworks.Job, hasDefaultQueue bool) (faults field.E
 		faults = append(faults, resizeFaults(old.(frameworks.Batch).Job, batch.Job)...)
 	}
 	return faults
-}
-
-// unsupported warns the submitter of what the job asks for and will not get.
-func unsupported(job frameworks.Job) (warnings []string) {
-	fact, kind := job.Describe(), job.GroupVersionKind().Kind
-	if fact.Blocked.GetReason() == state.ReasonInadmissible {
-		warnings = append(warnings, "This "+kind+" cannot be admitted. "+fact.Blocked.Message)
-	}
-	if fact.WantsTopology {
-		warnings = append(warnings, "Usher does not place pods by topology yet; this "+kind+" waits unless Usher runs with --topology-on-quota-alone")
-	}
-	return warnings
 }

@@ -8,6 +8,7 @@ import (
 
 	"google.golang.org/protobuf/proto"
 	batchv1 "k8s.io/api/batch/v1"
+	corev1 "k8s.io/api/core/v1"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/apimachinery/pkg/apis/meta/v1/unstructured"
 	"k8s.io/apimachinery/pkg/labels"
@@ -20,16 +21,27 @@ func (r jobRules) review(ctx context.Context, user string, oldObject, object met
 	if frameworks.OffLimits(&r.settings, object.GetNamespace()) {
 		return nil, nil
 	}
+	switch object := object.(type) {
+	case *corev1.Pod:
+		old, _ := oldObject.(*corev1.Pod)
+		return r.reviewPod(ctx, user, old, object)
+	case *unstructured.Unstructured:
+		if old, _ := oldObject.(*unstructured.Unstructured); r.settings.Gates(frameworks.NameOf(object.GroupVersionKind().GroupKind())) {
+			return r.reviewServing(ctx, old, object)
+		}
+	}
+	return r.reviewSuspendable(ctx, user, oldObject, object)
+}
+
+func (r jobRules) reviewSuspendable(ctx context.Context, user string, oldObject, object metav1.Object) (warnings []string, err error) {
 	began := time.Now()
 	job, misfit := r.read(object)
 	if job == nil {
 		return nil, errors.New("the webhook is registered for this kind, and Usher's configuration does not enable it")
 	}
-	var namespaceLabels labels.Set
-	if !r.settings.ManagedJobsNamespaceSelector.Empty() {
-		if namespaceLabels, err = r.namespaceLabels(ctx, job.GetNamespace()); err != nil {
-			return nil, fmt.Errorf("read the labels of namespace %s: %w", job.GetNamespace(), err)
-		}
+	namespaceLabels, err := r.labelsOf(ctx, job.GetNamespace())
+	if err != nil {
+		return nil, err
 	}
 	old, _ := r.read(oldObject)
 	if old == nil {
@@ -77,7 +89,7 @@ func (r jobRules) reviewCreate(ctx context.Context, user string, job frameworks.
 	if faults := frameworks.CreationFaults(job); len(faults) > 0 {
 		return warnings, faults.ToAggregate()
 	}
-	return append(warnings, unsupported(job)...), nil
+	return append(warnings, frameworks.Warnings(job.Describe(), job.GroupVersionKind().Kind)...), nil
 }
 
 func (r jobRules) reviewUpdate(ctx context.Context, user string, old, job frameworks.Job, namespaceLabels labels.Set) (warnings []string, err error) {

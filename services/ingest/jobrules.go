@@ -2,6 +2,7 @@ package ingest
 
 import (
 	"context"
+	"fmt"
 
 	"k8s.io/apimachinery/pkg/apis/meta/v1/unstructured"
 	"k8s.io/apimachinery/pkg/labels"
@@ -9,6 +10,7 @@ import (
 	"usher.dev/usher/libs/config"
 	"usher.dev/usher/libs/frameworks"
 	"usher.dev/usher/libs/kinds"
+	"usher.dev/usher/libs/podgroup"
 	"usher.dev/usher/libs/telemetry"
 )
 
@@ -19,6 +21,7 @@ type jobRules struct {
 	jobs            jobReader
 	namespaceLabels func(ctx context.Context, namespace string) (map[string]string, error)
 	hasDefaultQueue func(namespace string) bool
+	podOwner        func(ctx context.Context, namespace string, origin podgroup.Origin) (*podgroup.Owner, error)
 	tariff          func(namespace string) frameworks.Tariff
 	tracer          telemetry.Tracer
 }
@@ -29,6 +32,18 @@ type jobReader interface {
 	Find(uid string) frameworks.Job
 	Get(ctx context.Context, framework, namespace, name string) (frameworks.Job, error)
 	Read(object *unstructured.Unstructured) (job *frameworks.Custom, misfit string)
+}
+
+// labelsOf returns a namespace's labels, if any rule reads them.
+func (r jobRules) labelsOf(ctx context.Context, namespace string) (labels.Set, error) {
+	if r.settings.ManagedJobsNamespaceSelector.Empty() {
+		return nil, nil
+	}
+	found, err := r.namespaceLabels(ctx, namespace)
+	if err != nil {
+		return nil, fmt.Errorf("read the labels of namespace %s: %w", namespace, err)
+	}
+	return found, nil
 }
 
 func (r jobRules) manages(job frameworks.Job, namespaceLabels labels.Set) bool {

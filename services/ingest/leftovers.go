@@ -12,6 +12,7 @@ import (
 
 	"usher.dev/usher/libs/catalog"
 	"usher.dev/usher/libs/frameworks"
+	"usher.dev/usher/libs/podgroup"
 	"usher.dev/usher/libs/state"
 	logv1 "usher.dev/usher/proto/usher/log/v1"
 )
@@ -51,7 +52,8 @@ func (t *Term) addLeftovers(ctx context.Context) error {
 	for _, w := range workloads {
 		projected, mirrorsJob := t.cluster.Jobs.ProjectionOf(w)
 		job := &logv1.Object{Namespace: w.Namespace, Uid: projected.JobUID}
-		if mirrorsJob && unknown(job.Uid) && t.cluster.cachedPod(job) != nil {
+		// Gated pods carry their own stamps, and are counted by those or not at all.
+		if pod := t.cluster.cachedPod(job); mirrorsJob && unknown(job.Uid) && pod != nil && !podgroup.IsManaged(pod) {
 			note(leftoverOfMirror(w, job.Uid))
 		} else if !mirrorsJob && w.DeletionTimestamp != nil && ownerRunsPods(w) && unknown(string(w.UID)) {
 			note(leftoverOfWorkload(w, string(w.UID)))

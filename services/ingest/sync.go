@@ -57,11 +57,11 @@ func (t *Term) everything() []change {
 	}
 	t.log.Read(func(s *state.State) {
 		for o := range s.Objects() {
-			if !cached[o.Uid] && o.GetFrameworkAccess() == nil && o.GetArmadaLink() == nil { // which are queue-sync's to say
+			if !cached[o.Uid] && !t.cluster.gates(o) && o.GetFrameworkAccess() == nil && o.GetArmadaLink() == nil { // which are queue-sync's to say
 				surplus = append(surplus, change{objectKey: objectKey{state.KindOf(o), o.Uid}})
 			}
 		}
 	})
 	slices.SortFunc(surplus, func(a, b change) int { return strings.Compare(a.uid, b.uid) })
-	return slices.Concat(keys, surplus, frameworks)
+	return slices.Concat(keys, t.podChanges(), surplus, frameworks)
 }

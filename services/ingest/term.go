@@ -83,6 +83,9 @@ func (t *Term) watch(ctx context.Context) error {
 	if err := t.watchTariffs(ctx); err != nil {
 		return err
 	}
+	if err := t.watchPods(ctx); err != nil {
+		return err
+	}
 	return t.cluster.Pods.OnChange(ctx, func(pod *corev1.Pod, ended bool) {
 		if ended {
 			t.backlog.add(change{objectKey: objectKey{state.KindJob, jobOf(pod)}})

@@ -16,6 +16,7 @@ import (
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	kueue "sigs.k8s.io/kueue/apis/kueue/v1beta2"
 
+	"usher.dev/usher/libs/catalog"
 	"usher.dev/usher/libs/eventlog"
 	"usher.dev/usher/libs/frameworks"
 	"usher.dev/usher/libs/kube"
@@ -72,7 +73,7 @@ func termWith(log *memoryLog, job *logv1.Object) *Term {
 		log: log, logger: slog.Default(), vouched: time.Now(),
 		backlog: newBacklog(), postponed: newBacklog(), throttle: throttle{}, recounts: newRecounts(),
 		cluster: &Cluster{
-			Views: Views{Workloads: emptyView[*kueue.Workload]{}, Pods: emptyView[*corev1.Pod]{}, Check: func() error { return nil }},
+			Views: Views{Jobs: &catalog.Catalog{}, Workloads: emptyView[*kueue.Workload]{}, Pods: emptyView[*corev1.Pod]{}, Check: func() error { return nil }},
 			kinds: []state.Kind{state.KindJob}, sources: map[state.Kind]source{state.KindJob: oneJob{fact: job}},
 		},
 	}

@@ -4,6 +4,7 @@ import (
 	"cmp"
 	"maps"
 
+	appsv1 "k8s.io/api/apps/v1"
 	batchv1 "k8s.io/api/batch/v1"
 	corev1 "k8s.io/api/core/v1"
 	nodev1 "k8s.io/api/node/v1"
@@ -11,8 +12,10 @@ import (
 	kueue "sigs.k8s.io/kueue/apis/kueue/v1beta2"
 
 	"usher.dev/usher/libs/catalog"
+	"usher.dev/usher/libs/config"
 	"usher.dev/usher/libs/frameworks"
 	"usher.dev/usher/libs/kube"
+	"usher.dev/usher/libs/podgroup"
 )
 
 // Views are the caches that ingest reads.
@@ -32,8 +35,10 @@ type Views struct {
 	LimitRanges kube.View[*corev1.LimitRange]
 	// Pods has the unfinished pods of started jobs, and finds them by PodKey.
 	Pods kube.View[*corev1.Pod]
-	// ArmadaQueues may be nil.
-	ArmadaQueues *catalog.Follower
+	// Each of these may be nil.
+	StatefulSets     kube.View[*appsv1.StatefulSet]
+	LeaderWorkerSets *catalog.Follower
+	ArmadaQueues     *catalog.Follower
 	// Check says why the caches may be out of date, or returns nil.
 	Check func() error
 }
@@ -66,6 +71,23 @@ func watchViews(w *kube.Watches) Views {
 		}),
 		Check: w.Check,
 	}
+}
+
+// watchGated adds the managed pods, and the objects that make groups of them, as far as the settings call for it.
+func (v *Views) watchGated(w *kube.Watches, c Config) (err error) {
+	if len(c.Kueue.Gated) == 0 {
+		return nil
+	}
+	if c.Kueue.Gates(config.StatefulSets) {
+		v.StatefulSets = kube.WatchSome(w, w.Client.AppsV1().StatefulSets(""), kube.CacheOptions[*appsv1.StatefulSet]{LabelSelector: frameworks.QueueLabel})
+	}
+	followers := map[string]*catalog.Follower{}
+	if name := config.LeaderWorkerSets; c.Kueue.Gates(name) {
+		v.LeaderWorkerSets, err = catalog.Follow(c.Service.Name, c.Cluster, w.Client, catalog.Kind{Name: podgroup.Kinds[name].Kind, Resource: podgroup.Resource(name)})
+		followers[name] = v.LeaderWorkerSets
+	}
+	v.Jobs.EnableGated(catalog.WatchPods(w), c.Kueue.Gated, followers)
+	return err
 }
 
 const unfinishedPods = "status.phase!=Succeeded,status.phase!=Failed"

@@ -37,6 +37,7 @@ func setStatus(w *kueue.Workload, p *plan) {
 	setHistory(w, p)
 	if p.fact.Framework != "" { // otherwise its owner reports these
 		setPodsReady(w, p)
+		setShortfall(w, p.fact.PodGroup.GetShortfall())
 		w.Status.ReclaimablePods = nil
 		for i, pods := range p.fact.Reclaimable {
 			w.Status.ReclaimablePods = append(w.Status.ReclaimablePods, kueue.ReclaimablePod{Name: kueue.PodSetReference(p.fact.Demand.PodSets[i].Name), Count: pods})

@@ -13,13 +13,14 @@ import (
 	kueue "sigs.k8s.io/kueue/apis/kueue/v1beta2"
 
 	"usher.dev/usher/libs/frameworks"
+	"usher.dev/usher/libs/podgroup"
 	"usher.dev/usher/libs/state"
 )
 
 // maxUnsentEvents bounds memory. As everywhere in Kubernetes, Events may be lost.
 const maxUnsentEvents = 20_000
 
-// emit queues an Event about a job or a Workload.
+// emit queues an Event about a job, a pod or a Workload.
 func (t *Term) emit(object metav1.Object, severity, reason, message string) {
 	t.emitAs(uint64(time.Now().UnixNano()), object, severity, reason, message)
 }
@@ -32,8 +33,15 @@ func (t *Term) warn(object metav1.Object, reason string, err error) {
 
 func (t *Term) emitAs(id uint64, object metav1.Object, severity, reason, message string) {
 	subject := workloadReference(object.GetNamespace(), object.GetName(), object.GetUID())
-	if job, isJob := object.(frameworks.Job); isJob {
-		subject.APIVersion, subject.Kind = job.GroupVersionKind().ToAPIVersionAndKind()
+	switch object := object.(type) {
+	case frameworks.Job:
+		subject.APIVersion, subject.Kind = object.GroupVersionKind().ToAPIVersionAndKind()
+	case *corev1.Pod:
+		subject.APIVersion, subject.Kind = "v1", "Pod"
+	case *podgroup.View:
+		if subject = object.Reference(); subject.UID == "" {
+			return
+		}
 	}
 	t.queueEvent(fmt.Sprintf("%s.%x", subject.UID, id), 0, subject, severity, reason, message)
 }

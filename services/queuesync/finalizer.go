@@ -45,7 +45,10 @@ func sweepDeletions[T kube.Object](t *Term, kind state.Kind, cache kube.View[T])
 // setFinalizer adds or removes Kueue's resource-in-use finalizer if need be, and
 // returns the object as it then is.
 func setFinalizer[T kube.Object](ctx context.Context, client patcher[T], object T, wanted bool) (T, error) {
-	patch := kube.FinalizerPatch(object, kueue.ResourceInUseFinalizerName, wanted)
+	return patchFinalizers(ctx, client, object, kube.FinalizerPatch(object, kueue.ResourceInUseFinalizerName, wanted))
+}
+
+func patchFinalizers[T kube.Object](ctx context.Context, client patcher[T], object T, patch kube.Patch) (T, error) {
 	if patch == nil {
 		return object, nil
 	}

@@ -12,21 +12,21 @@ import (
 	kueue "sigs.k8s.io/kueue/apis/kueue/v1beta2"
 
 	"usher.dev/usher/libs/frameworks"
+	"usher.dev/usher/libs/podgroup"
 	logv1 "usher.dev/usher/proto/usher/log/v1"
 )
 
 // syncMirror keeps the Workload object of a job. Either of object and p may be nil.
 func (t *Term) syncMirror(ctx context.Context, key WorkloadKey, object *kueue.Workload, p *plan) (err error) {
-	job := t.Jobs.Find(key.UID)
-	if job != nil && job.GetDeletionTimestamp() != nil {
-		job = nil
-	}
+	job := t.runnable(key.UID, p)
 	if object != nil || p == nil {
 		t.started.Delete(key.UID)
 	}
 	switch {
 	case p == nil && object != nil && job == nil && t.mayHideOwner(object):
 		return nil
+	case p == nil && object != nil && job == nil && mirrorsPods(object):
+		return t.retirePods(ctx, object)
 	case p == nil && object != nil:
 		return t.retireMirror(ctx, object, job)
 	case object != nil && object.DeletionTimestamp != nil:
@@ -53,7 +53,22 @@ func (t *Term) syncMirror(ctx context.Context, key WorkloadKey, object *kueue.Wo
 	return err
 }
 
-func (t *Term) createMirror(ctx context.Context, job frameworks.Job, p *plan) error {
+// runnable returns what a Workload stands for, or nil if that is gone or going. p may be nil.
+func (t *Term) runnable(uid string, p *plan) frameworks.Runnable {
+	if p != nil && p.fact.PodGroup != nil {
+		pods := t.podsOf(p)
+		if p.fact.PodGroup.Lone && len(pods) == 0 {
+			return nil
+		}
+		return podgroup.LoggedView(p.object, pods)
+	}
+	if job := t.Jobs.Find(uid); job != nil && job.GetDeletionTimestamp() == nil {
+		return job
+	}
+	return nil
+}
+
+func (t *Term) createMirror(ctx context.Context, job frameworks.Runnable, p *plan) error {
 	object := &kueue.Workload{ObjectMeta: metav1.ObjectMeta{
 		Namespace:       job.GetNamespace(),
 		Name:            p.fact.WorkloadName,
@@ -77,7 +92,7 @@ func (t *Term) createMirror(ctx context.Context, job frameworks.Job, p *plan) er
 	return t.updateMirror(ctx, object, job, p)
 }
 
-func (t *Term) updateMirror(ctx context.Context, object *kueue.Workload, job frameworks.Job, p *plan) (err error) {
+func (t *Term) updateMirror(ctx context.Context, object *kueue.Workload, job frameworks.Runnable, p *plan) (err error) {
 	client := t.Client.Workloads(object.Namespace)
 	if p.fact.Finished != nil {
 		return t.finishMirror(ctx, object, job, p)
@@ -123,7 +138,7 @@ func showsEarlierAdmission(object *kueue.Workload, p *plan) bool {
 }
 
 // finishMirror leaves the last admission in the status, as Kueue does.
-func (t *Term) finishMirror(ctx context.Context, object *kueue.Workload, job frameworks.Job, p *plan) (err error) {
+func (t *Term) finishMirror(ctx context.Context, object *kueue.Workload, job frameworks.Runnable, p *plan) (err error) {
 	if !meta.IsStatusConditionTrue(object.Status.Conditions, kueue.WorkloadFinished) {
 		next := object.DeepCopy()
 		if stamp := frameworks.StampOf(job); stamp.Started() && (object.Status.Admission == nil || showsAdmission(object, stamp.Admission())) {
@@ -153,7 +168,7 @@ func (t *Term) mayHideOwner(object *kueue.Workload) bool {
 }
 
 // retireMirror lets go of a Workload whose job the log no longer has.
-func (t *Term) retireMirror(ctx context.Context, object *kueue.Workload, job frameworks.Job) (err error) {
+func (t *Term) retireMirror(ctx context.Context, object *kueue.Workload, job frameworks.Runnable) (err error) {
 	_, ours := object.Annotations[frameworks.ProjectedAnnotation]
 	if job != nil && !ours && object.DeletionTimestamp == nil {
 		return nil // Kueue's, for a job that is outside Usher's scope or not yet logged

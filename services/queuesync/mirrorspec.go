@@ -8,13 +8,14 @@ import (
 	kueue "sigs.k8s.io/kueue/apis/kueue/v1beta2"
 
 	"usher.dev/usher/libs/frameworks"
+	"usher.dev/usher/libs/podgroup"
 	"usher.dev/usher/libs/state"
 	logv1 "usher.dev/usher/proto/usher/log/v1"
 )
 
 // setSpec writes into a job's Workload all that follows from the job and the log. It
 // leaves alone what someone has edited, a priority or active: those come back as facts.
-func setSpec(w *kueue.Workload, job frameworks.Job, p *plan) {
+func setSpec(w *kueue.Workload, job frameworks.Runnable, p *plan) {
 	projected, found := frameworks.ProjectionOf(w)
 	if !found || ptr.Deref(w.Spec.Priority, 0) == projected.Priority {
 		w.Spec.Priority = &p.classPriority
@@ -34,7 +35,11 @@ func setSpec(w *kueue.Workload, job frameworks.Job, p *plan) {
 		}
 	}
 	metav1.SetMetaDataAnnotation(&w.ObjectMeta, frameworks.ProjectedAnnotation, projected.String())
-	metav1.SetMetaDataLabel(&w.ObjectMeta, frameworks.JobUIDLabel, string(job.GetUID()))
+	if pods, isGroup := job.(*podgroup.View); isGroup {
+		pods.Tie(&w.ObjectMeta)
+	} else {
+		metav1.SetMetaDataLabel(&w.ObjectMeta, frameworks.JobUIDLabel, string(job.GetUID()))
+	}
 	setPriorityClass(w, p.class)
 	if w.Status.Admission == nil {
 		setDemand(w, job, p)
@@ -62,7 +67,7 @@ func setPriorityClass(w *kueue.Workload, name state.Name) {
 }
 
 // setDemand writes what an admission freezes.
-func setDemand(w *kueue.Workload, job frameworks.Job, p *plan) {
+func setDemand(w *kueue.Workload, job frameworks.Runnable, p *plan) {
 	fact := job.Describe()
 	w.Spec.QueueName = kueue.LocalQueueName(fact.Demand.Queue)
 	// A check may judge any part of the pods, so it must not see what a tenant wrote in their place.
@@ -80,7 +85,7 @@ func setDemand(w *kueue.Workload, job frameworks.Job, p *plan) {
 
 // podSetsOf gives a job whose pods cannot be read one empty pod set, since a Workload
 // must have one, and is where the job's owner looks for the reason.
-func podSetsOf(job frameworks.Job, demand *logv1.Demand) (podSets []kueue.PodSet) {
+func podSetsOf(job frameworks.Runnable, demand *logv1.Demand) (podSets []kueue.PodSet) {
 	for i, template := range job.Templates() {
 		asked := demand.PodSets[i]
 		podSet := kueue.PodSet{Name: kueue.PodSetReference(asked.Name), Count: asked.Count, Template: *template.DeepCopy()}

@@ -38,3 +38,12 @@ func resetPodsReady(w *kueue.Workload) {
 func setWaitingForPods(w *kueue.Workload) {
 	setCondition(w, kueue.WorkloadPodsReady, false, kueue.WorkloadWaitForStart, "Its pods have yet to become ready", time.Time{})
 }
+
+// setShortfall says which pods a running group lacks.
+func setShortfall(w *kueue.Workload, shortfall string) {
+	if shortfall != "" {
+		setCondition(w, kueue.WorkloadWaitingForReplacementPods, true, "PodsFailed", shortfall, time.Time{})
+	} else if meta.FindStatusCondition(w.Status.Conditions, kueue.WorkloadWaitingForReplacementPods) != nil {
+		setCondition(w, kueue.WorkloadWaitingForReplacementPods, false, kueue.WorkloadPodsReady, "No pods need replacement", time.Time{})
+	}
+}

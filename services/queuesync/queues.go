@@ -20,7 +20,7 @@ import (
 // false, only while some of the spec has no effect.
 const specHonoured = "usher.dev/SpecHonoured"
 
-// SyncQueue brings the status and finalizer of a queue, cohort, flavor or check in line with the
+// SyncQueue brings the status and finalizer of a queue, cohort, flavor, check or pod in line with the
 // log, or the log in line with our access to a framework.
 func (t *Term) SyncQueue(ctx context.Context, name state.Name) error {
 	switch name.Kind {
@@ -30,6 +30,8 @@ func (t *Term) SyncQueue(ctx context.Context, name state.Name) error {
 		return t.syncLocalQueue(ctx, name.Namespace, name.Name)
 	case state.KindFrameworkAccess:
 		return t.syncAccess(ctx, name.Name)
+	case kindPod:
+		return t.releasePod(ctx, name)
 	case state.KindCohort:
 		return t.syncCohort(ctx, name.Name)
 	case state.KindAdmissionCheck:

@@ -46,6 +46,8 @@ type Config struct {
 	Cluster     *rest.Config
 	// Frameworks are the kinds of job besides batch/v1's.
 	Frameworks []*kinds.Definition
+	// Gated are the frameworks whose pods a scheduling gate holds.
+	Gated []string
 	// LabelKeysToCopy are the labels that a Workload takes from its job.
 	LabelKeysToCopy []string
 	Armada          armadasync.Config
@@ -76,6 +78,9 @@ func Run(ctx context.Context, c Config) error {
 	jobs := catalog.New(client, kube.Watch[*batchv1.Job](watches, client.BatchV1().Jobs("")))
 	if err := jobs.Enable(c.Service.Name, c.Cluster, c.Frameworks, "patch"); err != nil {
 		return err
+	}
+	if len(c.Gated) > 0 {
+		jobs.EnableGated(catalog.WatchPods(watches), c.Gated, nil)
 	}
 	armada, err := armadasync.New(c.Armada, c.Service, c.Cluster, client)
 	if err != nil {

@@ -46,13 +46,14 @@ func expiry(object *kueue.Workload, job frameworks.Job, p *plan, policy *logv1.P
 	}
 	if c := meta.FindStatusCondition(object.Status.Conditions, kueue.WorkloadFinished); c != nil && c.Status == metav1.ConditionTrue {
 		// While the log has its job as unfinished, it would be made again.
-		if policy.KeepFinishedNanos == nil || job != nil && (p == nil || p.fact.Finished == nil) {
+		if policy.KeepFinishedNanos == nil || p == nil && job != nil || p != nil && !p.gone && p.fact.Framework != "" && p.fact.Finished == nil {
 			return time.Time{}, false
 		}
 		return c.LastTransitionTime.Add(time.Duration(*policy.KeepFinishedNanos)), true
 	}
 	// Another controller's Workload would come back active, and its job is not ours to delete.
-	deletable := job != nil && job.GetDeletionTimestamp() == nil || job == nil && metav1.GetControllerOfNoCopy(object) == nil
+	_, mirrors := frameworks.ProjectionOf(object)
+	deletable := job != nil && job.GetDeletionTimestamp() == nil || !mirrors && metav1.GetControllerOfNoCopy(object) == nil
 	if policy.KeepDeactivatedNanos == nil || !deletable || !leftInactive(object, p) {
 		return time.Time{}, false
 	}

@@ -15,7 +15,7 @@ import (
 	logv1 "usher.dev/usher/proto/usher/log/v1"
 )
 
-// subject is a job, or a Workload that stands alone, as a step needs it.
+// subject is a job, a pod, or a Workload that stands alone, as a step needs it.
 type subject struct {
 	metav1.Object
 	step *step
@@ -27,8 +27,12 @@ type subject struct {
 
 // SyncRun takes one step toward the start or stop that the log holds for a
 // workload. The change that it makes brings the workload back for the next.
-func (t *Term) SyncRun(ctx context.Context, uid string) error {
+func (t *Term) SyncRun(ctx context.Context, key string) error {
+	uid := workloadOfRun(key)
 	p := t.planFor(uid, false)
+	if p != nil && p.fact.PodGroup != nil && t.Jobs.Pods != nil {
+		return t.syncPods(ctx, key, p)
+	}
 	if p == nil || p.gone || p.epoch == 0 {
 		return nil
 	}
@@ -90,7 +94,10 @@ func (t *Term) takeStep(ctx context.Context, p *plan, s subject) error {
 	}
 	ctx, span := t.begin(ctx, s.step.action, p)
 	if s.step.refusal != nil {
-		telemetry.End(span, s.step.refusal)
+		if telemetry.End(span, s.step.refusal); p.fact.PodGroup != nil && p.fact.Running {
+			t.warn(s.Object, "FailedToStart", s.step.refusal) // the rest of its group keeps the quota
+			return nil
+		}
 		return t.refuseStart(ctx, s.Object, p, s.step.refusal)
 	}
 	body, err := s.step.patch.JSON()
@@ -116,13 +123,15 @@ func (t *Term) takeStep(ctx context.Context, p *plan, s subject) error {
 		return t.refuseStart(ctx, s.Object, p, err)
 	case p.stop != nil:
 		t.warn(s.Object, "FailedToStop", err)
+	case s.step.action == starts:
+		t.warn(s.Object, "FailedToStart", err)
 	}
 	return err
 }
 
 // refuseStart tells the log, which gives the quota to the next in line.
 func (t *Term) refuseStart(ctx context.Context, object metav1.Object, p *plan, refusal error) error {
-	uid := string(object.GetUID())
+	uid := p.object.Uid
 	if err := t.report(ctx, uid, startRefused(uid, p, refusal.Error())); err != nil {
 		return err
 	}

@@ -30,7 +30,9 @@ func (t *Term) Sweep() {
 	last := t.swept
 	t.log.Read(func(s *state.State) {
 		t.swept = swept{s.Sequence, s.Policy, s.Blocker() != nil}
-		t.sweepAccess(s)
+		if t.sweepAccess(s); last.sequence == 0 {
+			t.sweepPodGroups(s)
+		}
 		explainer := scheduler.NewExplainer(s)
 		changed := map[*state.Tree]bool{}
 		for tree := range s.Trees() {

@@ -80,7 +80,7 @@ type Term struct {
 // claimed for the shards' Roles.
 func NewTerm(ctx context.Context, end context.CancelCauseFunc, log eventlog.Journal, cluster *Cluster, shards []int, work Work) (*Term, error) {
 	t := &Term{Cluster: cluster, log: log, end: end, work: Work{
-		Runs:     share[string]{work.Runs, shards, func(uid string) string { return uid }},
+		Runs:     share[string]{work.Runs, shards, workloadOfRun},
 		Statuses: share[WorkloadKey]{work.Statuses, shards, func(key WorkloadKey) string { return key.UID }},
 		Queues:   share[state.Name]{work.Queues, shards, placeOf},
 		Events:   work.Events,

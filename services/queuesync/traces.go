@@ -13,8 +13,9 @@ import (
 type action struct{ span, done string }
 
 var (
-	starts = action{"start", "started a workload"}
-	stops  = action{"stop", "stopped a workload"}
+	starts  = action{"start", "started a workload"}
+	stops   = action{"stop", "stopped a workload"}
+	deletes = action{span: "delete"}
 )
 
 // begin starts the span of one try at a step.

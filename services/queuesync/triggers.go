@@ -31,7 +31,7 @@ func (t *Term) keyOfObject(w *kueue.Workload) WorkloadKey {
 
 func (t *Term) noteRecord(_ *state.State, effects state.Effects) {
 	for _, w := range effects.Workloads {
-		if w.Epoch > 0 {
+		if w.Epoch > 0 || len(w.Fact.PodGroup.GetSurplus()) > 0 {
 			t.work.Runs.Add(w.Object.Uid)
 		}
 		if w.Standalone() {
@@ -47,11 +47,15 @@ func (t *Term) noteRecord(_ *state.State, effects state.Effects) {
 func (t *Term) watch(ctx context.Context) error {
 	t.Jobs.OnStatus(ctx, func(framework string) { t.work.Queues.Add(accessName(framework)) })
 	return errors.Join(
+		t.watchPods(ctx),
 		t.Jobs.OnChange(ctx, func(job frameworks.Job, _ bool) {
 			t.work.Runs.Add(string(job.GetUID()))
 			t.work.Statuses.AddAfter(WorkloadKey{job.GetNamespace(), frameworks.WorkloadName(job), string(job.GetUID())}, mirrorDelay)
 		}),
-		t.Workloads.OnChange(ctx, func(w *kueue.Workload, _ bool) {
+		t.Workloads.OnChange(ctx, func(w *kueue.Workload, deleted bool) {
+			if deleted {
+				t.freeName(w)
+			}
 			key := t.keyOfObject(w)
 			if key.UID == string(w.UID) {
 				t.work.Runs.Add(key.UID)

@@ -21,8 +21,10 @@ func (t *Term) SyncWorkload(ctx context.Context, key WorkloadKey) (err error) {
 	if object == nil {
 		return t.syncMirror(ctx, key, nil, p)
 	}
-	if t.keyOfObject(object) != key {
-		t.started.Delete(key.UID)
+	if other := t.keyOfObject(object); other != key {
+		if t.started.Delete(key.UID); p != nil && p.fact.PodGroup != nil && mirrorsPods(object) && t.planFor(other.UID, false) == nil {
+			return t.retirePods(ctx, object) // its own key may be in another replica's shard
+		}
 		return nil // another object has the name, and a key of its own
 	}
 	if _, mirrorsJob := t.Jobs.ProjectionOf(object); mirrorsJob {

@@ -20,7 +20,7 @@ import (
 )
 
 func everyFramework() string {
-	names := []string{"batch/job", "pod", "workload.codeflare.dev/appwrapper"}
+	names := []string{"batch/job", "pod", "deployment", "statefulset", "leaderworkerset.x-k8s.io/leaderworkerset", "workload.codeflare.dev/appwrapper"}
 	for _, kind := range config.BuiltinFrameworks() {
 		names = append(names, kind.Name())
 	}
@@ -42,6 +42,9 @@ func TestRightsAndWebhooksAreThoseOfTheProgram(t *testing.T) {
 		"another Lease":     "{leaderElection: {resourceName: other}}",
 		"every framework":   everyFramework(),
 		"TrainJob's JobSet": "{integrations: {frameworks: [batch/job, trainer.kubeflow.org/trainjob]}}",
+		"Deployments alone": "{integrations: {frameworks: [batch/job, deployment]}}",
+		"every pod of some namespaces": `{manageJobsWithoutQueueName: true, integrations: {frameworks: [batch/job, pod]},
+  managedJobsNamespaceSelector: {matchLabels: {a: b}, matchExpressions: [{key: c, operator: NotIn, values: [d, e]}, {key: f, operator: Exists}]}}`,
 		"kinds of one's own": defining("apiVersion: a.io/v1, kind: Run", "apiVersion: a.io/v1, kind: Batch", "apiVersion: a.io/v1, kind: Study",
 			"apiVersion: a.io/v1, kind: Essay", "apiVersion: b.io/v1, kind: Datum, plural: data", "apiVersion: ray.io/v1, kind: RayJob, plural: others"),
 	} {
@@ -53,7 +56,7 @@ func TestRightsAndWebhooksAreThoseOfTheProgram(t *testing.T) {
 			must(t, err)
 
 			for service, want := range map[string][]rbacv1.PolicyRule{
-				"ingest": rights.Ingest(settings.Frameworks, settings.KueueLease), "visibility": rights.Visibility(), "queue-sync": rights.QueueSync(settings.Frameworks),
+				"ingest": rights.Ingest(&settings), "visibility": rights.Visibility(), "queue-sync": rights.QueueSync(&settings),
 			} {
 				if diff := cmp.Diff(spelt(want), spelt(as[rbacv1.ClusterRole](t, objects, "ClusterRole/usher-"+service).Rules)); diff != "" {
 					t.Errorf("%s (-needs +has):\n%s", service, diff)
@@ -61,7 +64,7 @@ func TestRightsAndWebhooksAreThoseOfTheProgram(t *testing.T) {
 			}
 
 			mutating, validating := webhook.Configurations(webhook.Registration{
-				Namespace: namespace, Username: "system:serviceaccount:" + namespace + ":usher-queue-sync", Frameworks: settings.Frameworks,
+				Namespace: namespace, Username: "system:serviceaccount:" + namespace + ":usher-queue-sync", Settings: settings,
 			})
 			byPath := cmp.Transformer("path", func(c registrationv1.WebhookClientConfig) string {
 				if c.Service != nil {

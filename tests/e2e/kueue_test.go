@@ -22,6 +22,7 @@ import (
 	clientcmdapi "k8s.io/client-go/tools/clientcmd/api"
 	kueue "sigs.k8s.io/kueue/apis/kueue/v1beta2"
 
+	"usher.dev/usher/libs/config"
 	"usher.dev/usher/libs/frameworks"
 	"usher.dev/usher/libs/install"
 	"usher.dev/usher/libs/rights"
@@ -131,7 +132,7 @@ func (c *cluster) readOnlyKubeconfig(t *testing.T) string {
 	t.Helper()
 	ctx, create, name := t.Context(), metav1.CreateOptions{}, named("reader")
 	_, err1 := c.client.CoreV1().ServiceAccounts("default").Create(ctx, &corev1.ServiceAccount{ObjectMeta: name}, create)
-	_, err2 := c.client.RbacV1().ClusterRoles().Create(ctx, &rbacv1.ClusterRole{ObjectMeta: name, Rules: rights.Ingest(nil, kueueLease)}, create)
+	_, err2 := c.client.RbacV1().ClusterRoles().Create(ctx, &rbacv1.ClusterRole{ObjectMeta: name, Rules: rights.Ingest(&config.Config{KueueLease: kueueLease})}, create)
 	_, err3 := c.client.RbacV1().ClusterRoleBindings().Create(ctx, &rbacv1.ClusterRoleBinding{
 		ObjectMeta: name, RoleRef: rbacv1.RoleRef{Kind: "ClusterRole", Name: name.Name},
 		Subjects: []rbacv1.Subject{{Kind: rbacv1.ServiceAccountKind, Namespace: "default", Name: name.Name}},

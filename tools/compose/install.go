@@ -62,7 +62,7 @@ func installUsher(ctx context.Context) error {
 		return err
 	}
 	mutating, validating := webhook.Configurations(webhook.Registration{
-		URL: "https://" + ingestHost + ":9443", CABundle: caBundle, Namespace: namespace, Username: username, Frameworks: kueue.Frameworks,
+		URL: "https://" + ingestHost + ":9443", CABundle: caBundle, Namespace: namespace, Username: username, Settings: kueue,
 	})
 	return install.Webhooks(ctx, admin, mutating, validating)
 }

@@ -34,9 +34,9 @@ type account struct {
 const devAccount = "usher"
 
 func (c *cluster) expectedAccounts(ctx context.Context) []account {
-	ingest := account{name: "usher-ingest", needs: rightsIn(rights.Ingest(c.settings.Frameworks, c.settings.KueueLease))}
+	ingest := account{name: "usher-ingest", needs: rightsIn(rights.Ingest(c.settings))}
 	visibility := account{name: "usher-visibility", needs: rightsIn(rights.Visibility())}
-	sync := account{name: "usher-queue-sync", needs: rightsIn(rights.QueueSync(c.settings.Frameworks))}
+	sync := account{name: "usher-queue-sync", needs: rightsIn(rights.QueueSync(c.settings))}
 	if c.observe {
 		writes := slices.DeleteFunc(sync.needs, func(r right) bool { return slices.Contains([]string{"get", "list", "watch"}, r.Verb) })
 		return []account{{ingest.name, ingest.needs, writes}, {visibility.name, visibility.needs, writes},

@@ -5,6 +5,7 @@ import (
 
 	admissionv1 "k8s.io/api/admission/v1"
 	batchv1 "k8s.io/api/batch/v1"
+	corev1 "k8s.io/api/core/v1"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/apimachinery/pkg/apis/meta/v1/unstructured"
 	"k8s.io/apimachinery/pkg/runtime/schema"
@@ -13,15 +14,18 @@ import (
 )
 
 // A JobReviewer judges the creation or update of a job by that user, and may edit job in place. On create, old is nil.
-// Both are a *batchv1.Job or, for any other kind, an *unstructured.Unstructured.
+// Both are a *batchv1.Job, a *corev1.Pod or, for any other kind, an *unstructured.Unstructured.
 // An error denies the request; field errors and API statuses reach the user in their usual form.
 // It also sees writes to a Job's status that change its metadata; on those, edits to the spec are dropped.
 // It is called again if a later webhook changes the job, and for dry runs, so it must be idempotent and change nothing else.
 type JobReviewer func(ctx context.Context, user string, old, job metav1.Object) (warnings []string, err error)
 
 func (judge JobReviewer) review(ctx context.Context, request *admissionv1.AdmissionRequest) (verdict, error) {
-	if schema.GroupVersionKind(request.Kind) == batchv1.SchemeGroupVersion.WithKind("Job") {
+	switch schema.GroupVersionKind(request.Kind) {
+	case batchv1.SchemeGroupVersion.WithKind("Job"):
 		return reviewAs[batchv1.Job](ctx, judge, request)
+	case corev1.SchemeGroupVersion.WithKind("Pod"):
+		return reviewAs[corev1.Pod](ctx, judge, request)
 	}
 	return reviewAs[unstructured.Unstructured](ctx, judge, request)
 }

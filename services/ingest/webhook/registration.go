@@ -12,7 +12,7 @@ import (
 	"k8s.io/apimachinery/pkg/runtime/schema"
 	kueue "sigs.k8s.io/kueue/apis/kueue/v1beta2"
 
-	"usher.dev/usher/libs/kinds"
+	"usher.dev/usher/libs/config"
 )
 
 // A write to a Job's status can also change its labels, annotations and owners, and so its queue and its stamp.
@@ -32,8 +32,8 @@ type Registration struct {
 	Namespace string
 	// Username is that of Usher's ServiceAccount, system:serviceaccount:NAMESPACE:NAME. Its writes are not reviewed.
 	Username string
-	// Frameworks are the kinds to review besides Jobs.
-	Frameworks []*kinds.Definition
+	// Settings says which kinds to review besides Jobs.
+	Settings config.Config
 }
 
 // Configurations returns the objects that register Handler with the API server. Both are named "usher".
@@ -47,7 +47,7 @@ func Configurations(o Registration) (*registrationv1.MutatingWebhookConfiguratio
 	jobs.MatchConditions = append(jobs.MatchConditions, registrationv1.MatchCondition{Name: "not-only-status", Expression: notOnlyStatus})
 	// A rule needs no CRD, so it is there before the first job, in whichever version that comes.
 	// A write to the status of a custom resource changes nothing else.
-	for _, kind := range o.Frameworks {
+	for _, kind := range o.Settings.Frameworks {
 		jobs.Rules = append(jobs.Rules, rule(schema.GroupVersion{Group: kind.Group, Version: "*"}, []string{kind.Plural}, create, update))
 	}
 
@@ -62,6 +62,7 @@ func Configurations(o Registration) (*registrationv1.MutatingWebhookConfiguratio
 			),
 		},
 	}
+	mutating.Webhooks = append(mutating.Webhooks, o.gating()...)
 	validating := &registrationv1.ValidatingWebhookConfiguration{
 		TypeMeta:   typeMeta("ValidatingWebhookConfiguration"),
 		ObjectMeta: metav1.ObjectMeta{Name: "usher"},

@@ -129,7 +129,9 @@ func describeWorkload(s *state.State, w *state.Workload) v1beta2.PendingWorkload
 		ObjectMeta: metav1.ObjectMeta{Namespace: w.Object.Namespace, Name: cmp.Or(w.Fact.WorkloadName, w.Object.Name), CreationTimestamp: metav1.Unix(w.Fact.CreatedUnix, 0)},
 		Priority:   w.Priority, LocalQueueName: kueue.LocalQueueName(w.Queue().Name),
 	}
-	if !w.Standalone() {
+	if group := w.Fact.PodGroup; group.GetOwner() != nil {
+		item.OwnerReferences = []metav1.OwnerReference{{APIVersion: group.Owner.ApiVersion, Kind: group.Owner.Kind, Name: group.Owner.Name, UID: types.UID(group.Owner.Uid)}}
+	} else if !w.Standalone() && (group == nil || group.Lone) { // no one object stands behind a plain group
 		owner := metav1.OwnerReference{APIVersion: s.Framework(w.Fact.Framework).GetApiVersion(), Kind: s.KindOfJob(w), Name: w.Object.Name, UID: types.UID(w.Object.Uid)}
 		if w.Fact.Framework == "batch/job" { // of which ingest need not have said anything
 			owner.APIVersion = "batch/v1"

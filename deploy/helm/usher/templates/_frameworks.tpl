@@ -25,6 +25,19 @@ This follows libs/config, and the rules below follow libs/rights. tests/chart ho
 {{- toJson $enabled }}
 {{- end }}
 
+{{/* The same for the enabled frameworks whose pods are gated. */}}
+{{- define "usher.gated" -}}
+{{- $groups := dict "pod" "" "deployment" "apps" "statefulset" "apps" "leaderworkerset.x-k8s.io/leaderworkerset" "leaderworkerset.x-k8s.io" }}
+{{- $defined := include "usher.frameworks" . | fromJson }}
+{{- $enabled := dict }}
+{{- range (.Values.config.integrations).frameworks }}
+  {{- if and (hasKey $groups .) (not (hasKey $defined .)) }}
+    {{- $_ := set $enabled . (dict "group" (get $groups .) "plural" (printf "%ss" (base .))) }}
+  {{- end }}
+{{- end }}
+{{- toJson $enabled }}
+{{- end }}
+
 {{/* What both ingest and queue-sync keep in their caches. */}}
 {{- define "usher.watched" -}}
 - {apiGroups: [apiextensions.k8s.io], resources: [customresourcedefinitions], verbs: [list, watch]}

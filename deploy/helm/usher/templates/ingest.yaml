@@ -5,6 +5,9 @@
 - {apiGroups: [scheduling.k8s.io], resources: [priorityclasses], verbs: [get, list, watch]}
 - {apiGroups: [kueue.x-k8s.io], resources: [workloadpriorityclasses], verbs: [get, list, watch]}
 - {apiGroups: [coordination.k8s.io], resources: [leases], resourceNames: [{{ include "usher.kueueLease" . | quote }}], verbs: [get, list, watch]}
+{{- range omit (include "usher.gated" . | fromJson) "pod" "deployment" }}
+- {apiGroups: [{{ .group }}], resources: [{{ .plural }}], verbs: [get, list, watch]}
+{{- end }}
 {{- end }}
 
 {{- $peers := .Values.networkPolicy }}

@@ -8,6 +8,11 @@
 - {apiGroups: [kueue.x-k8s.io], resources: [admissionchecks, clusterqueues, resourceflavors], verbs: [patch]}
 - {apiGroups: [core.armadaproject.io], resources: [queues, queues/status], verbs: [patch]}
 - {apiGroups: [batch], resources: [jobs/status], verbs: [patch]}
+{{- if include "usher.gated" . | fromJson }}
+- {apiGroups: [""], resources: [pods], verbs: [get, list, watch, patch, delete]}
+- {apiGroups: [""], resources: [pods/status], verbs: [patch]}
+- {apiGroups: [""], resources: [pods/finalizers], verbs: [update]}
+{{- end }}
 {{- range include "usher.frameworks" . | fromJson | merge (dict "batch/job" (dict "group" "batch" "plural" "jobs")) }}
 - {apiGroups: [{{ .group }}], resources: [{{ .plural }}], verbs: [patch, delete]}
 - {apiGroups: [{{ .group }}], resources: [{{ .plural }}/finalizers], verbs: [update]}

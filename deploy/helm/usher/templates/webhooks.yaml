@@ -5,14 +5,26 @@ clientConfig:
   service: {namespace: {{ $namespace }}, name: usher-webhooks, port: 9443, path: {{ .path }}}
 admissionReviewVersions: [v1]
 sideEffects: None
-failurePolicy: Fail
+failurePolicy: {{ .failurePolicy | default "Fail" }}
 matchPolicy: Equivalent
 namespaceSelector:
   matchExpressions:
     - {key: kubernetes.io/metadata.name, operator: NotIn, values: {{ list "kube-system" $namespace | uniq | toJson }}}
+    {{- range $key, $value := (.selector).matchLabels }}
+    - {key: {{ quote $key }}, operator: In, values: [{{ quote $value }}]}
+    {{- end }}
+    {{- range (.selector).matchExpressions }}
+    - {{ toJson . }}
+    {{- end }}
 matchConditions:
   - name: not-usher
     expression: request.userInfo.username != "system:serviceaccount:{{ $namespace }}:usher-queue-sync"
+{{- end }}
+
+{{- define "usher.asksForQueue" -}}
+[object, oldObject].exists(o, o != null && (
+  ["kueue.x-k8s.io/queue-name", "kueue.x-k8s.io/managed"].exists(key, key in o.metadata.?labels.orValue({})) ||
+  "kueue.x-k8s.io/pod-suspending-parent" in o.metadata.?annotations.orValue({})))
 {{- end }}
 
 {{- define "usher.webhooks.metadata" -}}
@@ -47,6 +59,41 @@ webhooks:
     rules:
       - {apiGroups: [kueue.x-k8s.io], apiVersions: [v1beta2], resources: [clusterqueues, resourceflavors], operations: [CREATE]}
       - {apiGroups: [kueue.x-k8s.io], apiVersions: [v1beta2], resources: [workloads], operations: [CREATE, UPDATE]}
+  {{- with include "usher.gated" $ | fromJson }}
+  - name: pods.usher.dev
+    {{- include "usher.webhook" (dict "root" $ "path" "/jobs") | nindent 4 }}
+      - name: asks-for-queue
+        expression: |-
+          {{- include "usher.asksForQueue" $ | nindent 10 }}
+      - name: touches-queueing
+        expression: |-
+          request.operation == "CREATE" || request.resource.resource != "pods" ||
+            request.?subResource.orValue("") == "resize" ||
+            object.spec.?schedulingGates != oldObject.spec.?schedulingGates ||
+            [object, oldObject].exists(o,
+              o.metadata.?labels.orValue({}).exists(key, key.matches("^(kueue.x-k8s.io|usher.dev|leaderworkerset.sigs.k8s.io)/") &&
+                object.metadata.?labels[?key] != oldObject.metadata.?labels[?key]) ||
+              o.metadata.?annotations.orValue({}).exists(key, key.matches("^(kueue.x-k8s.io|usher.dev|leaderworkerset.sigs.k8s.io)/") &&
+                object.metadata.?annotations[?key] != oldObject.metadata.?annotations[?key]))
+    reinvocationPolicy: IfNeeded
+    rules:
+      - {apiGroups: [""], apiVersions: [v1], resources: [pods, pods/resize, pods/status], operations: [CREATE, UPDATE]}
+      {{- range omit . "pod" }}
+      - {apiGroups: [{{ .group }}], apiVersions: [v1], resources: [{{ .plural }}], operations: [CREATE, UPDATE]}
+      {{- end }}
+  - name: unlabelled.usher.dev
+    {{- $policy := ternary "Fail" "Ignore" (eq (toString $.Values.config.manageJobsWithoutQueueName) "true") }}
+    {{- include "usher.webhook" (dict "root" $ "path" "/jobs" "failurePolicy" $policy "selector" $.Values.config.managedJobsNamespaceSelector) | nindent 4 }}
+      - name: asks-for-no-queue
+        expression: |-
+          {{- printf "!%s" (include "usher.asksForQueue" $) | nindent 10 }}
+    reinvocationPolicy: IfNeeded
+    timeoutSeconds: 5
+    rules:
+      {{- range . }}
+      - {apiGroups: [{{ quote .group }}], apiVersions: [v1], resources: [{{ .plural }}], operations: [CREATE]}
+      {{- end }}
+  {{- end }}
 ---
 apiVersion: admissionregistration.k8s.io/v1
 kind: ValidatingWebhookConfiguration

@@ -1704,7 +1704,7 @@ func (x *PriorityClass) GetGlobalDefault() bool {
 	return false
 }
 
-// Workload is a job, or a Workload object that stands alone.
+// Workload is a job, a group of pods, or a Workload object that stands alone.
 type Workload struct {
 	state protoimpl.MessageState `protogen:"open.v1"`
 	// Kueue's name for the job's framework. Empty for a Workload that stands alone.
@@ -1745,7 +1745,9 @@ type Workload struct {
 	Verdicts *Verdicts `protobuf:"bytes,19,opt,name=verdicts,proto3" json:"verdicts,omitempty"`
 	// A Workload whose status holds an admission and does not say Admitted, so that its
 	// owner may not start pods yet.
-	OnlyReserved  bool `protobuf:"varint,20,opt,name=only_reserved,json=onlyReserved,proto3" json:"only_reserved,omitempty"`
+	OnlyReserved bool `protobuf:"varint,20,opt,name=only_reserved,json=onlyReserved,proto3" json:"only_reserved,omitempty"`
+	// Set if a scheduling gate holds its pods, and stopping it means deleting them.
+	PodGroup      *PodGroup `protobuf:"bytes,21,opt,name=pod_group,json=podGroup,proto3" json:"pod_group,omitempty"`
 	unknownFields protoimpl.UnknownFields
 	sizeCache     protoimpl.SizeCache
 }
@@ -1933,6 +1935,13 @@ func (x *Workload) GetOnlyReserved() bool {
 	return false
 }
 
+func (x *Workload) GetPodGroup() *PodGroup {
+	if x != nil {
+		return x.PodGroup
+	}
+	return nil
+}
+
 type isWorkload_Priority interface {
 	isWorkload_Priority()
 }
@@ -1955,6 +1964,218 @@ func (*Workload_WorkloadPriorityClass) isWorkload_Priority() {}
 
 func (*Workload_PodPriorityClass) isWorkload_Priority() {}
 
+// PodGroup names the only pods that queue-sync may write to. A pod is named by the first
+// eight bytes of the SHA-256 of its UID, big-endian.
+type PodGroup struct {
+	state protoimpl.MessageState `protogen:"open.v1"`
+	// It is one pod that belongs to no group, and has that pod's UID.
+	Lone bool `protobuf:"varint,1,opt,name=lone,proto3" json:"lone,omitempty"`
+	// For each pod set, the pods that may run on its quota. Empty while it is being stopped.
+	Seats []*Seats `protobuf:"bytes,2,rep,name=seats,proto3" json:"seats,omitempty"`
+	// Pods that have no seat, and that run or once had one. A stop must reach them too.
+	Unseated []uint64 `protobuf:"fixed64,3,rep,packed,name=unseated,proto3" json:"unseated,omitempty"`
+	// Pods that must never run, and are to be deleted.
+	Surplus []uint64 `protobuf:"fixed64,4,rep,packed,name=surplus,proto3" json:"surplus,omitempty"`
+	// Which pods it lacks, while it runs.
+	Shortfall string `protobuf:"bytes,5,opt,name=shortfall,proto3" json:"shortfall,omitempty"`
+	// The StatefulSet or LeaderWorkerSet that makes its pods.
+	Owner         *PodOwner `protobuf:"bytes,6,opt,name=owner,proto3" json:"owner,omitempty"`
+	unknownFields protoimpl.UnknownFields
+	sizeCache     protoimpl.SizeCache
+}
+
+func (x *PodGroup) Reset() {
+	*x = PodGroup{}
+	mi := &file_usher_log_v1_fact_proto_msgTypes[18]
+	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+	ms.StoreMessageInfo(mi)
+}
+
+func (x *PodGroup) String() string {
+	return protoimpl.X.MessageStringOf(x)
+}
+
+func (*PodGroup) ProtoMessage() {}
+
+func (x *PodGroup) ProtoReflect() protoreflect.Message {
+	mi := &file_usher_log_v1_fact_proto_msgTypes[18]
+	if x != nil {
+		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+		if ms.LoadMessageInfo() == nil {
+			ms.StoreMessageInfo(mi)
+		}
+		return ms
+	}
+	return mi.MessageOf(x)
+}
+
+// Deprecated: Use PodGroup.ProtoReflect.Descriptor instead.
+func (*PodGroup) Descriptor() ([]byte, []int) {
+	return file_usher_log_v1_fact_proto_rawDescGZIP(), []int{18}
+}
+
+func (x *PodGroup) GetLone() bool {
+	if x != nil {
+		return x.Lone
+	}
+	return false
+}
+
+func (x *PodGroup) GetSeats() []*Seats {
+	if x != nil {
+		return x.Seats
+	}
+	return nil
+}
+
+func (x *PodGroup) GetUnseated() []uint64 {
+	if x != nil {
+		return x.Unseated
+	}
+	return nil
+}
+
+func (x *PodGroup) GetSurplus() []uint64 {
+	if x != nil {
+		return x.Surplus
+	}
+	return nil
+}
+
+func (x *PodGroup) GetShortfall() string {
+	if x != nil {
+		return x.Shortfall
+	}
+	return ""
+}
+
+func (x *PodGroup) GetOwner() *PodOwner {
+	if x != nil {
+		return x.Owner
+	}
+	return nil
+}
+
+type Seats struct {
+	state         protoimpl.MessageState `protogen:"open.v1"`
+	Pods          []uint64               `protobuf:"fixed64,1,rep,packed,name=pods,proto3" json:"pods,omitempty"`
+	unknownFields protoimpl.UnknownFields
+	sizeCache     protoimpl.SizeCache
+}
+
+func (x *Seats) Reset() {
+	*x = Seats{}
+	mi := &file_usher_log_v1_fact_proto_msgTypes[19]
+	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+	ms.StoreMessageInfo(mi)
+}
+
+func (x *Seats) String() string {
+	return protoimpl.X.MessageStringOf(x)
+}
+
+func (*Seats) ProtoMessage() {}
+
+func (x *Seats) ProtoReflect() protoreflect.Message {
+	mi := &file_usher_log_v1_fact_proto_msgTypes[19]
+	if x != nil {
+		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+		if ms.LoadMessageInfo() == nil {
+			ms.StoreMessageInfo(mi)
+		}
+		return ms
+	}
+	return mi.MessageOf(x)
+}
+
+// Deprecated: Use Seats.ProtoReflect.Descriptor instead.
+func (*Seats) Descriptor() ([]byte, []int) {
+	return file_usher_log_v1_fact_proto_rawDescGZIP(), []int{19}
+}
+
+func (x *Seats) GetPods() []uint64 {
+	if x != nil {
+		return x.Pods
+	}
+	return nil
+}
+
+type PodOwner struct {
+	state         protoimpl.MessageState `protogen:"open.v1"`
+	ApiVersion    string                 `protobuf:"bytes,1,opt,name=api_version,json=apiVersion,proto3" json:"api_version,omitempty"`
+	Kind          string                 `protobuf:"bytes,2,opt,name=kind,proto3" json:"kind,omitempty"`
+	Name          string                 `protobuf:"bytes,3,opt,name=name,proto3" json:"name,omitempty"`
+	Uid           string                 `protobuf:"bytes,4,opt,name=uid,proto3" json:"uid,omitempty"`
+	Generation    int64                  `protobuf:"varint,5,opt,name=generation,proto3" json:"generation,omitempty"`
+	unknownFields protoimpl.UnknownFields
+	sizeCache     protoimpl.SizeCache
+}
+
+func (x *PodOwner) Reset() {
+	*x = PodOwner{}
+	mi := &file_usher_log_v1_fact_proto_msgTypes[20]
+	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+	ms.StoreMessageInfo(mi)
+}
+
+func (x *PodOwner) String() string {
+	return protoimpl.X.MessageStringOf(x)
+}
+
+func (*PodOwner) ProtoMessage() {}
+
+func (x *PodOwner) ProtoReflect() protoreflect.Message {
+	mi := &file_usher_log_v1_fact_proto_msgTypes[20]
+	if x != nil {
+		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+		if ms.LoadMessageInfo() == nil {
+			ms.StoreMessageInfo(mi)
+		}
+		return ms
+	}
+	return mi.MessageOf(x)
+}
+
+// Deprecated: Use PodOwner.ProtoReflect.Descriptor instead.
+func (*PodOwner) Descriptor() ([]byte, []int) {
+	return file_usher_log_v1_fact_proto_rawDescGZIP(), []int{20}
+}
+
+func (x *PodOwner) GetApiVersion() string {
+	if x != nil {
+		return x.ApiVersion
+	}
+	return ""
+}
+
+func (x *PodOwner) GetKind() string {
+	if x != nil {
+		return x.Kind
+	}
+	return ""
+}
+
+func (x *PodOwner) GetName() string {
+	if x != nil {
+		return x.Name
+	}
+	return ""
+}
+
+func (x *PodOwner) GetUid() string {
+	if x != nil {
+		return x.Uid
+	}
+	return ""
+}
+
+func (x *PodOwner) GetGeneration() int64 {
+	if x != nil {
+		return x.Generation
+	}
+	return 0
+}
+
 type Charge struct {
 	state protoimpl.MessageState `protogen:"open.v1"`
 	// Sorted by resource.
@@ -1965,7 +2186,7 @@ type Charge struct {
 
 func (x *Charge) Reset() {
 	*x = Charge{}
-	mi := &file_usher_log_v1_fact_proto_msgTypes[18]
+	mi := &file_usher_log_v1_fact_proto_msgTypes[21]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -1977,7 +2198,7 @@ func (x *Charge) String() string {
 func (*Charge) ProtoMessage() {}
 
 func (x *Charge) ProtoReflect() protoreflect.Message {
-	mi := &file_usher_log_v1_fact_proto_msgTypes[18]
+	mi := &file_usher_log_v1_fact_proto_msgTypes[21]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -1990,7 +2211,7 @@ func (x *Charge) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use Charge.ProtoReflect.Descriptor instead.
 func (*Charge) Descriptor() ([]byte, []int) {
-	return file_usher_log_v1_fact_proto_rawDescGZIP(), []int{18}
+	return file_usher_log_v1_fact_proto_rawDescGZIP(), []int{21}
 }
 
 func (x *Charge) GetRequests() []*Request {
@@ -2012,7 +2233,7 @@ type Verdicts struct {
 
 func (x *Verdicts) Reset() {
 	*x = Verdicts{}
-	mi := &file_usher_log_v1_fact_proto_msgTypes[19]
+	mi := &file_usher_log_v1_fact_proto_msgTypes[22]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -2024,7 +2245,7 @@ func (x *Verdicts) String() string {
 func (*Verdicts) ProtoMessage() {}
 
 func (x *Verdicts) ProtoReflect() protoreflect.Message {
-	mi := &file_usher_log_v1_fact_proto_msgTypes[19]
+	mi := &file_usher_log_v1_fact_proto_msgTypes[22]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -2037,7 +2258,7 @@ func (x *Verdicts) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use Verdicts.ProtoReflect.Descriptor instead.
 func (*Verdicts) Descriptor() ([]byte, []int) {
-	return file_usher_log_v1_fact_proto_rawDescGZIP(), []int{19}
+	return file_usher_log_v1_fact_proto_rawDescGZIP(), []int{22}
 }
 
 func (x *Verdicts) GetEpoch() uint64 {
@@ -2069,7 +2290,7 @@ type Verdict struct {
 
 func (x *Verdict) Reset() {
 	*x = Verdict{}
-	mi := &file_usher_log_v1_fact_proto_msgTypes[20]
+	mi := &file_usher_log_v1_fact_proto_msgTypes[23]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -2081,7 +2302,7 @@ func (x *Verdict) String() string {
 func (*Verdict) ProtoMessage() {}
 
 func (x *Verdict) ProtoReflect() protoreflect.Message {
-	mi := &file_usher_log_v1_fact_proto_msgTypes[20]
+	mi := &file_usher_log_v1_fact_proto_msgTypes[23]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -2094,7 +2315,7 @@ func (x *Verdict) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use Verdict.ProtoReflect.Descriptor instead.
 func (*Verdict) Descriptor() ([]byte, []int) {
-	return file_usher_log_v1_fact_proto_rawDescGZIP(), []int{20}
+	return file_usher_log_v1_fact_proto_rawDescGZIP(), []int{23}
 }
 
 func (x *Verdict) GetCheck() string {
@@ -2146,7 +2367,7 @@ type PodSetUpdate struct {
 
 func (x *PodSetUpdate) Reset() {
 	*x = PodSetUpdate{}
-	mi := &file_usher_log_v1_fact_proto_msgTypes[21]
+	mi := &file_usher_log_v1_fact_proto_msgTypes[24]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -2158,7 +2379,7 @@ func (x *PodSetUpdate) String() string {
 func (*PodSetUpdate) ProtoMessage() {}
 
 func (x *PodSetUpdate) ProtoReflect() protoreflect.Message {
-	mi := &file_usher_log_v1_fact_proto_msgTypes[21]
+	mi := &file_usher_log_v1_fact_proto_msgTypes[24]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -2171,7 +2392,7 @@ func (x *PodSetUpdate) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use PodSetUpdate.ProtoReflect.Descriptor instead.
 func (*PodSetUpdate) Descriptor() ([]byte, []int) {
-	return file_usher_log_v1_fact_proto_rawDescGZIP(), []int{21}
+	return file_usher_log_v1_fact_proto_rawDescGZIP(), []int{24}
 }
 
 func (x *PodSetUpdate) GetPodSet() string {
@@ -2220,7 +2441,7 @@ type Outcome struct {
 
 func (x *Outcome) Reset() {
 	*x = Outcome{}
-	mi := &file_usher_log_v1_fact_proto_msgTypes[22]
+	mi := &file_usher_log_v1_fact_proto_msgTypes[25]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -2232,7 +2453,7 @@ func (x *Outcome) String() string {
 func (*Outcome) ProtoMessage() {}
 
 func (x *Outcome) ProtoReflect() protoreflect.Message {
-	mi := &file_usher_log_v1_fact_proto_msgTypes[22]
+	mi := &file_usher_log_v1_fact_proto_msgTypes[25]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -2245,7 +2466,7 @@ func (x *Outcome) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use Outcome.ProtoReflect.Descriptor instead.
 func (*Outcome) Descriptor() ([]byte, []int) {
-	return file_usher_log_v1_fact_proto_rawDescGZIP(), []int{22}
+	return file_usher_log_v1_fact_proto_rawDescGZIP(), []int{25}
 }
 
 func (x *Outcome) GetReason() string {
@@ -2273,7 +2494,7 @@ type Demand struct {
 
 func (x *Demand) Reset() {
 	*x = Demand{}
-	mi := &file_usher_log_v1_fact_proto_msgTypes[23]
+	mi := &file_usher_log_v1_fact_proto_msgTypes[26]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -2285,7 +2506,7 @@ func (x *Demand) String() string {
 func (*Demand) ProtoMessage() {}
 
 func (x *Demand) ProtoReflect() protoreflect.Message {
-	mi := &file_usher_log_v1_fact_proto_msgTypes[23]
+	mi := &file_usher_log_v1_fact_proto_msgTypes[26]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -2298,7 +2519,7 @@ func (x *Demand) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use Demand.ProtoReflect.Descriptor instead.
 func (*Demand) Descriptor() ([]byte, []int) {
-	return file_usher_log_v1_fact_proto_rawDescGZIP(), []int{23}
+	return file_usher_log_v1_fact_proto_rawDescGZIP(), []int{26}
 }
 
 func (x *Demand) GetQueue() string {
@@ -2334,7 +2555,7 @@ type PodSet struct {
 
 func (x *PodSet) Reset() {
 	*x = PodSet{}
-	mi := &file_usher_log_v1_fact_proto_msgTypes[24]
+	mi := &file_usher_log_v1_fact_proto_msgTypes[27]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -2346,7 +2567,7 @@ func (x *PodSet) String() string {
 func (*PodSet) ProtoMessage() {}
 
 func (x *PodSet) ProtoReflect() protoreflect.Message {
-	mi := &file_usher_log_v1_fact_proto_msgTypes[24]
+	mi := &file_usher_log_v1_fact_proto_msgTypes[27]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -2359,7 +2580,7 @@ func (x *PodSet) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use PodSet.ProtoReflect.Descriptor instead.
 func (*PodSet) Descriptor() ([]byte, []int) {
-	return file_usher_log_v1_fact_proto_rawDescGZIP(), []int{24}
+	return file_usher_log_v1_fact_proto_rawDescGZIP(), []int{27}
 }
 
 func (x *PodSet) GetName() string {
@@ -2421,7 +2642,7 @@ type Request struct {
 
 func (x *Request) Reset() {
 	*x = Request{}
-	mi := &file_usher_log_v1_fact_proto_msgTypes[25]
+	mi := &file_usher_log_v1_fact_proto_msgTypes[28]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -2433,7 +2654,7 @@ func (x *Request) String() string {
 func (*Request) ProtoMessage() {}
 
 func (x *Request) ProtoReflect() protoreflect.Message {
-	mi := &file_usher_log_v1_fact_proto_msgTypes[25]
+	mi := &file_usher_log_v1_fact_proto_msgTypes[28]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -2446,7 +2667,7 @@ func (x *Request) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use Request.ProtoReflect.Descriptor instead.
 func (*Request) Descriptor() ([]byte, []int) {
-	return file_usher_log_v1_fact_proto_rawDescGZIP(), []int{25}
+	return file_usher_log_v1_fact_proto_rawDescGZIP(), []int{28}
 }
 
 func (x *Request) GetResource() string {
@@ -2479,7 +2700,7 @@ type WorkloadEdit struct {
 
 func (x *WorkloadEdit) Reset() {
 	*x = WorkloadEdit{}
-	mi := &file_usher_log_v1_fact_proto_msgTypes[26]
+	mi := &file_usher_log_v1_fact_proto_msgTypes[29]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -2491,7 +2712,7 @@ func (x *WorkloadEdit) String() string {
 func (*WorkloadEdit) ProtoMessage() {}
 
 func (x *WorkloadEdit) ProtoReflect() protoreflect.Message {
-	mi := &file_usher_log_v1_fact_proto_msgTypes[26]
+	mi := &file_usher_log_v1_fact_proto_msgTypes[29]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -2504,7 +2725,7 @@ func (x *WorkloadEdit) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use WorkloadEdit.ProtoReflect.Descriptor instead.
 func (*WorkloadEdit) Descriptor() ([]byte, []int) {
-	return file_usher_log_v1_fact_proto_rawDescGZIP(), []int{26}
+	return file_usher_log_v1_fact_proto_rawDescGZIP(), []int{29}
 }
 
 func (x *WorkloadEdit) GetJobUid() string {
@@ -2559,7 +2780,7 @@ type Selector struct {
 
 func (x *Selector) Reset() {
 	*x = Selector{}
-	mi := &file_usher_log_v1_fact_proto_msgTypes[27]
+	mi := &file_usher_log_v1_fact_proto_msgTypes[30]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -2571,7 +2792,7 @@ func (x *Selector) String() string {
 func (*Selector) ProtoMessage() {}
 
 func (x *Selector) ProtoReflect() protoreflect.Message {
-	mi := &file_usher_log_v1_fact_proto_msgTypes[27]
+	mi := &file_usher_log_v1_fact_proto_msgTypes[30]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -2584,7 +2805,7 @@ func (x *Selector) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use Selector.ProtoReflect.Descriptor instead.
 func (*Selector) Descriptor() ([]byte, []int) {
-	return file_usher_log_v1_fact_proto_rawDescGZIP(), []int{27}
+	return file_usher_log_v1_fact_proto_rawDescGZIP(), []int{30}
 }
 
 func (x *Selector) GetRequirements() []*Requirement {
@@ -2606,7 +2827,7 @@ type Requirement struct {
 
 func (x *Requirement) Reset() {
 	*x = Requirement{}
-	mi := &file_usher_log_v1_fact_proto_msgTypes[28]
+	mi := &file_usher_log_v1_fact_proto_msgTypes[31]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -2618,7 +2839,7 @@ func (x *Requirement) String() string {
 func (*Requirement) ProtoMessage() {}
 
 func (x *Requirement) ProtoReflect() protoreflect.Message {
-	mi := &file_usher_log_v1_fact_proto_msgTypes[28]
+	mi := &file_usher_log_v1_fact_proto_msgTypes[31]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -2631,7 +2852,7 @@ func (x *Requirement) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use Requirement.ProtoReflect.Descriptor instead.
 func (*Requirement) Descriptor() ([]byte, []int) {
-	return file_usher_log_v1_fact_proto_rawDescGZIP(), []int{28}
+	return file_usher_log_v1_fact_proto_rawDescGZIP(), []int{31}
 }
 
 func (x *Requirement) GetKey() string {
@@ -2666,7 +2887,7 @@ type Taint struct {
 
 func (x *Taint) Reset() {
 	*x = Taint{}
-	mi := &file_usher_log_v1_fact_proto_msgTypes[29]
+	mi := &file_usher_log_v1_fact_proto_msgTypes[32]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -2678,7 +2899,7 @@ func (x *Taint) String() string {
 func (*Taint) ProtoMessage() {}
 
 func (x *Taint) ProtoReflect() protoreflect.Message {
-	mi := &file_usher_log_v1_fact_proto_msgTypes[29]
+	mi := &file_usher_log_v1_fact_proto_msgTypes[32]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -2691,7 +2912,7 @@ func (x *Taint) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use Taint.ProtoReflect.Descriptor instead.
 func (*Taint) Descriptor() ([]byte, []int) {
-	return file_usher_log_v1_fact_proto_rawDescGZIP(), []int{29}
+	return file_usher_log_v1_fact_proto_rawDescGZIP(), []int{32}
 }
 
 func (x *Taint) GetKey() string {
@@ -2728,7 +2949,7 @@ type Toleration struct {
 
 func (x *Toleration) Reset() {
 	*x = Toleration{}
-	mi := &file_usher_log_v1_fact_proto_msgTypes[30]
+	mi := &file_usher_log_v1_fact_proto_msgTypes[33]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -2740,7 +2961,7 @@ func (x *Toleration) String() string {
 func (*Toleration) ProtoMessage() {}
 
 func (x *Toleration) ProtoReflect() protoreflect.Message {
-	mi := &file_usher_log_v1_fact_proto_msgTypes[30]
+	mi := &file_usher_log_v1_fact_proto_msgTypes[33]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -2753,7 +2974,7 @@ func (x *Toleration) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use Toleration.ProtoReflect.Descriptor instead.
 func (*Toleration) Descriptor() ([]byte, []int) {
-	return file_usher_log_v1_fact_proto_rawDescGZIP(), []int{30}
+	return file_usher_log_v1_fact_proto_rawDescGZIP(), []int{33}
 }
 
 func (x *Toleration) GetKey() string {
@@ -2930,7 +3151,7 @@ const file_usher_log_v1_fact_proto_rawDesc = "" +
 	"\x0fwithout_metrics\x18\x04 \x01(\bR\x0ewithoutMetrics\"L\n" +
 	"\rPriorityClass\x12\x14\n" +
 	"\x05value\x18\x01 \x01(\x05R\x05value\x12%\n" +
-	"\x0eglobal_default\x18\x02 \x01(\bR\rglobalDefault\"\xb0\x06\n" +
+	"\x0eglobal_default\x18\x02 \x01(\bR\rglobalDefault\"\xe5\x06\n" +
 	"\bWorkload\x12\x1c\n" +
 	"\tframework\x18\x01 \x01(\tR\tframework\x12#\n" +
 	"\rworkload_name\x18\x02 \x01(\tR\fworkloadName\x12!\n" +
@@ -2953,9 +3174,28 @@ const file_usher_log_v1_fact_proto_rawDesc = "" +
 	"\x05ready\x18\x11 \x01(\bR\x05ready\x122\n" +
 	"\x15max_execution_seconds\x18\x12 \x01(\x05R\x13maxExecutionSeconds\x122\n" +
 	"\bverdicts\x18\x13 \x01(\v2\x16.usher.log.v1.VerdictsR\bverdicts\x12#\n" +
-	"\ronly_reserved\x18\x14 \x01(\bR\fonlyReservedB\n" +
+	"\ronly_reserved\x18\x14 \x01(\bR\fonlyReserved\x123\n" +
+	"\tpod_group\x18\x15 \x01(\v2\x16.usher.log.v1.PodGroupR\bpodGroupB\n" +
 	"\n" +
-	"\bpriority\";\n" +
+	"\bpriority\"\xcb\x01\n" +
+	"\bPodGroup\x12\x12\n" +
+	"\x04lone\x18\x01 \x01(\bR\x04lone\x12)\n" +
+	"\x05seats\x18\x02 \x03(\v2\x13.usher.log.v1.SeatsR\x05seats\x12\x1a\n" +
+	"\bunseated\x18\x03 \x03(\x06R\bunseated\x12\x18\n" +
+	"\asurplus\x18\x04 \x03(\x06R\asurplus\x12\x1c\n" +
+	"\tshortfall\x18\x05 \x01(\tR\tshortfall\x12,\n" +
+	"\x05owner\x18\x06 \x01(\v2\x16.usher.log.v1.PodOwnerR\x05owner\"\x1b\n" +
+	"\x05Seats\x12\x12\n" +
+	"\x04pods\x18\x01 \x03(\x06R\x04pods\"\x85\x01\n" +
+	"\bPodOwner\x12\x1f\n" +
+	"\vapi_version\x18\x01 \x01(\tR\n" +
+	"apiVersion\x12\x12\n" +
+	"\x04kind\x18\x02 \x01(\tR\x04kind\x12\x12\n" +
+	"\x04name\x18\x03 \x01(\tR\x04name\x12\x10\n" +
+	"\x03uid\x18\x04 \x01(\tR\x03uid\x12\x1e\n" +
+	"\n" +
+	"generation\x18\x05 \x01(\x03R\n" +
+	"generation\";\n" +
 	"\x06Charge\x121\n" +
 	"\brequests\x18\x01 \x03(\v2\x15.usher.log.v1.RequestR\brequests\"O\n" +
 	"\bVerdicts\x12\x14\n" +
@@ -3069,7 +3309,7 @@ func file_usher_log_v1_fact_proto_rawDescGZIP() []byte {
 }
 
 var file_usher_log_v1_fact_proto_enumTypes = make([]protoimpl.EnumInfo, 4)
-var file_usher_log_v1_fact_proto_msgTypes = make([]protoimpl.MessageInfo, 39)
+var file_usher_log_v1_fact_proto_msgTypes = make([]protoimpl.MessageInfo, 42)
 var file_usher_log_v1_fact_proto_goTypes = []any{
 	(FrameworkState)(0),     // 0: usher.log.v1.FrameworkState
 	(StopPolicy)(0),         // 1: usher.log.v1.StopPolicy
@@ -3093,29 +3333,32 @@ var file_usher_log_v1_fact_proto_goTypes = []any{
 	(*LocalQueue)(nil),      // 19: usher.log.v1.LocalQueue
 	(*PriorityClass)(nil),   // 20: usher.log.v1.PriorityClass
 	(*Workload)(nil),        // 21: usher.log.v1.Workload
-	(*Charge)(nil),          // 22: usher.log.v1.Charge
-	(*Verdicts)(nil),        // 23: usher.log.v1.Verdicts
-	(*Verdict)(nil),         // 24: usher.log.v1.Verdict
-	(*PodSetUpdate)(nil),    // 25: usher.log.v1.PodSetUpdate
-	(*Outcome)(nil),         // 26: usher.log.v1.Outcome
-	(*Demand)(nil),          // 27: usher.log.v1.Demand
-	(*PodSet)(nil),          // 28: usher.log.v1.PodSet
-	(*Request)(nil),         // 29: usher.log.v1.Request
-	(*WorkloadEdit)(nil),    // 30: usher.log.v1.WorkloadEdit
-	(*Selector)(nil),        // 31: usher.log.v1.Selector
-	(*Requirement)(nil),     // 32: usher.log.v1.Requirement
-	(*Taint)(nil),           // 33: usher.log.v1.Taint
-	(*Toleration)(nil),      // 34: usher.log.v1.Toleration
-	nil,                     // 35: usher.log.v1.Namespace.LabelsEntry
-	nil,                     // 36: usher.log.v1.Flavor.NodeLabelsEntry
-	nil,                     // 37: usher.log.v1.FlavorQuota.BorrowingLimitsEntry
-	nil,                     // 38: usher.log.v1.FlavorQuota.LendingLimitsEntry
-	nil,                     // 39: usher.log.v1.PodSetUpdate.LabelsEntry
-	nil,                     // 40: usher.log.v1.PodSetUpdate.AnnotationsEntry
-	nil,                     // 41: usher.log.v1.PodSetUpdate.NodeSelectorEntry
-	nil,                     // 42: usher.log.v1.PodSet.NodeSelectorEntry
-	(*ArmadaQueue)(nil),     // 43: usher.log.v1.ArmadaQueue
-	(*ArmadaLink)(nil),      // 44: usher.log.v1.ArmadaLink
+	(*PodGroup)(nil),        // 22: usher.log.v1.PodGroup
+	(*Seats)(nil),           // 23: usher.log.v1.Seats
+	(*PodOwner)(nil),        // 24: usher.log.v1.PodOwner
+	(*Charge)(nil),          // 25: usher.log.v1.Charge
+	(*Verdicts)(nil),        // 26: usher.log.v1.Verdicts
+	(*Verdict)(nil),         // 27: usher.log.v1.Verdict
+	(*PodSetUpdate)(nil),    // 28: usher.log.v1.PodSetUpdate
+	(*Outcome)(nil),         // 29: usher.log.v1.Outcome
+	(*Demand)(nil),          // 30: usher.log.v1.Demand
+	(*PodSet)(nil),          // 31: usher.log.v1.PodSet
+	(*Request)(nil),         // 32: usher.log.v1.Request
+	(*WorkloadEdit)(nil),    // 33: usher.log.v1.WorkloadEdit
+	(*Selector)(nil),        // 34: usher.log.v1.Selector
+	(*Requirement)(nil),     // 35: usher.log.v1.Requirement
+	(*Taint)(nil),           // 36: usher.log.v1.Taint
+	(*Toleration)(nil),      // 37: usher.log.v1.Toleration
+	nil,                     // 38: usher.log.v1.Namespace.LabelsEntry
+	nil,                     // 39: usher.log.v1.Flavor.NodeLabelsEntry
+	nil,                     // 40: usher.log.v1.FlavorQuota.BorrowingLimitsEntry
+	nil,                     // 41: usher.log.v1.FlavorQuota.LendingLimitsEntry
+	nil,                     // 42: usher.log.v1.PodSetUpdate.LabelsEntry
+	nil,                     // 43: usher.log.v1.PodSetUpdate.AnnotationsEntry
+	nil,                     // 44: usher.log.v1.PodSetUpdate.NodeSelectorEntry
+	nil,                     // 45: usher.log.v1.PodSet.NodeSelectorEntry
+	(*ArmadaQueue)(nil),     // 46: usher.log.v1.ArmadaQueue
+	(*ArmadaLink)(nil),      // 47: usher.log.v1.ArmadaLink
 }
 var file_usher_log_v1_fact_proto_depIdxs = []int32{
 	9,  // 0: usher.log.v1.Object.core_namespace:type_name -> usher.log.v1.Namespace
@@ -3125,22 +3368,22 @@ var file_usher_log_v1_fact_proto_depIdxs = []int32{
 	20, // 4: usher.log.v1.Object.workload_priority_class:type_name -> usher.log.v1.PriorityClass
 	20, // 5: usher.log.v1.Object.pod_priority_class:type_name -> usher.log.v1.PriorityClass
 	21, // 6: usher.log.v1.Object.workload:type_name -> usher.log.v1.Workload
-	30, // 7: usher.log.v1.Object.workload_edit:type_name -> usher.log.v1.WorkloadEdit
+	33, // 7: usher.log.v1.Object.workload_edit:type_name -> usher.log.v1.WorkloadEdit
 	16, // 8: usher.log.v1.Object.cohort:type_name -> usher.log.v1.Cohort
 	11, // 9: usher.log.v1.Object.admission_check:type_name -> usher.log.v1.AdmissionCheck
 	6,  // 10: usher.log.v1.Object.framework:type_name -> usher.log.v1.Framework
 	7,  // 11: usher.log.v1.Object.framework_access:type_name -> usher.log.v1.FrameworkAccess
-	43, // 12: usher.log.v1.Object.armada_queue:type_name -> usher.log.v1.ArmadaQueue
+	46, // 12: usher.log.v1.Object.armada_queue:type_name -> usher.log.v1.ArmadaQueue
 	6,  // 13: usher.log.v1.Object.armada_crd:type_name -> usher.log.v1.Framework
-	44, // 14: usher.log.v1.Object.armada_link:type_name -> usher.log.v1.ArmadaLink
+	47, // 14: usher.log.v1.Object.armada_link:type_name -> usher.log.v1.ArmadaLink
 	8,  // 15: usher.log.v1.Object.kueue:type_name -> usher.log.v1.Kueue
 	0,  // 16: usher.log.v1.Framework.state:type_name -> usher.log.v1.FrameworkState
-	35, // 17: usher.log.v1.Namespace.labels:type_name -> usher.log.v1.Namespace.LabelsEntry
-	36, // 18: usher.log.v1.Flavor.node_labels:type_name -> usher.log.v1.Flavor.NodeLabelsEntry
-	33, // 19: usher.log.v1.Flavor.taints:type_name -> usher.log.v1.Taint
-	34, // 20: usher.log.v1.Flavor.tolerations:type_name -> usher.log.v1.Toleration
+	38, // 17: usher.log.v1.Namespace.labels:type_name -> usher.log.v1.Namespace.LabelsEntry
+	39, // 18: usher.log.v1.Flavor.node_labels:type_name -> usher.log.v1.Flavor.NodeLabelsEntry
+	36, // 19: usher.log.v1.Flavor.taints:type_name -> usher.log.v1.Taint
+	37, // 20: usher.log.v1.Flavor.tolerations:type_name -> usher.log.v1.Toleration
 	17, // 21: usher.log.v1.ClusterQueue.resource_groups:type_name -> usher.log.v1.ResourceGroup
-	31, // 22: usher.log.v1.ClusterQueue.namespace_selector:type_name -> usher.log.v1.Selector
+	34, // 22: usher.log.v1.ClusterQueue.namespace_selector:type_name -> usher.log.v1.Selector
 	1,  // 23: usher.log.v1.ClusterQueue.stop_policy:type_name -> usher.log.v1.StopPolicy
 	13, // 24: usher.log.v1.ClusterQueue.preemption:type_name -> usher.log.v1.Preemption
 	15, // 25: usher.log.v1.ClusterQueue.admission_checks:type_name -> usher.log.v1.CheckRule
@@ -3149,34 +3392,37 @@ var file_usher_log_v1_fact_proto_depIdxs = []int32{
 	2,  // 28: usher.log.v1.Preemption.reclaim_within_cohort:type_name -> usher.log.v1.PreemptionPolicy
 	17, // 29: usher.log.v1.Cohort.resource_groups:type_name -> usher.log.v1.ResourceGroup
 	18, // 30: usher.log.v1.ResourceGroup.flavors:type_name -> usher.log.v1.FlavorQuota
-	37, // 31: usher.log.v1.FlavorQuota.borrowing_limits:type_name -> usher.log.v1.FlavorQuota.BorrowingLimitsEntry
-	38, // 32: usher.log.v1.FlavorQuota.lending_limits:type_name -> usher.log.v1.FlavorQuota.LendingLimitsEntry
+	40, // 31: usher.log.v1.FlavorQuota.borrowing_limits:type_name -> usher.log.v1.FlavorQuota.BorrowingLimitsEntry
+	41, // 32: usher.log.v1.FlavorQuota.lending_limits:type_name -> usher.log.v1.FlavorQuota.LendingLimitsEntry
 	1,  // 33: usher.log.v1.LocalQueue.stop_policy:type_name -> usher.log.v1.StopPolicy
-	27, // 34: usher.log.v1.Workload.demand:type_name -> usher.log.v1.Demand
-	26, // 35: usher.log.v1.Workload.blocked:type_name -> usher.log.v1.Outcome
-	26, // 36: usher.log.v1.Workload.finished:type_name -> usher.log.v1.Outcome
-	22, // 37: usher.log.v1.Workload.charges:type_name -> usher.log.v1.Charge
-	23, // 38: usher.log.v1.Workload.verdicts:type_name -> usher.log.v1.Verdicts
-	29, // 39: usher.log.v1.Charge.requests:type_name -> usher.log.v1.Request
-	24, // 40: usher.log.v1.Verdicts.checks:type_name -> usher.log.v1.Verdict
-	3,  // 41: usher.log.v1.Verdict.state:type_name -> usher.log.v1.CheckState
-	25, // 42: usher.log.v1.Verdict.updates:type_name -> usher.log.v1.PodSetUpdate
-	39, // 43: usher.log.v1.PodSetUpdate.labels:type_name -> usher.log.v1.PodSetUpdate.LabelsEntry
-	40, // 44: usher.log.v1.PodSetUpdate.annotations:type_name -> usher.log.v1.PodSetUpdate.AnnotationsEntry
-	41, // 45: usher.log.v1.PodSetUpdate.node_selector:type_name -> usher.log.v1.PodSetUpdate.NodeSelectorEntry
-	34, // 46: usher.log.v1.PodSetUpdate.tolerations:type_name -> usher.log.v1.Toleration
-	28, // 47: usher.log.v1.Demand.pod_sets:type_name -> usher.log.v1.PodSet
-	29, // 48: usher.log.v1.PodSet.requests:type_name -> usher.log.v1.Request
-	42, // 49: usher.log.v1.PodSet.node_selector:type_name -> usher.log.v1.PodSet.NodeSelectorEntry
-	31, // 50: usher.log.v1.PodSet.affinity:type_name -> usher.log.v1.Selector
-	34, // 51: usher.log.v1.PodSet.tolerations:type_name -> usher.log.v1.Toleration
-	23, // 52: usher.log.v1.WorkloadEdit.verdicts:type_name -> usher.log.v1.Verdicts
-	32, // 53: usher.log.v1.Selector.requirements:type_name -> usher.log.v1.Requirement
-	54, // [54:54] is the sub-list for method output_type
-	54, // [54:54] is the sub-list for method input_type
-	54, // [54:54] is the sub-list for extension type_name
-	54, // [54:54] is the sub-list for extension extendee
-	0,  // [0:54] is the sub-list for field type_name
+	30, // 34: usher.log.v1.Workload.demand:type_name -> usher.log.v1.Demand
+	29, // 35: usher.log.v1.Workload.blocked:type_name -> usher.log.v1.Outcome
+	29, // 36: usher.log.v1.Workload.finished:type_name -> usher.log.v1.Outcome
+	25, // 37: usher.log.v1.Workload.charges:type_name -> usher.log.v1.Charge
+	26, // 38: usher.log.v1.Workload.verdicts:type_name -> usher.log.v1.Verdicts
+	22, // 39: usher.log.v1.Workload.pod_group:type_name -> usher.log.v1.PodGroup
+	23, // 40: usher.log.v1.PodGroup.seats:type_name -> usher.log.v1.Seats
+	24, // 41: usher.log.v1.PodGroup.owner:type_name -> usher.log.v1.PodOwner
+	32, // 42: usher.log.v1.Charge.requests:type_name -> usher.log.v1.Request
+	27, // 43: usher.log.v1.Verdicts.checks:type_name -> usher.log.v1.Verdict
+	3,  // 44: usher.log.v1.Verdict.state:type_name -> usher.log.v1.CheckState
+	28, // 45: usher.log.v1.Verdict.updates:type_name -> usher.log.v1.PodSetUpdate
+	42, // 46: usher.log.v1.PodSetUpdate.labels:type_name -> usher.log.v1.PodSetUpdate.LabelsEntry
+	43, // 47: usher.log.v1.PodSetUpdate.annotations:type_name -> usher.log.v1.PodSetUpdate.AnnotationsEntry
+	44, // 48: usher.log.v1.PodSetUpdate.node_selector:type_name -> usher.log.v1.PodSetUpdate.NodeSelectorEntry
+	37, // 49: usher.log.v1.PodSetUpdate.tolerations:type_name -> usher.log.v1.Toleration
+	31, // 50: usher.log.v1.Demand.pod_sets:type_name -> usher.log.v1.PodSet
+	32, // 51: usher.log.v1.PodSet.requests:type_name -> usher.log.v1.Request
+	45, // 52: usher.log.v1.PodSet.node_selector:type_name -> usher.log.v1.PodSet.NodeSelectorEntry
+	34, // 53: usher.log.v1.PodSet.affinity:type_name -> usher.log.v1.Selector
+	37, // 54: usher.log.v1.PodSet.tolerations:type_name -> usher.log.v1.Toleration
+	26, // 55: usher.log.v1.WorkloadEdit.verdicts:type_name -> usher.log.v1.Verdicts
+	35, // 56: usher.log.v1.Selector.requirements:type_name -> usher.log.v1.Requirement
+	57, // [57:57] is the sub-list for method output_type
+	57, // [57:57] is the sub-list for method input_type
+	57, // [57:57] is the sub-list for extension type_name
+	57, // [57:57] is the sub-list for extension extendee
+	0,  // [0:57] is the sub-list for field type_name
 }
 
 func init() { file_usher_log_v1_fact_proto_init() }
@@ -3212,15 +3458,15 @@ func file_usher_log_v1_fact_proto_init() {
 		(*Workload_WorkloadPriorityClass)(nil),
 		(*Workload_PodPriorityClass)(nil),
 	}
-	file_usher_log_v1_fact_proto_msgTypes[26].OneofWrappers = []any{}
-	file_usher_log_v1_fact_proto_msgTypes[30].OneofWrappers = []any{}
+	file_usher_log_v1_fact_proto_msgTypes[29].OneofWrappers = []any{}
+	file_usher_log_v1_fact_proto_msgTypes[33].OneofWrappers = []any{}
 	type x struct{}
 	out := protoimpl.TypeBuilder{
 		File: protoimpl.DescBuilder{
 			GoPackagePath: reflect.TypeOf(x{}).PkgPath(),
 			RawDescriptor: unsafe.Slice(unsafe.StringData(file_usher_log_v1_fact_proto_rawDesc), len(file_usher_log_v1_fact_proto_rawDesc)),
 			NumEnums:      4,
-			NumMessages:   39,
+			NumMessages:   42,
 			NumExtensions: 0,
 			NumServices:   0,
 		},
