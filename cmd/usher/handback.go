@@ -34,7 +34,7 @@ take an admission away. That changes no spec or status, and may be repeated. Run
 			return handBack(cmd.Context(), cmd.OutOrStdout(), kubeconfig, configFile)
 		},
 	}
-	cmd.Flags().StringVar(&kubeconfig, "kubeconfig", "", "`file` that names the cluster, with rights to list jobs and patch Workloads")
+	cmd.Flags().StringVar(&kubeconfig, "kubeconfig", "", "`file` that names the cluster, with rights to list jobs and pods, and to patch Workloads")
 	cmd.Flags().StringVar(&configFile, "config", "", "Usher's Configuration `file`, if that defines kinds of job")
 	return cmd
 }
@@ -58,11 +58,15 @@ func handBack(ctx context.Context, out io.Writer, kubeconfig, configFile string)
 	if err != nil {
 		return err
 	}
+	pods, err := handback.Pods(ctx, client)
+	if err != nil {
+		return err
+	}
 	workloads, err := handback.Workloads(ctx, client)
 	if err != nil {
 		return err
 	}
-	if lags := handback.Lags(jobs, workloads); len(lags) > 0 {
+	if lags := handback.Lags(jobs, pods, workloads); len(lags) > 0 {
 		return reportLags(out, lags)
 	}
 	handed := 0
@@ -91,7 +95,7 @@ func reportLags(out io.Writer, lags []handback.Lag) error {
 	var page terminal.Page
 	table := page.Table("", "NAMESPACE", "NAME", "PROBLEM")
 	for _, lag := range lags {
-		table.Row(lag.Job.GetNamespace(), strings.ToLower(lag.Job.GroupVersionKind().Kind)+"/"+lag.Job.GetName(), lag.Why)
+		table.Row(lag.Job.GetNamespace(), strings.ToLower(lag.Kind)+"/"+lag.Job.GetName(), lag.Why)
 	}
 	if _, err := out.Write(page.Bytes()); err != nil {
 		return err

@@ -37,6 +37,8 @@ type Config struct {
 	ManagedJobsNamespaceSelector labels.Selector
 	// BatchJobs says whether batch/v1 Jobs are managed.
 	BatchJobs bool
+	// BatchControllers is nil unless the file says who makes their pods. See JobControllers.
+	BatchControllers []string
 	// Frameworks are the other kinds that are managed, sorted by name.
 	Frameworks []*kinds.Definition
 	// Gated are the enabled integrations whose pods a scheduling gate holds, sorted.

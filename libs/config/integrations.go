@@ -43,7 +43,7 @@ func integrations(cfg *Config) rule {
 			on[jobSet] = builtin(jobSet)
 		}
 		if byName, set := v.child("controllers"); set {
-			mapOf(on.setControllers)(byName)
+			mapOf(func(entry value) { on.setControllers(entry, cfg) })(byName)
 		}
 		for _, name := range slices.Sorted(maps.Keys(on)) {
 			cfg.Frameworks = append(cfg.Frameworks, on[name])
@@ -93,7 +93,7 @@ func (on enabled) list(v value, cfg *Config) {
 	}
 }
 
-func (on enabled) setControllers(entry value) {
+func (on enabled) setControllers(entry value, cfg *Config) {
 	if entry.isNull() {
 		return
 	}
@@ -103,7 +103,7 @@ func (on enabled) setControllers(entry value) {
 	case on[entry.key] != nil:
 		on[entry.key].Controllers = users
 	case entry.key == batchJob:
-		entry.failf("a Job makes only pods, so it has no controllers to name")
+		cfg.BatchControllers = users
 	case slices.Contains(gated, entry.key):
 		entry.failf("its pods are queued whoever makes them, so it has no controllers to name")
 	case slices.Contains(known, entry.key):
@@ -111,6 +111,15 @@ func (on enabled) setControllers(entry value) {
 	default:
 		entry.failf("unknown framework%s", didYouMean(entry.key, known))
 	}
+}
+
+// JobControllers returns the users who make the pods of Jobs. By default that is the controller
+// manager, with and without --use-service-account-credentials.
+func (c *Config) JobControllers() []string {
+	if c.BatchControllers != nil {
+		return c.BatchControllers
+	}
+	return []string{"system:serviceaccount:kube-system:job-controller", "system:kube-controller-manager"}
 }
 
 // known returns the names that a file may use, sorted.

@@ -122,7 +122,7 @@ func TestWrongIntegrations(t *testing.T) {
 		"definitions: [" + sweep + "], frameworks: [example.com/sweeps]":               `(did you mean "example.com/sweep"?)`,
 
 		"controllers: {ray.io/rayjobs: [a]}": `unknown framework (did you mean "ray.io/rayjob"?)`,
-		"controllers: {batch/job: [a]}":      "no controllers to name",
+		"controllers: {pod: [a]}":            "no controllers to name",
 		"controllers: {ray.io/rayjob: a}":    "must be a list",
 	} {
 		_, _, problems := load(t, header+"integrations: {"+keys+"}")

@@ -8,10 +8,10 @@ import (
 	"cmp"
 	"context"
 	"fmt"
-	"maps"
 	"slices"
 	"strings"
 
+	corev1 "k8s.io/api/core/v1"
 	"k8s.io/apimachinery/pkg/api/meta"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/apimachinery/pkg/types"
@@ -19,26 +19,32 @@ import (
 
 	"usher.dev/usher/libs/frameworks"
 	"usher.dev/usher/libs/kube"
-	"usher.dev/usher/libs/quota"
 )
 
-// Lag is a job that Kueue would disturb.
+// Lag is a job or a pod that Kueue would disturb.
 type Lag struct {
-	Job frameworks.Job
-	Why string
+	Job  metav1.Object
+	Kind string
+	Why  string
 }
 
-// Lags returns, by namespace and name, the jobs whose Workloads do not show what Usher did to them.
-func Lags(jobs []frameworks.Job, workloads []*kueue.Workload) (lags []Lag) {
-	byOwner := map[types.UID]*kueue.Workload{}
+// Lags returns, by namespace and name, the jobs and managed pods whose Workloads do not show what Usher did to them.
+func Lags(jobs []frameworks.Job, pods []*corev1.Pod, workloads []*kueue.Workload) (lags []Lag) {
+	byOwner, byName := map[types.UID]*kueue.Workload{}, map[string]*kueue.Workload{}
 	for _, w := range workloads {
+		byName[w.Namespace+"/"+w.Name] = w
 		if owner := metav1.GetControllerOfNoCopy(w); owner != nil && w.DeletionTimestamp == nil {
 			byOwner[owner.UID] = w
 		}
 	}
 	for _, job := range jobs {
 		if why := whyBehind(job, byOwner[job.GetUID()]); why != "" {
-			lags = append(lags, Lag{job, why})
+			lags = append(lags, Lag{job, job.GroupVersionKind().Kind, why})
+		}
+	}
+	for _, pod := range pods {
+		if why := whyPodBehind(pod, byName[pod.Namespace+"/"+pod.Annotations[frameworks.WorkloadAnnotation]]); why != "" {
+			lags = append(lags, Lag{pod, "Pod", why})
 		}
 	}
 	slices.SortFunc(lags, func(a, b Lag) int {
@@ -59,13 +65,29 @@ func whyBehind(job frameworks.Job, w *kueue.Workload) string {
 		return "It is suspended, and its Workload shows an admission"
 	case job.Suspended():
 		return ""
+	}
+	return whyRunsBehind(stamp, frameworks.StartedByUsher(job), w)
+}
+
+func whyPodBehind(pod *corev1.Pod, w *kueue.Workload) string {
+	switch stamp := frameworks.StampOf(pod); {
+	case !stamp.HasAdmission() || pod.DeletionTimestamp != nil || pod.Status.Phase == corev1.PodSucceeded || pod.Status.Phase == corev1.PodFailed:
+		return ""
+	case stamp.Stopped != "":
+		return "Usher is still stopping it"
+	default:
+		return whyRunsBehind(stamp, true, w)
+	}
+}
+
+func whyRunsBehind(stamp frameworks.Stamp, byUsher bool, w *kueue.Workload) string {
+	switch {
 	case w == nil:
 		return "It runs, and has no Workload"
 	case !meta.IsStatusConditionTrue(w.Status.Conditions, kueue.WorkloadAdmitted), meta.IsStatusConditionTrue(w.Status.Conditions, kueue.WorkloadEvicted):
 		return "It runs, and its Workload is not admitted"
 	}
-	if shown := frameworks.AdmissionInStatus(w); frameworks.StartedByUsher(job) && stamp.Started() &&
-		(shown == nil || shown.ClusterQueue != stamp.ClusterQueue || !maps.Equal(quota.Granted(shown), quota.Granted(stamp.Admission()))) {
+	if shown := frameworks.AdmissionInStatus(w); byUsher && stamp.Started() && !frameworks.SameQuota(stamp.Admission(), shown) {
 		return "It runs, and its Workload shows an earlier admission"
 	}
 	return ""

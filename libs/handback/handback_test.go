@@ -67,11 +67,26 @@ func TestAJobLagsIfKueueWouldDisturbIt(t *testing.T) {
 		"stop not written":  {stopped, admitted, "It is suspended, and its Workload shows an admission"},
 	} {
 		why := ""
-		for _, lag := range handback.Lags([]frameworks.Job{c.job}, []*kueue.Workload{c.workload}) {
+		for _, lag := range handback.Lags([]frameworks.Job{c.job}, nil, []*kueue.Workload{c.workload}) {
 			why += lag.Why
 		}
 		if why != c.why {
 			t.Errorf("%s: got %q, want %q", name, why, c.why)
 		}
+	}
+}
+
+func TestAPodLagsUntilItsWorkloadIsAdmitted(t *testing.T) {
+	stamp := frameworks.Stamp{Epoch: 1, ClusterQueue: "pool", PodSets: []frameworks.StampedPodSet{
+		{Name: "main", Count: 1, Grants: map[string]frameworks.StampedGrant{"cpu": {Flavor: "spot", PerPod: 1000}}},
+	}}
+	pod := &corev1.Pod{ObjectMeta: metav1.ObjectMeta{Annotations: map[string]string{frameworks.StampAnnotation: stamp.String(), frameworks.WorkloadAnnotation: "train"}}}
+	admitted := workload("spot", kueue.WorkloadAdmitted)
+	if lags := handback.Lags(nil, []*corev1.Pod{pod}, []*kueue.Workload{admitted}); len(lags) != 1 || lags[0].Why != "It runs, and has no Workload" {
+		t.Errorf("beside a Workload of another name, got %v", lags)
+	}
+	admitted.Name = "train"
+	if lags := handback.Lags(nil, []*corev1.Pod{pod}, []*kueue.Workload{admitted}); lags != nil {
+		t.Errorf("got %v", lags)
 	}
 }

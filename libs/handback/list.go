@@ -5,6 +5,7 @@ import (
 	"fmt"
 
 	batchv1 "k8s.io/api/batch/v1"
+	corev1 "k8s.io/api/core/v1"
 	apierrors "k8s.io/apimachinery/pkg/api/errors"
 	"k8s.io/apimachinery/pkg/api/meta"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
@@ -20,12 +21,23 @@ import (
 	"usher.dev/usher/libs/frameworks"
 	"usher.dev/usher/libs/kinds"
 	"usher.dev/usher/libs/kube"
+	"usher.dev/usher/libs/podgroup"
 )
 
 // Workloads lists them all, with their managed fields.
 func Workloads(ctx context.Context, client *kube.Client) (workloads []*kueue.Workload, err error) {
 	err = each(ctx, "Workloads", client.Workloads("").List, func(w *kueue.Workload) { workloads = append(workloads, w) })
 	return workloads, err
+}
+
+// Pods lists the managed ones.
+func Pods(ctx context.Context, client *kube.Client) (pods []*corev1.Pod, err error) {
+	list := func(ctx context.Context, page metav1.ListOptions) (*corev1.PodList, error) {
+		page.LabelSelector = podgroup.Selector
+		return client.CoreV1().Pods("").List(ctx, page)
+	}
+	err = each(ctx, "Pods", list, func(pod *corev1.Pod) { pods = append(pods, pod) })
+	return pods, err
 }
 
 // Jobs lists the batch/v1 Jobs, and the jobs of those kinds that the cluster serves.

@@ -157,13 +157,16 @@ func (g *Group) Describe() *logv1.Object {
 		fact = g.describeRun()
 	case last != nil && (g.any(running) || g.lone && !g.any(live)):
 		fact = g.repeat()
-		frameworks.Block(fact, "Its pods must end before it can be admitted")
+		await(fact, "Its pods must end before it can be admitted")
 	default:
 		fact = g.describeWait()
 		charge(fact, g.resources)
 	}
 	if fact.Finished = cmp.Or(fact.Finished, g.outcome(fact)); fact.Finished != nil {
 		fact.Blocked, fact.Charges, fact.PodGroup.Seats, fact.PodGroup.Shortfall = nil, nil, nil, ""
+		if len(fact.Demand.PodSets) == 0 && g.past.Fact != nil {
+			fact.Demand = g.past.Fact.Demand
+		}
 	}
 	g.nameTheRest(fact.PodGroup)
 	g.describeProgress(fact)
@@ -267,6 +270,8 @@ func (g *Group) nameTheRest(group *logv1.PodGroup) {
 			placed[id] = true
 		}
 	}
+	// A group that named no pod would be over at once.
+	founds := g.past.Fact == nil && len(placed) == 0 && !g.any(g.knows)
 	condemned := group.Surplus[:min(len(group.Surplus), mostSurplus)]
 	group.Surplus = nil
 	for _, m := range g.pods {
@@ -274,7 +279,7 @@ func (g *Group) nameTheRest(group *logv1.PodGroup) {
 		case placed[m.id] || !isLive(m.Pod):
 		case g.surplus[m.id], len(g.surplus) < mostSurplus && slices.Contains(condemned, m.id):
 			group.Surplus = append(group.Surplus, m.id)
-		case g.named[m.id], runs(m.Pod) && len(group.Unseated) < MaxPods:
+		case g.named[m.id], (runs(m.Pod) || founds) && len(group.Unseated) < MaxPods:
 			group.Unseated = append(group.Unseated, m.id)
 		}
 	}

@@ -7,6 +7,7 @@ import (
 	"time"
 
 	"google.golang.org/protobuf/proto"
+	authenticationv1 "k8s.io/api/authentication/v1"
 	batchv1 "k8s.io/api/batch/v1"
 	corev1 "k8s.io/api/core/v1"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
@@ -16,8 +17,8 @@ import (
 	"usher.dev/usher/libs/frameworks"
 )
 
-// review implements webhook.JobReviewer.
-func (r jobRules) review(ctx context.Context, user string, oldObject, object metav1.Object) (warnings []string, err error) {
+// reviewAny implements webhook.JobReviewer.
+func (r jobRules) reviewAny(ctx context.Context, user authenticationv1.UserInfo, oldObject, object metav1.Object) (warnings []string, err error) {
 	if frameworks.OffLimits(&r.settings, object.GetNamespace()) {
 		return nil, nil
 	}
@@ -30,10 +31,11 @@ func (r jobRules) review(ctx context.Context, user string, oldObject, object met
 			return r.reviewServing(ctx, old, object)
 		}
 	}
-	return r.reviewSuspendable(ctx, user, oldObject, object)
+	return r.review(ctx, user.Username, oldObject, object)
 }
 
-func (r jobRules) reviewSuspendable(ctx context.Context, user string, oldObject, object metav1.Object) (warnings []string, err error) {
+// review is for a job that can be suspended.
+func (r jobRules) review(ctx context.Context, user string, oldObject, object metav1.Object) (warnings []string, err error) {
 	began := time.Now()
 	job, misfit := r.read(object)
 	if job == nil {

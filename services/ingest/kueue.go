@@ -8,6 +8,7 @@ import (
 	"time"
 
 	"google.golang.org/protobuf/proto"
+	authenticationv1 "k8s.io/api/authentication/v1"
 	coordinationv1 "k8s.io/api/coordination/v1"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 
@@ -144,9 +145,9 @@ func (t *Term) logKueue(ctx context.Context, k *logv1.Kueue) error {
 }
 
 // reviewJob stays out of Kueue's way for as long as that runs.
-func (c *Cluster) reviewJob(ctx context.Context, user string, old, job metav1.Object) (warnings []string, err error) {
-	if k := c.kueue; k.observe || strings.HasPrefix(user, "system:serviceaccount:"+k.home+":") && k.liveLease() != nil {
+func (c *Cluster) reviewJob(ctx context.Context, user authenticationv1.UserInfo, old, job metav1.Object) (warnings []string, err error) {
+	if k := c.kueue; k.observe || strings.HasPrefix(user.Username, "system:serviceaccount:"+k.home+":") && k.liveLease() != nil {
 		return nil, nil
 	}
-	return c.jobRules.review(ctx, user, old, job)
+	return c.jobRules.reviewAny(ctx, user, old, job)
 }

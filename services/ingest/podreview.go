@@ -6,6 +6,8 @@ import (
 	"slices"
 	"strings"
 
+	authenticationv1 "k8s.io/api/authentication/v1"
+	batchv1 "k8s.io/api/batch/v1"
 	corev1 "k8s.io/api/core/v1"
 	apierrors "k8s.io/apimachinery/pkg/api/errors"
 	"k8s.io/apimachinery/pkg/labels"
@@ -15,11 +17,8 @@ import (
 	"usher.dev/usher/libs/podgroup"
 )
 
-// jobControllers are who the Job controller is, with and without --use-service-account-credentials.
-var jobControllers = []string{"system:serviceaccount:kube-system:job-controller", "system:kube-controller-manager"}
-
 // reviewPod gates a new pod that is to be queued, and keeps a managed one as it was admitted. On create, old is nil.
-func (r jobRules) reviewPod(ctx context.Context, user string, old, pod *corev1.Pod) (warnings []string, err error) {
+func (r jobRules) reviewPod(ctx context.Context, user authenticationv1.UserInfo, old, pod *corev1.Pod) (warnings []string, err error) {
 	if old != nil {
 		warnings, faults := podgroup.Guard(old, pod)
 		return warnings, faults.ToAggregate()
@@ -34,7 +33,7 @@ func (r jobRules) reviewPod(ctx context.Context, user string, old, pod *corev1.P
 }
 
 // enrol reports whether a new pod is to be queued, and gives it its queue and group.
-func (r jobRules) enrol(ctx context.Context, user string, pod *corev1.Pod) (queued bool, warnings []string, err error) {
+func (r jobRules) enrol(ctx context.Context, user authenticationv1.UserInfo, pod *corev1.Pod) (queued bool, warnings []string, err error) {
 	namespaceLabels, err := r.labelsOf(ctx, pod.Namespace)
 	if err != nil || !r.settings.ManagedJobsNamespaceSelector.Matches(namespaceLabels) {
 		return false, nil, err
@@ -51,7 +50,7 @@ func (r jobRules) enrol(ctx context.Context, user string, pod *corev1.Pod) (queu
 		return true, nil, nil
 	case !r.settings.Gates(config.Pods):
 		return false, nil, nil
-	case strings.HasPrefix(user, "system:node:"):
+	case strings.HasPrefix(user.Username, "system:node:"):
 		return false, nil, nil // the mirror of a static pod, which runs whatever we say
 	}
 	needsDefault := pod.Labels[frameworks.QueueLabel] == "" && r.hasDefaultQueue(pod.Namespace)
@@ -70,12 +69,9 @@ func (r jobRules) enrol(ctx context.Context, user string, pod *corev1.Pod) (queu
 }
 
 // coversPod reports whether a pod runs on the quota of a job. As with a part, only that job's controller can say so.
-func (r jobRules) coversPod(ctx context.Context, user string, pod *corev1.Pod, namespaceLabels labels.Set) (covered bool, warnings []string, err error) {
+func (r jobRules) coversPod(ctx context.Context, user authenticationv1.UserInfo, pod *corev1.Pod, namespaceLabels labels.Set) (covered bool, warnings []string, err error) {
 	reference, framework := frameworks.OwnerOf(pod)
-	controllers := jobControllers
-	if definition := r.jobs.Definition(framework); definition != nil {
-		controllers = definition.Controllers
-	} else if framework != frameworks.BatchJob {
+	if r.jobs.Definition(framework) == nil && framework != frameworks.BatchJob {
 		return false, nil, nil
 	}
 	owner := r.jobs.Find(string(reference.UID))
@@ -89,10 +85,20 @@ func (r jobRules) coversPod(ctx context.Context, user string, pod *corev1.Pod, n
 	switch {
 	case owner.GetUID() != reference.UID || owner.GetNamespace() != pod.Namespace:
 	case !r.queues(owner, namespaceLabels) && !r.isPart(owner, namespaceLabels):
-	case slices.Contains(controllers, user):
+	case r.makesPods(user, framework, pod):
 		return true, nil, nil
 	default:
-		warnings = []string{fmt.Sprintf("metadata.ownerReferences: its owner's quota does not cover it, because %s is not listed as a controller for %s", user, framework)}
+		warnings = []string{fmt.Sprintf("metadata.ownerReferences: its owner's quota does not cover it, because %s is not listed under integrations.controllers for %s", user.Username, framework)}
 	}
 	return false, warnings, nil
+}
+
+// makesPods reports whether a user is the controller of a framework's jobs.
+func (r jobRules) makesPods(user authenticationv1.UserInfo, framework string, pod *corev1.Pod) bool {
+	if definition := r.jobs.Definition(framework); definition != nil {
+		return slices.Contains(definition.Controllers, user.Username)
+	}
+	// A small cluster may run its controllers as an administrator, whom no quota binds anyway.
+	return slices.Contains(r.settings.JobControllers(), user.Username) ||
+		slices.Contains(user.Groups, "system:masters") && slices.Contains(pod.Finalizers, batchv1.JobTrackingFinalizer)
 }

@@ -63,9 +63,10 @@ func TestACluster(t *testing.T) {
 		has("problem features", "DRA", "[Job team/claims]").
 		has("problem features", "elastic", "[Job team/elastic]").
 		has("problem features", "plain Pods", "[pod group team/pair, Pod team/plain, Workload team/pair, of Pod pair-1]").
-		has("problem features", "these kinds", "[Deployment team/server]").
-		has("problem features", "does not enable", "[Workload team/ray, of RayJob tune]").
+		has("problem features", "kinds that the Configuration does not enable", "[Deployment team/server, Workload team/ray, of RayJob tune]").
 		has("warning features", "their owners", "[Workload team/flow, of Flow nightly]")
+	a.examine("--config", file(t, configurationHeader+"integrations: {frameworks: [batch/job, pod, deployment]}\n")).
+		has("problem rights", "delete pods").has("problem webhooks", "[deployment, pod]").has("problem features", "does not enable", "[Workload team/ray, of RayJob tune]")
 	a.examine("--observe", "--topology-on-quota-alone").lacks("problem features").has("warning features", "DRA").has("warning features", "on quota alone", "racks")
 
 	dev.Kill()

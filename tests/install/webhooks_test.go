@@ -11,6 +11,7 @@ import (
 	"strings"
 	"testing"
 
+	authenticationv1 "k8s.io/api/authentication/v1"
 	batchv1 "k8s.io/api/batch/v1"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/apimachinery/pkg/apis/meta/v1/unstructured"
@@ -44,7 +45,7 @@ func serveConversion(t *testing.T) install.Converter {
 }
 
 // reviewJob suspends every Job, refuses to resize one, and strips its stamp.
-func reviewJob(_ context.Context, _ string, oldObject, object metav1.Object) ([]string, error) {
+func reviewJob(_ context.Context, _ authenticationv1.UserInfo, oldObject, object metav1.Object) ([]string, error) {
 	old, _ := oldObject.(*batchv1.Job)
 	job := object.(*batchv1.Job)
 	if old != nil && *old.Spec.Parallelism != *job.Spec.Parallelism {

@@ -17,18 +17,16 @@ import (
 	"k8s.io/client-go/tools/pager"
 	kueue "sigs.k8s.io/kueue/apis/kueue/v1beta2"
 
+	"usher.dev/usher/libs/catalog"
 	"usher.dev/usher/libs/config"
 	"usher.dev/usher/libs/frameworks"
 	"usher.dev/usher/libs/frameworks/trainjob"
 	"usher.dev/usher/libs/kinds"
+	"usher.dev/usher/libs/podgroup"
 	logv1 "usher.dev/usher/proto/usher/log/v1"
 )
 
-const (
-	features topic = "features"
-
-	podGroupLabel = "kueue.x-k8s.io/pod-group-name"
-)
+const features topic = "features"
 
 // survey goes through the cluster's objects a page at a time, and keeps only names.
 type survey struct {
@@ -211,7 +209,7 @@ func (s *survey) runtimes(ctx context.Context, version schema.GroupVersion) fram
 }
 
 func (s *survey) enabled(integration string) bool {
-	return integration == frameworks.BatchJob && s.settings.BatchJobs ||
+	return integration == frameworks.BatchJob && s.settings.BatchJobs || s.settings.Gates(integration) ||
 		slices.ContainsFunc(s.settings.Frameworks, func(d *kinds.Definition) bool { return d.Name() == integration })
 }
 
@@ -226,7 +224,7 @@ func (s *survey) isPart(object metav1.Object) bool {
 		return false
 	}
 	name := integrationOf(owner)
-	return s.enabled(name) || name == "apps/replicaset" || name != config.Pods && slices.Contains(config.Integrations(), name)
+	return name == "apps/replicaset" || name != config.Pods && (s.enabled(name) || slices.Contains(config.Integrations(), name))
 }
 
 // lookAtUnmanaged finds what names a queue, and is of a kind that only Kueue would hold back.
@@ -241,9 +239,9 @@ func (s *survey) lookAtUnmanaged(ctx context.Context) {
 		}
 		podGroups := map[string]bool{}
 		s.eachHeader(ctx, served.resource, queued, func(o metav1.Object) {
-			switch group := o.GetNamespace() + "/" + o.GetLabels()[podGroupLabel]; {
+			switch group := o.GetNamespace() + "/" + o.GetLabels()[podgroup.GroupLabel]; {
 			case s.isPart(o) || frameworks.OffLimits(s.settings, o.GetNamespace()) || podGroups[group]:
-			case o.GetLabels()[podGroupLabel] == "":
+			case o.GetLabels()[podgroup.GroupLabel] == "":
 				s.note(lackFor(integration), nameOf(served.kind, o))
 			default:
 				podGroups[group] = true
@@ -266,11 +264,13 @@ func (s *survey) lookAtWorkload(object *unstructured.Unstructured) error {
 		s.note(noGates, name)
 	}
 	owner := metav1.GetControllerOfNoCopy(&w)
-	if owner == nil && len(w.OwnerReferences) > 0 && integrationOf(&w.OwnerReferences[0]) == config.Pods {
-		owner = &w.OwnerReferences[0] // a pod group has no controller
+	if owner == nil && len(w.OwnerReferences) > 0 {
+		if _, gated := podgroup.Kinds[integrationOf(&w.OwnerReferences[0])]; gated {
+			owner = &w.OwnerReferences[0] // a group of pods has no controller
+		}
 	}
 	switch {
-	case owner == nil:
+	case owner == nil, slices.Contains(catalog.WithPods(s.settings.Gated), integrationOf(owner)):
 		s.noteFact(fact, name)
 	case s.enabled(integrationOf(owner)): // its job has been looked at
 	case slices.Contains(config.Integrations(), integrationOf(owner)):

@@ -57,8 +57,8 @@ var (
 		harmless: true,
 	}
 	noPods = lack{
-		message: "Usher does not manage plain Pods or pod groups, so they would run outside quota, and those that Kueue has gated would stay so",
-		fix:     "Run them as Jobs, " + keepKueue,
+		message: "The Configuration does not enable plain Pods, so they would run outside quota, and those that Kueue has gated would stay so",
+		fix:     "List " + config.Pods + " in integrations.frameworks, and give that file with --config",
 	}
 	noKind = lack{
 		message: "Usher does not manage these kinds, so they would run outside quota",

@@ -10,6 +10,7 @@ import (
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 
 	"usher.dev/usher/libs/install"
+	"usher.dev/usher/libs/podgroup"
 )
 
 // webhookConfiguration is the name of both of Usher's.
@@ -35,6 +36,11 @@ func (c *cluster) checkWebhooks(ctx context.Context) []finding {
 	for _, kind := range c.settings.Frameworks {
 		if !covers(mutating, kind.Group, kind.Plural) {
 			unguarded = append(unguarded, kind.Name())
+		}
+	}
+	for _, framework := range c.settings.Gated {
+		if resource := podgroup.Resource(framework); !covers(mutating, resource.Group, resource.Resource) {
+			unguarded = append(unguarded, framework)
 		}
 	}
 	found := c.probeWebhooks(ctx).only()

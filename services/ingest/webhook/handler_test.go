@@ -15,6 +15,7 @@ import (
 	jsonpatch "github.com/evanphx/json-patch/v5"
 	"github.com/google/go-cmp/cmp"
 	admissionv1 "k8s.io/api/admission/v1"
+	authenticationv1 "k8s.io/api/authentication/v1"
 	batchv1 "k8s.io/api/batch/v1"
 	corev1 "k8s.io/api/core/v1"
 	apierrors "k8s.io/apimachinery/pkg/api/errors"
@@ -92,7 +93,7 @@ func (w write) wantPatched(t *testing.T, response *admissionv1.AdmissionResponse
 }
 
 func editing(edit func(*batchv1.Job)) JobReviewer {
-	return func(_ context.Context, _ string, _, job metav1.Object) ([]string, error) {
+	return func(_ context.Context, _ authenticationv1.UserInfo, _, job metav1.Object) ([]string, error) {
 		edit(job.(*batchv1.Job))
 		return nil, nil
 	}
@@ -155,7 +156,7 @@ func TestJobPatchTouchesOnlyWhatChanged(t *testing.T) {
 }
 
 func TestJobReviewerSeesBothStates(t *testing.T) {
-	describe := func(_ context.Context, _ string, old, job metav1.Object) ([]string, error) {
+	describe := func(_ context.Context, _ authenticationv1.UserInfo, old, job metav1.Object) ([]string, error) {
 		if old == nil {
 			return []string{"created in " + job.GetNamespace()}, nil
 		}
@@ -181,7 +182,7 @@ func TestDenialsAreReadable(t *testing.T) {
 		{field.ErrorList{fault, field.Required(specPath, "")}.ToAggregate(), 422, `Job.batch "x" is invalid: [spec.suspend: Forbidden: no, spec: Required value]`},
 		{apierrors.NewServiceUnavailable("starting"), 503, "starting"},
 	} {
-		got := write{kind: jobKind, object: "{}"}.send(t, func(_ context.Context, _ string, _, job metav1.Object) ([]string, error) {
+		got := write{kind: jobKind, object: "{}"}.send(t, func(_ context.Context, _ authenticationv1.UserInfo, _, job metav1.Object) ([]string, error) {
 			job.(*batchv1.Job).Spec.Suspend = new(true)
 			return nil, test.err
 		}, jobsPath)

@@ -4,6 +4,7 @@ import (
 	"context"
 
 	admissionv1 "k8s.io/api/admission/v1"
+	authenticationv1 "k8s.io/api/authentication/v1"
 	batchv1 "k8s.io/api/batch/v1"
 	corev1 "k8s.io/api/core/v1"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
@@ -18,7 +19,7 @@ import (
 // An error denies the request; field errors and API statuses reach the user in their usual form.
 // It also sees writes to a Job's status that change its metadata; on those, edits to the spec are dropped.
 // It is called again if a later webhook changes the job, and for dry runs, so it must be idempotent and change nothing else.
-type JobReviewer func(ctx context.Context, user string, old, job metav1.Object) (warnings []string, err error)
+type JobReviewer func(ctx context.Context, user authenticationv1.UserInfo, old, job metav1.Object) (warnings []string, err error)
 
 func (judge JobReviewer) review(ctx context.Context, request *admissionv1.AdmissionRequest) (verdict, error) {
 	switch schema.GroupVersionKind(request.Kind) {
@@ -47,7 +48,7 @@ func reviewAs[T any, PT interface {
 		job.SetNamespace(request.Namespace)
 	}
 	edited := job.DeepCopyObject().(PT)
-	warnings, err := judge(ctx, request.UserInfo.Username, old, edited)
+	warnings, err := judge(ctx, request.UserInfo, old, edited)
 	if err != nil {
 		return verdict{warnings: warnings}, err
 	}

@@ -19,6 +19,7 @@ import (
 	kueue "sigs.k8s.io/kueue/apis/kueue/v1beta2"
 
 	"usher.dev/usher/libs/config"
+	"usher.dev/usher/libs/frameworks"
 	"usher.dev/usher/libs/kinds"
 )
 
@@ -86,7 +87,7 @@ func (m *Manifest) findJob(documents []*document) (job *document, err error) {
 		case err != nil:
 			return nil, fmt.Errorf("%s: %w", d, err)
 		case !m.isQueued(kind.GroupKind()):
-			if other == nil && !surrounds(kind.GroupKind()) {
+			if other == nil && !surrounds(kind.GroupKind()) || m.settings.Gates(frameworks.NameOf(kind.GroupKind())) {
 				other = d
 			}
 		case job != nil:

@@ -17,7 +17,7 @@ apiVersion: config.kueue.x-k8s.io/v1beta2
 kind: Configuration
 namespace: usher-system
 managedJobsNamespaceSelector: {matchExpressions: [{key: "off", operator: DoesNotExist}]}
-integrations: {frameworks: [batch/job, jobset.x-k8s.io/jobset, trainer.kubeflow.org/trainjob]}
+integrations: {frameworks: [batch/job, statefulset, jobset.x-k8s.io/jobset, trainer.kubeflow.org/trainjob]}
 resources:
   transformations: [{input: example.com/half, strategy: Replace, outputs: {cpu: 500m}}]
 `
@@ -115,6 +115,7 @@ func TestManifests(t *testing.T) {
 		"no label":     {job("name: j", "template: POD"), "a", "unmanaged: it has no label"},
 		"not selected": {plain, "off", "unmanaged: its namespace does not match"},
 		"off limits":   {plain, "usher-system", "unmanaged: Usher manages no jobs in"},
+		"gated":        {object("v1", "Service", "name: s", "") + object("apps/v1", "StatefulSet", labelled, ""), "a", "error: the StatefulSet at line 6: Usher queues this kind, and a dry run cannot read it"},
 		"not enabled":  {object("ray.io/v1", "RayJob", labelled, ""), "a", "unmanaged: its configuration does not enable the kind RayJob.ray.io"},
 
 		"empty":           {"# nothing\n---\n", "a", "error: it has no job"},

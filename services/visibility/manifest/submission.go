@@ -32,6 +32,8 @@ func (m *Manifest) Submit(namespace Namespace) (*Submission, error) {
 	switch kind := m.job.GroupVersionKind().GroupKind(); {
 	case kind == workloadKind:
 		submit = m.submitWorkload
+	case m.settings.Gates(frameworks.NameOf(kind)):
+		return nil, fmt.Errorf("%s: Usher queues this kind, and a dry run cannot read it; try a Job or a Workload with the same pods", m.job)
 	case !m.isQueued(kind):
 		return &Submission{Unmanaged: fmt.Sprintf("its configuration does not enable the kind %.100s", kind), Notes: m.notes}, nil
 	}
