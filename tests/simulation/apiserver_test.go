@@ -8,6 +8,7 @@ import (
 	"net/http"
 	"reflect"
 	"slices"
+	"strconv"
 	"strings"
 
 	jsonpatch "gopkg.in/evanphx/json-patch.v4"
@@ -23,6 +24,7 @@ import (
 	kueue "sigs.k8s.io/kueue/apis/kueue/v1beta2"
 
 	"usher.dev/usher/libs/kube"
+	"usher.dev/usher/libs/podgroup"
 )
 
 // apiServer answers Usher's real client, with no socket in between.
@@ -82,6 +84,9 @@ func (a *apiServer) parse(r *http.Request) request {
 	}
 	path = append(path, "", "")
 	parsed.resource, parsed.name, parsed.status = path[0], path[1], path[2] == "status"
+	if parsed.resource == pods && (parsed.name != "" || parsed.selector == podgroup.Selector) {
+		parsed.resource = gatedPods
+	}
 	if r.Body != nil {
 		var err error
 		parsed.body, err = io.ReadAll(r.Body)
@@ -115,8 +120,9 @@ func (a *apiServer) handle(r request) (runtime.Object, *apierrors.StatusError) {
 	case r.name == "": // and lists nothing else
 		selector, err := labels.Parse(r.selector)
 		a.must(err)
-		list := &corev1.PodList{}
-		for _, pod := range all[*corev1.Pod](a.world, pods) {
+		list := &corev1.PodList{ListMeta: metav1.ListMeta{ResourceVersion: strconv.Itoa(a.version)}}
+		a.reached["listing of "+r.resource]++
+		for _, pod := range all[*corev1.Pod](a.world, r.resource) {
 			if pod.Namespace == r.namespace && selector.Matches(labels.Set(pod.Labels)) {
 				list.Items = append(list.Items, *pod)
 			}
@@ -130,6 +136,12 @@ func (a *apiServer) handle(r request) (runtime.Object, *apierrors.StatusError) {
 		var options metav1.DeleteOptions
 		if a.must(json.Unmarshal(r.body, &options)); *options.Preconditions.UID != old.GetUID() {
 			return nil, apierrors.NewConflict(resource, r.name, errors.New("another object has the name"))
+		}
+		if version := options.Preconditions.ResourceVersion; version != nil && *version != old.GetResourceVersion() {
+			return nil, apierrors.NewConflict(resource, r.name, errors.New("it has changed"))
+		}
+		if pod, isPod := old.(*corev1.Pod); isPod {
+			a.checkPodDeletion(pod)
 		}
 		s.delete(old)
 		return old, nil
@@ -150,8 +162,13 @@ func (a *apiServer) write(r request, old object) (runtime.Object, *apierrors.Sta
 	if a.must(json.Unmarshal(body, o)); o.GetResourceVersion() != old.GetResourceVersion() {
 		return nil, apierrors.NewConflict(resource, r.name, errors.New("it has changed"))
 	}
+	if pod, isPod := o.(*corev1.Pod); isPod && pod.Labels[cursedLabel] != "" && isGated(old.(*corev1.Pod)) && !isGated(pod) {
+		return nil, apierrors.NewBadRequest(`admission webhook "policy" denied the request`)
+	}
 	if r.status {
-		part(o, "ObjectMeta").Set(part(old, "ObjectMeta"))
+		if r.resource != gatedPods { // whose status can carry metadata
+			part(o, "ObjectMeta").Set(part(old, "ObjectMeta"))
+		}
 		part(o, "Spec").Set(part(old, "Spec"))
 	} else if status := part(old, "Status"); status.IsValid() {
 		part(o, "Status").Set(status)

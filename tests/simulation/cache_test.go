@@ -116,6 +116,13 @@ func (c *cache[T]) List() (objects []T) {
 	return objects
 }
 
+func (c *cache[T]) Version() string {
+	if c.seen == 0 {
+		return "1"
+	}
+	return c.store.changes[c.seen-1].object.GetResourceVersion()
+}
+
 func (c *cache[T]) OnChange(ctx context.Context, f func(T, bool)) error {
 	for _, o := range c.List() {
 		f(o, false)

@@ -14,6 +14,7 @@ import (
 	kueue "sigs.k8s.io/kueue/apis/kueue/v1beta2"
 
 	"usher.dev/usher/libs/frameworks"
+	"usher.dev/usher/libs/podgroup"
 	"usher.dev/usher/libs/state"
 	logv1 "usher.dev/usher/proto/usher/log/v1"
 )
@@ -31,8 +32,10 @@ type memory struct {
 	admissions map[turn]decided
 	runs       map[types.UID]run
 	tickets    map[string]*ticket
-	evictions  int
-	preempted  bool
+	// gangs has every one there has been, by id, and gangByName those that are not deleted.
+	gangs, gangByName map[string]*gang
+	evictions         int
+	preempted         bool
 }
 
 type ground struct {
@@ -56,6 +59,7 @@ func newMemory() memory {
 		audit:     audit{definitions: map[string]object{}, used: usage{}, outdated: map[types.UID]bool{}},
 		stoppable: map[types.UID]bool{}, drained: map[string]bool{}, grounds: map[ground]bool{}, asked: map[types.UID]int32{},
 		limited: map[types.UID]bool{}, admissions: map[turn]decided{}, runs: map[types.UID]run{}, tickets: map[string]*ticket{},
+		gangs: map[string]*gang{}, gangByName: map[string]*gang{},
 	}
 }
 
@@ -78,6 +82,11 @@ func (w *world) noteChange(o object, deleted bool) {
 			w.checkQuota(o.UID)
 		}
 	case *corev1.Pod:
+		if podgroup.IsManaged(o) {
+			w.say("  pod %s/%s@%s gated=%v %s deleting=%v deleted=%v %.90s", o.Namespace, o.UID, o.ResourceVersion, isGated(o), o.Status.Phase, o.DeletionTimestamp != nil, deleted, o.Annotations[frameworks.StampAnnotation])
+			w.checkQuota(types.UID(frameworks.StampOf(o).Group))
+			break
+		}
 		w.say("  pod %s of %s deleted=%v", o.Name, o.OwnerReferences[0].UID, deleted)
 		w.checkQuota(o.OwnerReferences[0].UID)
 	}
@@ -87,8 +96,8 @@ func (w *world) noteChange(o object, deleted bool) {
 // checkWrite sees each of Usher's updates before it is stored.
 func (w *world) checkWrite(old, o object) {
 	uid, stamp := o.GetUID(), frameworks.StampOf(o)
-	if before := frameworks.StampOf(old).Epoch; stamp.Epoch < before {
-		w.violate("the stamp of %s went back from epoch %d to %d", uid, before, stamp.Epoch)
+	if before := frameworks.StampOf(old); stamp.Epoch < before.Epoch && stamp.Group == before.Group {
+		w.violate("the stamp of %s went back from epoch %d to %d", uid, before.Epoch, stamp.Epoch)
 	}
 	var ran, runs bool
 	switch o := o.(type) {
@@ -98,6 +107,8 @@ func (w *world) checkWrite(old, o object) {
 		}
 	case *kueue.Workload:
 		ran, runs = isAdmitted(old.(*kueue.Workload)), isAdmitted(o)
+	case *corev1.Pod:
+		w.checkPodWrite(old.(*corev1.Pod), o)
 	}
 	switch {
 	case runs && !ran:
@@ -124,7 +135,7 @@ func (w *world) noteRecord(effects state.Effects) {
 	}
 	used := maps.Clone(w.used)
 	for _, event := range effects.Record.GetEvents() {
-		w.say("  record %d: %.400v", w.log.length(), event)
+		w.say("  record %d: %.700v", w.log.length(), event)
 		switch {
 		case slices.Contains(effects.Decisions, event):
 			w.noteDecision(event, time.Unix(0, effects.Record.TimeUnixNano), used)
@@ -195,6 +206,7 @@ func (w *world) checkRest() {
 			w.violate("the deletion of %s hangs", workload.UID)
 		}
 	}
+	w.checkGangsAtRest(live)
 	for o := range s.Objects() {
 		if o.GetWorkload() != nil && !live[o.Uid] {
 			w.violate("the log still has %s, which was deleted", o.Uid)
@@ -210,6 +222,11 @@ func (w *world) checkRest() {
 }
 
 func (w *world) checkNoneLost() {
+	for _, g := range w.liveGangs() {
+		if !w.isDone(g) {
+			w.violate("%s is lost: it never finished", g.id)
+		}
+	}
 	for _, job := range all[*batchv1.Job](w, jobs) {
 		if !isFinished(job) {
 			w.violate("%s is lost: it never ran", job.UID)

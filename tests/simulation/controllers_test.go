@@ -70,7 +70,7 @@ func (w *world) findChores() {
 		}
 	}
 	for _, workload := range all[*kueue.Workload](w, workloads) {
-		if len(workload.OwnerReferences) > 0 && owners[workload.OwnerReferences[0].UID] == nil && workload.DeletionTimestamp == nil {
+		if len(workload.OwnerReferences) > 0 && !w.exists(workload.Namespace, workload.OwnerReferences[0]) && workload.DeletionTimestamp == nil {
 			w.addChore(1, "garbage", func() { w.api.storeOf(workloads).delete(workload) })
 		}
 		if w.uses.policy.PodsReady != nil && isAdmitted(workload) && !meta.IsStatusConditionTrue(workload.Status.Conditions, kueue.WorkloadPodsReady) {
@@ -78,6 +78,13 @@ func (w *world) findChores() {
 		}
 		w.findAnswer(workload)
 	}
+	w.findPodChores()
+}
+
+func (w *world) exists(namespace string, owner metav1.OwnerReference) bool {
+	resource := map[string]string{"Job": jobs, "Pod": gatedPods, "StatefulSet": statefulSets}[owner.Kind]
+	o := w.api.storeOf(resource).objects[namespace+"/"+owner.Name]
+	return o != nil && o.GetUID() == owner.UID
 }
 
 // generationOfPod tells the pods of an earlier start, which are on their way out.

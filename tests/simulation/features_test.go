@@ -16,14 +16,14 @@ type features struct {
 
 // switches are each off in some runs, so that one feature cannot mask the others.
 type switches struct {
-	cohorts, redefinitions, preemption, tuning, checks, partial, timeLimits bool
+	cohorts, redefinitions, preemption, tuning, checks, partial, timeLimits, gangs bool
 }
 
 func (w *world) chooseFeatures() {
 	w.uses = features{
 		switches: switches{
 			cohorts: !w.oneIn(5), redefinitions: !w.oneIn(3), preemption: !w.oneIn(5),
-			tuning: w.oneIn(3), checks: w.oneIn(4), partial: w.oneIn(3), timeLimits: w.oneIn(4),
+			tuning: w.oneIn(3), checks: w.oneIn(4), partial: w.oneIn(3), timeLimits: w.oneIn(4), gangs: w.oneIn(3),
 		},
 		jobsPerTeam: pick(w, []int{2, 2, 3}),
 		policy: &logv1.Policy{

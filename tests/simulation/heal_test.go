@@ -13,6 +13,7 @@ import (
 func (w *world) heal() {
 	w.say("healing")
 	w.healing, w.stirred, w.choresAt = true, time.Now(), 0
+	w.mendGangs()
 	w.rest(briefly)
 
 	for _, cq := range all[*kueue.ClusterQueue](w, clusterQueues) {
@@ -74,6 +75,11 @@ func (w *world) reactivateAll() (some bool) {
 }
 
 func (w *world) unfinished() (n int) {
+	for _, g := range w.gangByName {
+		if !w.isDone(g) {
+			n++
+		}
+	}
 	for _, job := range all[*batchv1.Job](w, jobs) {
 		if !isFinished(job) {
 			n++
@@ -101,5 +107,5 @@ func (w *world) finishAll() (some bool) {
 			w.finishWorkload(workload)
 		}
 	}
-	return some
+	return w.finishGangs() || some
 }

@@ -39,6 +39,9 @@ func (w *world) running() usage {
 		unborn[pod.OwnerReferences[0].UID]--
 		use(pod, pod.Spec.NodeSelector[flavorLabel], 1)
 	}
+	for _, pod := range all[*corev1.Pod](w, gatedPods) {
+		use(pod, flavorOfPod(pod), cpusOf(pod))
+	}
 	for _, job := range all[*batchv1.Job](w, jobs) {
 		if isRunning(job) {
 			use(job, job.Spec.Template.Spec.NodeSelector[flavorLabel], max(0, *job.Spec.Parallelism+unborn[job.UID]))
@@ -88,12 +91,13 @@ func (w *world) checkAdmission(d *logv1.Admitted, used usage) {
 		}
 	}
 	w.outdated[types.UID(d.Uid)] = false
-	podSet := d.Admission.PodSets[0]
-	p := pool{d.Admission.ClusterQueue, podSet.Grants[0].Flavor}
-	if name := w.charter.overdrawn(used, p, int(podSet.Count)); name != "" {
-		w.violate("quota is exceeded: %s is admitted to %d CPUs of %s in %s, which overdraws %s", d.Uid, podSet.Count, p.flavor, p.name, name)
+	for _, podSet := range d.Admission.PodSets {
+		p, more := pool{d.Admission.ClusterQueue, podSet.Grants[0].Flavor}, int(podSet.Count)*int(podSet.Grants[0].PerPod/1000)
+		if name := w.charter.overdrawn(used, p, more); name != "" {
+			w.violate("quota is exceeded: %s is admitted to %d CPUs of %s in %s, which overdraws %s", d.Uid, more, p.flavor, p.name, name)
+		}
+		used[p] += more
 	}
-	used[p] += int(podSet.Count)
 }
 
 func (w *world) loggedDefinitions() (definitions []object) {

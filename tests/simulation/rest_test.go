@@ -59,6 +59,7 @@ func (w *world) waiters() (waiters []waiter) {
 			add(workload, workload, workload.Spec.PodSets[0].Count)
 		}
 	}
+	w.gangWaiters(add)
 	return waiters
 }
 
@@ -72,19 +73,19 @@ func leastPods(job *batchv1.Job, asked int32) int32 {
 // checkNoneWaitsInVain demands that whatever fits has started, unless its tree has a
 // workload that does not fit and for which quota may be held back.
 func (w *world) checkNoneWaitsInVain() {
-	c, waiters := w.presentCharter(), w.waiters()
+	c, waiters, used := w.presentCharter(), w.waiters(), w.reserved()
 	if !c.equal(newCharter(w.loggedDefinitions())) {
 		w.violate("the log's ClusterQueues and cohorts are out of date")
 	}
 	fits := func(v waiter) bool {
 		name := w.queueOf(v).Name
-		return slices.ContainsFunc(flavorsOf[name], func(flavor string) bool { return c.hasRoom(w.used, pool{name, flavor}, v.pods) })
+		return slices.ContainsFunc(flavorsOf[name], func(flavor string) bool { return c.hasRoom(used, pool{name, flavor}, v.pods) })
 	}
 	for _, v := range waiters {
 		holdsBack := func(other waiter) bool {
 			cq := w.queueOf(other)
 			return !fits(other) && c.root(cq.Name) == c.root(w.queueOf(v).Name) &&
-				(cq.Spec.QueueingStrategy == kueue.StrictFIFO || cq.Annotations[frameworks.ReserveAfterAnnotation] != "")
+				(cq.Spec.QueueingStrategy == kueue.StrictFIFO || cq.Annotations[frameworks.ReserveAfterAnnotation] != "" || w.protectsAny())
 		}
 		switch {
 		case !fits(v), v.GetLabels()[cursedLabel] != "":
@@ -94,6 +95,18 @@ func (w *world) checkNoneWaitsInVain() {
 			w.violate("%s fits, and is left waiting: %v", v.GetUID(), scheduler.Explain(w.log.replay, w.log.replay.Workload(string(v.GetUID()))))
 		}
 	}
+}
+
+// protectsAny reports whether a preemptor may be waiting for a minimum runtime to end.
+func (w *world) protectsAny() bool {
+	for cq := range w.log.replay.ClusterQueues() {
+		for holder := range cq.Holders() {
+			if w.log.replay.Protected(holder) {
+				return true
+			}
+		}
+	}
+	return false
 }
 
 func isStopped(cq *kueue.ClusterQueue) bool {

@@ -6,6 +6,7 @@ import (
 	"slices"
 	"time"
 
+	appsv1 "k8s.io/api/apps/v1"
 	batchv1 "k8s.io/api/batch/v1"
 	corev1 "k8s.io/api/core/v1"
 	nodev1 "k8s.io/api/node/v1"
@@ -25,8 +26,25 @@ import (
 
 var quiet = slog.New(slog.DiscardHandler)
 
+func (p *process) gated() []string {
+	if !p.uses.gangs {
+		return nil
+	}
+	return []string{config.Pods, config.StatefulSets}
+}
+
+func (p *process) newCatalog() *catalog.Catalog {
+	c := catalog.New(p.client, newCache[*batchv1.Job](p, jobs, nil))
+	if p.uses.gangs {
+		c.EnableGated(newCache(p, gatedPods, catalog.PodKey), p.gated(), nil)
+	}
+	return c
+}
+
 func (p *process) newIngest() func(context.Context, *term) error {
+	settings := config.Config{Namespace: "usher-system", BatchJobs: true, ManagedJobsNamespaceSelector: labels.Everything(), Gated: p.gated()}
 	cluster := ingest.NewCluster(p.client, ingest.Views{
+		StatefulSets:            newCache[*appsv1.StatefulSet](p, statefulSets, nil),
 		Namespaces:              newCache[*corev1.Namespace](p, namespaces, nil),
 		PodPriorityClasses:      newCache[*schedulingv1.PriorityClass](p, "priorityclasses", nil),
 		WorkloadPriorityClasses: newCache[*kueue.WorkloadPriorityClass](p, workloadPriorities, nil),
@@ -36,12 +54,12 @@ func (p *process) newIngest() func(context.Context, *term) error {
 		ClusterQueues:           newCache[*kueue.ClusterQueue](p, clusterQueues, nil),
 		LocalQueues:             newCache[*kueue.LocalQueue](p, localQueues, nil),
 		Workloads:               newCache[*kueue.Workload](p, workloads, nil),
-		Jobs:                    catalog.New(p.client, newCache[*batchv1.Job](p, jobs, nil)),
+		Jobs:                    p.newCatalog(),
 		LimitRanges:             newCache(p, "limitranges", ingest.LimitRangeKey),
 		RuntimeClasses:          newCache[*nodev1.RuntimeClass](p, "runtimeclasses", nil),
 		Pods:                    newCache(p, pods, ingest.PodKey),
 		Check:                   p.checkWatches,
-	}, config.Config{Namespace: "usher-system", BatchJobs: true, ManagedJobsNamespaceSelector: labels.Everything()})
+	}, settings)
 
 	return func(ctx context.Context, m *term) error {
 		journal, err := m.claim(ctx, nil)
@@ -83,7 +101,7 @@ func leadAdmission(ctx context.Context, m *term) error {
 func (p *process) newQueueSync() func(context.Context, *term) error {
 	cluster := &queuesync.Cluster{
 		Client: p.client, Logger: quiet,
-		Jobs:            catalog.New(p.client, newCache[*batchv1.Job](p, jobs, nil)),
+		Jobs:            p.newCatalog(),
 		Workloads:       newCache[*kueue.Workload](p, workloads, nil),
 		ClusterQueues:   newCache[*kueue.ClusterQueue](p, clusterQueues, nil),
 		LocalQueues:     newCache[*kueue.LocalQueue](p, localQueues, nil),

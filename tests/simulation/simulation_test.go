@@ -62,6 +62,8 @@ var rarities = []string{
 	"preemption InClusterQueue", "preemption InCohortReclamation", "preemption InCohortFairSharing", "preemption InCohortReclaimWhileBorrowing",
 	"void preemption", "preemption across a failover", "preemption across a lost log", "preemption after a minimum runtime",
 	"fixed point after a preemption", "restored after a preemption",
+	"replacement pod", "excess pod", "group of two shapes", "pod that lost its gate", "listing of gated pods",
+	"pod stopped: Preempted", "pod stopped: SpecChanged", "pod stopped: Deactivated",
 	"audited decision", "audited void decision", "audited excess",
 	"partial admission", "start after a check", "ready unseen during an outage",
 	"eviction AdmissionCheck", "eviction DeactivatedDueToAdmissionCheck", "eviction PodsReadyTimeout",

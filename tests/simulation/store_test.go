@@ -26,6 +26,9 @@ const (
 	workloads          = "workloads"
 	jobs               = "jobs"
 	pods               = "pods"
+	statefulSets       = "statefulsets"
+	// gatedPods are kept apart from the pods of Jobs, as a label selector would keep them.
+	gatedPods = "gated pods"
 )
 
 type object interface {

@@ -21,7 +21,12 @@ const (
 )
 
 func (w *world) offerUsers() {
-	w.offer(1.5, w.touchJob)
+	if w.uses.gangs {
+		w.offer(0.4, w.touchJob)
+		w.offer(1.5, w.touchGang)
+	} else {
+		w.offer(1.5, w.touchJob)
+	}
 	w.offer(0.2*w.mood("workload edits"), w.touchWorkload)
 	w.offer(0.02*w.mood("standalone workloads"), w.createWorkload)
 }
@@ -123,14 +128,17 @@ func (w *world) touchWorkload() {
 	}
 }
 
-func standsAlone(workload *kueue.Workload) bool { return len(workload.OwnerReferences) == 0 }
+func standsAlone(workload *kueue.Workload) bool {
+	return workload.Annotations[frameworks.ProjectedAnnotation] == ""
+}
 
-// subjectOf returns the UID by which the log knows a Workload or its Job.
+// subjectOf returns the UID by which the log knows a Workload or what it mirrors.
 func subjectOf(workload *kueue.Workload) types.UID {
 	if standsAlone(workload) {
 		return workload.UID
 	}
-	return workload.OwnerReferences[0].UID
+	projected, _ := frameworks.ProjectionOf(workload)
+	return types.UID(projected.JobUID)
 }
 
 func hasFinished(workload *kueue.Workload) bool {

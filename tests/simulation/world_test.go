@@ -6,6 +6,7 @@ import (
 	"hash/fnv"
 	"math/rand/v2"
 	"runtime/debug"
+	"slices"
 	"testing/synctest"
 	"time"
 
@@ -123,7 +124,9 @@ func (w *world) settle(stillFor time.Duration) {
 }
 
 // mostEvictions lets each workload be stopped for what went before, be preempted, and time out.
-func (w *world) mostEvictions() int { return w.evictions + 3*w.unfinished() }
+func (w *world) mostEvictions() int {
+	return w.evictions + 3*max(w.unfinished(), len(slices.Collect(w.log.replay.AllPodGroups())))
+}
 
 // offerWork offers what a healthy system does by itself.
 func (w *world) offerWork() {
