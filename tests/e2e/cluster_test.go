@@ -22,7 +22,7 @@ import (
 
 const poolLabel = "example.com/pool"
 
-const sharedValues = "config: {integrations: {labelKeysToCopy: [project]}}\n"
+const sharedValues = "config: {integrations: {labelKeysToCopy: [project], frameworks: " + gatedFrameworks + "}}\n"
 
 const fairSharing = `
 admissionFairSharing: {usageHalfLifeTime: 1h, usageSamplingInterval: 1s}
@@ -36,8 +36,11 @@ func TestSharedCluster(t *testing.T) {
 	c := newCluster(t, kubelet.Controllers...)
 	release := kubelet.Start(t, c.ControlPlane, "usher-system")
 	release.Install(sharedValues)
+	c.installLeaderWorkerSets(t) // early, since the garbage collector takes half a minute to learn of a kind
 	t.Run("Jobs", c.testJobs)
 	t.Run("standalone Workloads", c.testStandaloneWorkloads)
+	t.Run("Pods", c.testPods)
+	t.Run("serving workloads", c.testServing)
 	t.Run("tenants cannot get round quota", c.testEvasion)
 	// It comes after the others, since Usher goes on retrying what it leaves.
 	t.Run("one bad object delays nobody else", c.testBadObjects)
@@ -86,7 +89,7 @@ func newClusterWithUsher(t *testing.T, configuration string) *cluster {
 	return c
 }
 
-func configFile(t *testing.T, lines string) string {
+func configFile(t testing.TB, lines string) string {
 	t.Helper()
 	path := filepath.Join(t.TempDir(), "config.yaml")
 	check(t, os.WriteFile(path, []byte("apiVersion: config.kueue.x-k8s.io/v1beta2\nkind: Configuration\n"+lines), 0o600))
@@ -98,7 +101,7 @@ func (c *cluster) audit(t *testing.T) {
 	pods := kube.NewCache(c.client.CoreV1().Pods(""), kube.CacheOptions[*corev1.Pod]{LabelSelector: poolOf})
 	watch(t, pods, func(pod *corev1.Pod, deleted bool) {
 		var cpu int64
-		if !deleted && pod.Status.Phase != corev1.PodSucceeded && pod.Status.Phase != corev1.PodFailed {
+		if !deleted && !isGated(pod) && pod.Status.Phase != corev1.PodSucceeded && pod.Status.Phase != corev1.PodFailed {
 			cpu = pod.Spec.Containers[0].Resources.Requests.Cpu().MilliValue()
 		}
 		pool := pod.Labels[poolOf]
@@ -132,7 +135,7 @@ func (c *cluster) run(t *testing.T, name string, cpus int64, f func(*team)) {
 	})
 }
 
-func check(t *testing.T, err error) {
+func check(t testing.TB, err error) {
 	t.Helper()
 	if err != nil {
 		t.Fatal(err)

@@ -137,7 +137,7 @@ func (m *team) addArmadaQueue() {
 	check(m.t, err)
 }
 
-func scrape(t *testing.T, address string) string {
+func scrape(t testing.TB, address string) string {
 	t.Helper()
 	metrics, err := rig.Get(t, "http://"+address+"/metrics")
 	check(t, err)
