@@ -219,7 +219,7 @@ services:
       - --feature-gates=WatchListClient=false
       - --kube-api-qps=200
       - --kube-api-burst=400
-      - --controllers=garbagecollector,namespace,clusterrole-aggregation,job,ttl-after-finished
+      - --controllers=garbagecollector,namespace,clusterrole-aggregation,job,ttl-after-finished,deployment,replicaset,statefulset
     healthcheck: {<<: *healthcheck, test: [CMD, /health/probe, "https://127.0.0.1:10257/healthz"]}
 
   kube-scheduler:

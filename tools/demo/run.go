@@ -34,7 +34,7 @@ func run(ctx context.Context, usherPath, dir string) error {
 
 	fmt.Println("[1/4] Starting a Kubernetes control plane with simulated nodes")
 	cluster, err := controlplane.Start(ctx, filepath.Join(dir, "cluster"), controlplane.Options{
-		Controllers: []string{"job", "ttl-after-finished"}, Nodes: teams.Nodes(),
+		Controllers: []string{"job", "ttl-after-finished", "deployment", "replicaset", "statefulset"}, Nodes: teams.Nodes(),
 	})
 	if err != nil {
 		return err
