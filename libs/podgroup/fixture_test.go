@@ -23,7 +23,7 @@ const testUID = "00000000-0000-0000-0000-000000000000"
 
 // scene is one group, with a log that keeps each fact and decides as it is told.
 type scene struct {
-	t     *testing.T
+	t     testing.TB
 	total int
 	pods  []*corev1.Pod
 	owner *Owner
@@ -31,7 +31,7 @@ type scene struct {
 	names map[uint64]string
 }
 
-func newScene(t *testing.T, total int) *scene {
+func newScene(t testing.TB, total int) *scene {
 	return &scene{t: t, total: total, names: map[uint64]string{}}
 }
 

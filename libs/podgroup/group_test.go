@@ -3,6 +3,7 @@ package podgroup
 import (
 	"fmt"
 	"testing"
+	"time"
 
 	appsv1 "k8s.io/api/apps/v1"
 	corev1 "k8s.io/api/core/v1"
@@ -140,14 +141,91 @@ func TestAnOrderReachesOnlyThePodsThatItsFactNames(t *testing.T) {
 	}
 }
 
-func TestAStatefulSetAsksForWhatItsPodsTurnOutToNeed(t *testing.T) {
-	set := &appsv1.StatefulSet{
+func database(replicas int32) *appsv1.StatefulSet {
+	return &appsv1.StatefulSet{
 		ObjectMeta: metav1.ObjectMeta{Name: "db", Labels: map[string]string{frameworks.QueueLabel: "main"}},
-		Spec:       appsv1.StatefulSetSpec{Replicas: new(int32(3)), Template: template("1")},
+		Spec:       appsv1.StatefulSetSpec{Replicas: &replicas, Template: template("1")},
 	}
+}
+
+func TestAPodThatIsScaledAwayKeepsNoOtherFromItsSeat(t *testing.T) {
 	s := newScene(t, 0)
+	s.owner = StatefulSet(database(3))
+	first, _, last := s.add("db-0", "1"), s.add("db-1", "1"), s.add("db-2", "1")
+	s.run()
+	s.remove(first)
+	s.owner = StatefulSet(database(2))
+	s.expect("3×1000[db-1 db-2] @1 running")
+	s.add("db-0", "1")
+	s.expect("3×1000[db-0 db-1 db-2] @1 running")
+	s.remove(last)
+	s.expect("3×1000-1[db-0 db-1] @1 running")
+}
+
+func TestAPodOfAnOlderTemplateMustSelectTheSameNodes(t *testing.T) {
+	set, s := database(2), newScene(t, 0)
+	set.Spec.Template.Spec.NodeSelector = map[string]string{"gpu": "h100"}
 	s.owner = StatefulSet(set)
-	first := s.add("db-0", "1100m") // with a sidecar
+	s.add("db-0", "1").Spec.NodeSelector = map[string]string{"gpu": "a100"}
+	s.expect("2×1000[db-0] blocked: Pod db-0 and its template select different nodes by gpu; a partition cannot span two kinds of node")
+}
+
+func TestPodsOfAnotherCountDoNotStartOnAFailedGroupsQuota(t *testing.T) {
+	s := newScene(t, 2)
+	a, b := s.add("a", "1"), s.add("b", "1")
+	s.run()
+	a.Status.Phase, b.Status.Phase, s.total = corev1.PodFailed, corev1.PodFailed, 3
+	s.add("c", "1")
+	s.add("d", "1")
+	s.expect("2×1000[] @1 running")
+}
+
+func TestAGroupThatComesBackLargerQueuesAgain(t *testing.T) {
+	s := newScene(t, 2)
+	a, b := s.add("a", "1"), s.add("b", "1")
+	s.run()
+	a.Status.Phase, b.Status.Phase = corev1.PodFailed, corev1.PodFailed
+	s.add("c", "1")
+	s.add("d", "2")
+	if demand := s.group().Describe().GetWorkload().Demand; len(demand.PodSets) != 2 {
+		t.Errorf("it asks for %v", demand)
+	}
+}
+
+func TestOnlyALostLogGoesByPodsThatHaveEnded(t *testing.T) {
+	s := newScene(t, 2)
+	a, b := s.add("a", "1"), s.add("b", "1")
+	s.run()
+	a.Status.Phase, b.Status.Phase = corev1.PodSucceeded, corev1.PodFailed
+	revives := func(heard time.Time) bool {
+		return Identify(s.pods, func(string) bool { return false }, heard) == testUID
+	}
+	s.add("c", "1")
+	if !revives(time.Time{}) || revives(time.Unix(100, 0)) {
+		t.Error("a replacement must join its group after a lost log, and at no other time")
+	}
+	if s.add("d", "1"); revives(time.Time{}) {
+		t.Error("a whole group has joined an earlier one")
+	}
+}
+
+func TestAPodIsReadyWhileItsStepsEndOneByOne(t *testing.T) {
+	exited := func(code int32) corev1.ContainerStatus {
+		return corev1.ContainerStatus{State: corev1.ContainerState{Terminated: &corev1.ContainerStateTerminated{ExitCode: code}}}
+	}
+	for code, want := range []bool{true, false} {
+		pod := &corev1.Pod{Spec: corev1.PodSpec{RestartPolicy: corev1.RestartPolicyNever}}
+		pod.Status.ContainerStatuses = []corev1.ContainerStatus{exited(int32(code)), {Ready: true}}
+		if Trim(pod); isReady(pod) != want {
+			t.Errorf("after an exit with %d, ready is %v", code, !want)
+		}
+	}
+}
+
+func TestAStatefulSetAsksForWhatItsPodsTurnOutToNeed(t *testing.T) {
+	s := newScene(t, 0)
+	s.owner = StatefulSet(database(3))
+	first := s.add("db-0", "1100m", sizeAnnotation, "8") // with a sidecar, and a size that only a LeaderWorkerSet goes by
 	s.expect("3×1100[db-0]")
 	s.run()
 	s.expect("3×1100[db-0] @1 running")
@@ -164,7 +242,7 @@ func TestAReplicaRemembersWhatItsWorkersNeeded(t *testing.T) {
 	s := newScene(t, 0)
 	s.owner = &Owner{
 		Object: &metav1.ObjectMeta{Name: "llm", Labels: map[string]string{frameworks.QueueLabel: "main"}}, origin: Origin{config.LeaderWorkerSets, "llm-0"},
-		wanted: true, size: 3, leader: new(template("1")), worker: new(template("2")),
+		wanted: true, size: 3, leader: new(template("1")), worker: new(template("2")), outdates: never, condemns: never,
 	}
 	leader := s.add("llm-0", "1")
 	s.expect("1×1000[llm-0] 2×2000[]")

@@ -2,6 +2,7 @@ package podgroup
 
 import (
 	"slices"
+	"time"
 
 	corev1 "k8s.io/api/core/v1"
 
@@ -22,7 +23,10 @@ func RunningAs(pods []*corev1.Pod) (uids []string) {
 
 // Identify returns the UID for pods that the log has no workload for, or nothing if they need
 // none. A group takes the UID in its stamps unless that is spent, or else one from its oldest pod.
-func Identify(pods []*corev1.Pod, spent func(uid string) bool) string {
+//
+// The pods of earlier uses of the name may linger for good. So those that have ended count only
+// if they are newer than all that the log has heard, and the rest would not make a group.
+func Identify(pods []*corev1.Pod, spent func(uid string) bool, heard time.Time) string {
 	if len(pods) == 1 && groupOf(pods[0]) == "" {
 		if uid := string(pods[0].UID); !isGoing(pods[0]) && !spent(uid) {
 			return uid
@@ -31,15 +35,17 @@ func Identify(pods []*corev1.Pod, spent func(uid string) bool) string {
 	}
 	pods = oldestFirst(pods)
 	founder := slices.IndexFunc(pods, isLive)
-	if founder < 0 {
-		return ""
-	}
+	whole := founder >= 0 && len(slices.DeleteFunc(slices.Clone(pods), hasEnded)) >= int(totalOf(pods[founder]))
 	stamped := RunningAs(pods)
 	for _, pod := range slices.Backward(pods) {
-		stamped = append(stamped, frameworks.StampOf(pod).Group)
+		if isLive(pod) || !whole && !isDeleting(pod) && pod.CreationTimestamp.After(heard) {
+			stamped = append(stamped, frameworks.StampOf(pod).Group)
+		}
 	}
 	if i := slices.IndexFunc(stamped, func(uid string) bool { return isUID(uid) && !spent(uid) }); i >= 0 {
 		return stamped[i]
+	} else if founder < 0 {
+		return ""
 	}
 	uid := frameworks.DeriveUID(string(pods[founder].UID))
 	for spent(uid) {

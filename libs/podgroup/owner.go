@@ -84,23 +84,29 @@ type Owner struct {
 	wanted         bool
 	size           int32
 	leader, worker *corev1.PodTemplateSpec // the first may be nil
-	// outdates reports whether a pod would be made differently now. It may be nil.
-	outdates func(*corev1.Pod) bool
+	// outdates reports whether a pod would be made differently now, and condemns whether it is scaled away.
+	outdates, condemns func(*corev1.Pod) bool
 }
 
 // StatefulSet returns the owner of a StatefulSet's one group.
 func StatefulSet(set *appsv1.StatefulSet) *Owner {
 	size := ptr.Deref(set.Spec.Replicas, 1)
-	o := &Owner{Object: set, origin: Origin{config.StatefulSets, set.Name}, wanted: size > 0 && set.DeletionTimestamp == nil, size: size, worker: &set.Spec.Template}
-	if strategy := set.Spec.UpdateStrategy; strategy.RollingUpdate != nil && set.Status.ObservedGeneration == set.Generation {
-		spared := ptr.Deref(strategy.RollingUpdate.Partition, 0) + ptr.Deref(set.Spec.Ordinals, appsv1.StatefulSetOrdinals{}).Start
-		o.outdates = func(pod *corev1.Pod) bool {
-			_, ordinal := splitOrdinal(pod.Name)
-			return ordinal >= int(spared) && pod.Labels[appsv1.ControllerRevisionHashLabelKey] != set.Status.UpdateRevision
-		}
+	index := func(pod *corev1.Pod) int {
+		_, ordinal := splitOrdinal(pod.Name)
+		return ordinal - int(ptr.Deref(set.Spec.Ordinals, appsv1.StatefulSetOrdinals{}).Start)
 	}
-	return o
+	return &Owner{
+		Object: set, origin: Origin{config.StatefulSets, set.Name}, wanted: size > 0 && set.DeletionTimestamp == nil, size: size, worker: &set.Spec.Template,
+		condemns: func(pod *corev1.Pod) bool { return index(pod) < 0 || index(pod) >= int(size) },
+		outdates: func(pod *corev1.Pod) bool {
+			rolling := set.Spec.UpdateStrategy.RollingUpdate
+			return rolling != nil && set.Status.ObservedGeneration == set.Generation && index(pod) >= int(ptr.Deref(rolling.Partition, 0)) &&
+				pod.Labels[appsv1.ControllerRevisionHashLabelKey] != set.Status.UpdateRevision
+		},
+	}
 }
+
+func never(*corev1.Pod) bool { return false }
 
 // LeaderWorkerSet returns the owner of one replica's group.
 func LeaderWorkerSet(set *unstructured.Unstructured, origin Origin) (*Owner, error) {
@@ -118,7 +124,7 @@ func LeaderWorkerSet(set *unstructured.Unstructured, origin Origin) (*Owner, err
 	_, index := splitOrdinal(origin.Name)
 	return &Owner{
 		Object: set, origin: origin, wanted: index < int(ptr.Deref(spec.Replicas, 1)) && set.GetDeletionTimestamp() == nil,
-		size: ptr.Deref(spec.Group.Size, 1), leader: spec.Group.Leader, worker: &spec.Group.Worker,
+		size: ptr.Deref(spec.Group.Size, 1), leader: spec.Group.Leader, worker: &spec.Group.Worker, outdates: never, condemns: never,
 	}, nil
 }
 

@@ -111,10 +111,19 @@ func hasSucceeded(pod *corev1.Pod) bool {
 	return pod.Status.Phase == corev1.PodSucceeded && !isDeleting(pod)
 }
 
+// isReady also holds for a pod that Kubernetes calls unready only because some containers have done their work, as Tekton's steps do.
 func isReady(pod *corev1.Pod) bool {
-	return !isDeleting(pod) && slices.ContainsFunc(pod.Status.Conditions, func(c corev1.PodCondition) bool {
+	ready := slices.ContainsFunc(pod.Status.Conditions, func(c corev1.PodCondition) bool {
 		return c.Type == corev1.PodReady && c.Status == corev1.ConditionTrue
 	})
+	containers := pod.Status.ContainerStatuses
+	advances := pod.Spec.RestartPolicy != corev1.RestartPolicyAlways && slices.ContainsFunc(containers, isDone) &&
+		!slices.ContainsFunc(containers, func(c corev1.ContainerStatus) bool { return !c.Ready && !isDone(c) })
+	return !isDeleting(pod) && (ready || advances)
+}
+
+func isDone(c corev1.ContainerStatus) bool {
+	return c.State.Terminated != nil && c.State.Terminated.ExitCode == 0
 }
 
 // oldestFirst sorts pods. Creation times are whole seconds, so names break the ties.
@@ -126,5 +135,9 @@ func oldestFirst(pods []*corev1.Pod) []*corev1.Pod {
 
 // Trim clears what nobody reads of a cached pod.
 func Trim(pod *corev1.Pod) {
-	pod.Status = corev1.PodStatus{Phase: pod.Status.Phase, Message: pod.Status.Message, Conditions: pod.Status.Conditions}
+	status := &pod.Status
+	for i, c := range status.ContainerStatuses {
+		status.ContainerStatuses[i] = corev1.ContainerStatus{Ready: c.Ready, State: corev1.ContainerState{Terminated: c.State.Terminated}}
+	}
+	*status = corev1.PodStatus{Phase: status.Phase, Message: status.Message, Conditions: status.Conditions, ContainerStatuses: status.ContainerStatuses}
 }

@@ -5,6 +5,8 @@ import (
 	"fmt"
 	"slices"
 
+	"google.golang.org/protobuf/proto"
+
 	"usher.dev/usher/libs/frameworks"
 	logv1 "usher.dev/usher/proto/usher/log/v1"
 )
@@ -31,7 +33,7 @@ func (g *Group) describeRun() *logv1.Workload {
 	fact, benches := g.begin(), g.benches()
 	standing, misfits := g.seatAll(benches, g.past.Admission.LocalQueue)
 	if g.outgrows(benches, misfits, fact.Demand.Queue) {
-		if asked := g.describeWait(); len(asked.Demand.PodSets) > 0 {
+		if asked := g.describeWait(); g.exceeds(asked.Demand, benches) {
 			return asked
 		}
 	}
@@ -43,7 +45,9 @@ func (g *Group) describeRun() *logv1.Workload {
 	var seats, seated int32
 	for _, b := range benches {
 		if g.owner != nil {
-			b.seats = min(b.seats, max(g.wanted(b.asked.Name), int32(len(b.pods))))
+			// A pod that is scaled away may be removed only once the others are ready, so it needs a seat beside theirs.
+			condemned := slices.DeleteFunc(slices.Clone(b.pods), func(m *member) bool { return !g.owner.condemns(m.Pod) })
+			b.seats = min(b.seats, max(g.wanted(b.asked.Name)+int32(len(condemned)), int32(len(b.pods))))
 		}
 		fact.Demand.PodSets, fact.Reclaimable = append(fact.Demand.PodSets, b.asked), append(fact.Reclaimable, b.asked.Count-b.seats)
 		fact.PodGroup.Seats = append(fact.PodGroup.Seats, seatsFor(b.pods))
@@ -61,8 +65,18 @@ func (g *Group) describeRun() *logv1.Workload {
 			fact.PodGroup.Surplus = append(fact.PodGroup.Surplus, m.id)
 		}
 	}
-	fact.PodGroup.Shortfall = g.shortfall(seats-seated, misfits)
+	if full && g.origin.HasOwner() && len(standing) > 0 {
+		fact.Ready, fact.PodGroup.Shortfall = false, fmt.Sprintf("Pod %s stays gated until another gives up its quota", standing[0].Name)
+	} else {
+		fact.PodGroup.Shortfall = g.shortfall(seats-seated, misfits)
+	}
 	return fact
+}
+
+// exceeds reports whether the fold would stop the group for asking that. If not, its new seats would start on the old quota.
+func (g *Group) exceeds(demand *logv1.Demand, benches []*bench) bool {
+	same := slices.EqualFunc(demand.PodSets, benches, func(asked *logv1.PodSet, b *bench) bool { return proto.Equal(asked, b.asked) && asked.Count == b.seats })
+	return len(demand.PodSets) > 0 && (!same || demand.Queue != g.past.Admission.LocalQueue)
 }
 
 func (g *Group) shortfall(vacancies int32, misfits []*member) string {
@@ -79,31 +93,47 @@ func (g *Group) shortfall(vacancies int32, misfits []*member) string {
 // benches finds again what each pod set asked for when it was admitted, and what it has given back since.
 func (g *Group) benches() (benches []*bench) {
 	for _, given := range g.past.Admission.PodSets {
-		b := &bench{given: given}
-		var reclaimed int32
-		if b.asked, reclaimed = findPodSet(g.past.Fact, given.Name); g.past.adopted {
-			reclaimed = 0 // that was of an earlier run
+		b := g.loggedBench(given)
+		if g.past.adopted {
+			b = g.adoptedBench(given)
 		}
-		shown, reclaimable := findPodSet(g.past.shown, given.Name)
-		if b.asked == nil || b.asked.Count < given.Count {
-			b.asked = cmp.Or(shown, g.guess(given))
-		}
-		b.seats = min(given.Count, b.asked.Count-reclaimed)
 		if !g.serves() {
-			since := g.all(func(m *member) bool { return hasSucceeded(m.Pod) && g.seat[m.id] == given.Name && !g.past.adopted })
-			present := g.all(func(m *member) bool {
+			done := g.all(func(m *member) bool {
 				return hasSucceeded(m.Pod) && m.stamp.Epoch == g.past.Epoch && roleOf(m) == given.Name
 			})
-			b.seats = min(b.seats-int32(len(since)), given.Count-int32(len(present)))
-		}
-		if shown != nil {
-			started := g.all(func(m *member) bool { return runs(m.Pod) && roleOf(m) == given.Name })
-			b.seats = min(b.seats, max(shown.Count-reclaimable, int32(len(started)))) // it may show an earlier run
+			b.seats = min(b.seats, given.Count-int32(len(done)))
 		}
 		b.seats = max(0, b.seats)
 		benches = append(benches, b)
 	}
 	return benches
+}
+
+// loggedBench carries on from the last fact, less the seats of pods that have succeeded since.
+func (g *Group) loggedBench(given *logv1.PodSetAssignment) *bench {
+	asked, reclaimed := findPodSet(g.past.Fact, given.Name)
+	if asked == nil || asked.Count < given.Count {
+		return &bench{asked: g.guess(given), given: given, seats: given.Count}
+	}
+	since := g.all(func(m *member) bool { return !g.serves() && hasSucceeded(m.Pod) && g.seat[m.id] == given.Name })
+	return &bench{asked: asked, given: given, seats: min(given.Count, asked.Count-reclaimed) - int32(len(since))}
+}
+
+// adoptedBench is for a run that the last fact knows nothing of. That may still have its demand, and its Workload what it gave back.
+func (g *Group) adoptedBench(given *logv1.PodSetAssignment) *bench {
+	shown, reclaimed := findPodSet(g.past.shown, given.Name)
+	b := &bench{asked: podSetNamed(g.past.Fact, given.Name), given: given, seats: given.Count}
+	if b.asked.GetCount() < given.Count {
+		b.asked = shown
+	}
+	if b.asked == nil || b.asked.Count < given.Count {
+		b.asked = g.guess(given)
+	}
+	if shown != nil {
+		started := g.all(func(m *member) bool { return runs(m.Pod) && roleOf(m) == given.Name })
+		b.seats = min(b.seats, max(shown.Count-reclaimed, int32(len(started)))) // it may show an earlier run
+	}
+	return b
 }
 
 // guess is for a pod set that neither the log nor a Workload remembers. With no pod left, only its name says its shape.
@@ -158,7 +188,7 @@ func (g *Group) benchFor(m *member, benches []*bench, queue string) int {
 		default:
 			fits = m.Labels[frameworks.QueueLabel] == queue && totalOf(m.Pod) == g.total() && (nameOf(shape) == b.asked.Name || sameShape(shape, b.asked))
 		}
-		if fits && within(shape, b.asked, b.given, g.resources) && conflict(shape.NodeSelector, b.given) == "" && (found < 0 || benches[found].vacancies() <= 0) {
+		if fits && within(shape, b.asked, b.given, g.resources) && conflict(shape.NodeSelector, b.given.NodeSelector) == "" && (found < 0 || benches[found].vacancies() <= 0) {
 			found = i
 		}
 	}
@@ -193,11 +223,11 @@ func (g *Group) wanted(name string) int32 {
 	return 0
 }
 
-// outgrows reports whether the group needs another reservation. A plain one is not stopped for a pod that does not fit.
+// outgrows reports whether the group needs another reservation. A plain one that runs is not stopped for a pod that does not fit.
 func (g *Group) outgrows(benches []*bench, misfits []*member, queue string) bool {
 	waits := slices.ContainsFunc(misfits, func(m *member) bool { return isGated(m.Pod) })
 	if !g.origin.HasOwner() {
-		return waits && !slices.ContainsFunc(benches, func(b *bench) bool { return len(b.pods) > 0 || b.seats == 0 && len(benches) == 1 })
+		return waits && !g.any(running) && slices.ContainsFunc(benches, func(b *bench) bool { return b.seats > 0 })
 	}
 	if g.owner == nil {
 		return false

@@ -31,6 +31,10 @@ func MarkTemplates(object *unstructured.Unstructured) {
 	if framework == config.LeaderWorkerSets {
 		holder, keys = child(spec, "leaderWorkerTemplate"), []string{"leaderTemplate", "workerTemplate"}
 	}
+	if strategy, _ := spec["updateStrategy"].(map[string]any); strategy["type"] == "RollingUpdate" && strategy["rollingUpdate"] == nil {
+		// It means the same, but without it a StatefulSet makes a deleted pod again from the old template.
+		strategy["rollingUpdate"] = map[string]any{"partition": int64(0)}
+	}
 	for _, key := range keys {
 		template, found := holder[key].(map[string]any)
 		if !found {
@@ -78,6 +82,9 @@ func ServingFaults(old, object *unstructured.Unstructured) (warnings []string, f
 		faults = append(faults, field.Forbidden(path, "cannot be removed; create the "+object.GetKind()+" again without it"))
 	case was != is && serves && frameworkOf(object) != config.Deployments:
 		faults = append(faults, field.Forbidden(path, "can change only while none of its pods is ready"))
+	}
+	if class := frameworks.PriorityClassLabel; was != "" && old.GetLabels()[class] != "" && object.GetLabels()[class] == "" {
+		faults = append(faults, field.Forbidden(labelsPath.Key(class), "cannot be removed"))
 	}
 	if size := number(object, "spec", "replicas"); serves && frameworkOf(object) == config.StatefulSets && size > number(old, "spec", "replicas") {
 		warnings = []string{fmt.Sprintf("spec.replicas: a StatefulSet is admitted whole, so its pods are deleted and it queues again for all %d", size)}

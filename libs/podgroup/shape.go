@@ -86,10 +86,10 @@ func within(shape, asked *logv1.PodSet, given *logv1.PodSetAssignment, resources
 	return !slices.ContainsFunc(counted(shape), func(r *logv1.Request) bool { return r.Amount > allowed[r.Resource] })
 }
 
-// conflict names a label by which a pod selects other nodes than its flavors have, if there is one.
-func conflict(selector map[string]string, given *logv1.PodSetAssignment) string {
-	for _, key := range slices.Sorted(maps.Keys(given.NodeSelector)) {
-		if own, found := selector[key]; found && own != given.NodeSelector[key] {
+// conflict names a label on which two node selectors disagree, if there is one.
+func conflict(a, b map[string]string) string {
+	for _, key := range slices.Sorted(maps.Keys(b)) {
+		if own, found := a[key]; found && own != b[key] {
 			return key
 		}
 	}

@@ -90,7 +90,7 @@ func (o Order) StartPatch(pod *corev1.Pod) (patch kube.Patch, _ error) {
 		return nil, fmt.Errorf("its admission has no pod set %s", name)
 	}
 	given := o.Admission.PodSets[podSet]
-	if key := conflict(pod.Spec.NodeSelector, given); key != "" && isGated(pod) {
+	if key := conflict(pod.Spec.NodeSelector, given.NodeSelector); key != "" && isGated(pod) {
 		return nil, fmt.Errorf("pod %s selects nodes with %s=%s, and its flavor's have %s", pod.Name, key, pod.Spec.NodeSelector[key], given.NodeSelector[key])
 	}
 	template, updates := m.template(), o.Updates

@@ -6,6 +6,7 @@ import (
 	"maps"
 	"slices"
 
+	"usher.dev/usher/libs/config"
 	"usher.dev/usher/libs/frameworks"
 	"usher.dev/usher/libs/kinds"
 	"usher.dev/usher/libs/state"
@@ -108,7 +109,7 @@ func (g *Group) askAsOwner(fact *logv1.Workload, line []*member) {
 	group, last := fact.PodGroup, g.past.Fact
 	line = slices.DeleteFunc(line, func(m *member) bool {
 		// Its controller replaces only pods that are ready, so one from a template that was too large would wait for ever.
-		outdated := isGated(m.Pod) && g.owner.outdates != nil && g.owner.outdates(m.Pod)
+		outdated := isGated(m.Pod) && g.owner.outdates(m.Pod)
 		if outdated {
 			group.Surplus = append(group.Surplus, m.id)
 		}
@@ -128,6 +129,9 @@ func (g *Group) askAsOwner(fact *logv1.Workload, line []*member) {
 			seen := &logv1.Workload{Demand: &logv1.Demand{}}
 			frameworks.AddPodSet(seen, role.name, role.count, 0, m.template())
 			podSet.Requests, fact.Blocked = larger(podSet.Requests, seen.Demand.PodSets[0].Requests), cmp.Or(fact.Blocked, seen.Blocked)
+			if key := conflict(m.Spec.NodeSelector, podSet.NodeSelector); key != "" && isGated(m.Pod) {
+				frameworks.Block(fact, "Pod %s and its template select different nodes by %s; a partition cannot span two kinds of node", m.Name, key)
+			}
 		}
 		if len(pods) == 0 && last.GetPodGroup().GetOwner().GetGeneration() == g.owner.GetGeneration() {
 			podSet.Requests = larger(podSet.Requests, podSetNamed(last, role.name).GetRequests())
@@ -142,7 +146,7 @@ func (g *Group) askAsOwner(fact *logv1.Workload, line []*member) {
 // size is how many pods its owner wants. A replica of a LeaderWorkerSet keeps its size until it is updated.
 func (g *Group) size() int32 {
 	for _, m := range slices.Backward(g.pods) {
-		if n := size(m.Annotations[sizeAnnotation]); n > 0 && g.contends(m) {
+		if n := size(m.Annotations[sizeAnnotation]); n > 0 && g.contends(m) && g.origin.Framework == config.LeaderWorkerSets {
 			return n
 		}
 	}

@@ -5,7 +5,9 @@ import (
 	"fmt"
 	"maps"
 	"slices"
+	"time"
 
+	"google.golang.org/protobuf/proto"
 	appsv1 "k8s.io/api/apps/v1"
 	corev1 "k8s.io/api/core/v1"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
@@ -88,13 +90,28 @@ func (t *Term) podChanges() (changes []change) {
 	return changes
 }
 
+// pace puts off the large groups that have had their share of looks. A look costs in proportion
+// to the pods, each of which brings several, and it holds up every other fact.
+func (t *Term) pace(changes []change) []change {
+	const large = 100
+	return slices.DeleteFunc(changes, func(c change) bool {
+		early := c.kind == kindPods && len(t.cluster.Jobs.Pods.FindAll(c.uid)) > large && !t.looks.allow(c.objectKey, time.Now())
+		if early {
+			t.postponed.add(c)
+		}
+		return early
+	})
+}
+
 // podsDifference returns the events that bring the log up to date about the pods of one key.
 func (t *Term) podsDifference(ctx context.Context, key podgroup.Key) (events []*logv1.Event, err error) {
 	namespace, name, uid := key.Split()
 	if frameworks.OffLimits(&t.cluster.jobRules.settings, namespace) {
 		return nil, nil
 	}
+	var heard time.Time
 	t.log.Read(func(s *state.State) {
+		heard = s.VouchedAt.Add(-clocks)
 		if w := s.PodGroup(namespace, name); w != nil && name != "" {
 			uid = w.Object.Uid
 		}
@@ -122,7 +139,7 @@ func (t *Term) podsDifference(ctx context.Context, key podgroup.Key) (events []*
 		}
 	}
 	if group == nil {
-		if uid = podgroup.Identify(pods, spent); uid == "" {
+		if uid = podgroup.Identify(pods, spent, heard); uid == "" {
 			return events, nil
 		} else if kueues != "" && !spent(kueues) {
 			uid = kueues
@@ -134,11 +151,11 @@ func (t *Term) podsDifference(ctx context.Context, key podgroup.Key) (events []*
 
 func (t *Term) describeGroup(group *podgroup.Group, pods []*corev1.Pod, version string, was logged) (events []*logv1.Event) {
 	fact, stamp := group.Describe(), group.Stamp()
-	epoch := fact.GetWorkload().StampEpoch
-	fact.GetWorkload().StampEpoch = max(epoch, stamp.Epoch)
-	view := podgroup.NewView(fact, pods, stamp)
-	adopted := t.adoption(view, fact.GetWorkload(), was)
-	if fact.GetWorkload().StampEpoch = epoch; adopted != nil {
+	// A fact shows a stop only once it has reached every pod, but its first stamp is enough to adopt it.
+	view, stamped := podgroup.NewView(fact, pods, stamp), proto.CloneOf(fact.GetWorkload())
+	stamped.StampEpoch = max(stamped.StampEpoch, stamp.Epoch)
+	adopted := t.adoption(view, stamped, was)
+	if adopted != nil {
 		if adopted.Admission != nil {
 			t.place(adopted.Admission) // a pod's stamp has the placement of its own pod set alone
 		}
@@ -180,8 +197,8 @@ func isKueuesGroup(w *kueue.Workload) bool {
 	return w.Annotations[frameworks.GroupWorkloadAnnotation] == "true" && w.Annotations[frameworks.ProjectedAnnotation] == ""
 }
 
-// podsAsOf returns the pods of a key, and a version that they are no older than. What they
-// lack was deleted, unless the last leader's cache was ahead of ours. Then it asks the API server.
+// podsAsOf returns the pods of a key, and a version that they are no newer than. A pod that they lack
+// was deleted, provided that they are as new as least. If the cache is not, it asks the API server.
 func (c *Cluster) podsAsOf(ctx context.Context, key podgroup.Key, least string) (pods []*corev1.Pod, version string, _ error) {
 	if cache := c.Jobs.Pods; cache.Version() != "" && state.CompareVersions(cache.Version(), least) >= 0 {
 		pods = cache.FindAll(string(key))

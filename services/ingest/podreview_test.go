@@ -75,6 +75,14 @@ func TestWhichPodsAreGated(t *testing.T) {
 	}
 }
 
+func TestAStatefulSetIsGivenThePartitionThatItImplies(t *testing.T) {
+	set := parse[unstructured.Unstructured](t, "{apiVersion: apps/v1, kind: StatefulSet, metadata: {"+queued+"}, spec: {updateStrategy: {type: RollingUpdate}}}")
+	_, err := gatingRules(t, config.StatefulSets).reviewAny(t.Context(), authenticationv1.UserInfo{}, nil, set)
+	if _, found, _ := unstructured.NestedInt64(set.Object, "spec", "updateStrategy", "rollingUpdate", "partition"); err != nil || !found {
+		t.Errorf("got %v, %v", set.Object["spec"], err)
+	}
+}
+
 func TestWhatAStatefulSetMayChange(t *testing.T) {
 	set := func(metadata, rest string) *unstructured.Unstructured {
 		return parse[unstructured.Unstructured](t, "{apiVersion: apps/v1, kind: StatefulSet, metadata: {"+metadata+"}, spec: {template: {}, "+rest+"}")
@@ -84,14 +92,15 @@ func TestWhatAStatefulSetMayChange(t *testing.T) {
 		old, set *unstructured.Unstructured
 		want     string
 	}{
-		"created":                   {nil, set(queued, idle), "marked"},
-		"created with no queue":     {nil, set("", idle), "left"},
-		"given the default queue":   {nil, set("namespace: defaulted", idle), "marked"},
-		"made by a LeaderWorkerSet": {nil, set("labels: {~queue-name: a, leaderworkerset.sigs.k8s.io/name: l}", idle), "left"},
-		"moved while it waits":      {set(queued, idle), set(moved, idle), "marked"},
-		"moved while it serves":     {set(queued, ready), set(moved, ready), "only while none of its pods is ready"},
-		"taken out of its queue":    {set(queued, idle), set("", idle), "cannot be removed"},
-		"scaled up while it serves": {set(queued, ready), set(queued, "replicas: 2}"), "queues again for all 2"},
+		"created":                      {nil, set(queued, idle), "marked"},
+		"created with no queue":        {nil, set("", idle), "left"},
+		"given the default queue":      {nil, set("namespace: defaulted", idle), "marked"},
+		"made by a LeaderWorkerSet":    {nil, set("labels: {~queue-name: a, leaderworkerset.sigs.k8s.io/name: l}", idle), "left"},
+		"moved while it waits":         {set(queued, idle), set(moved, idle), "marked"},
+		"moved while it serves":        {set(queued, ready), set(moved, ready), "only while none of its pods is ready"},
+		"replaced without its default": {set("labels: {~queue-name: default}", ready), set("", ready), "marked"},
+		"taken out of its queue":       {set(queued, idle), set("", idle), "cannot be removed"},
+		"scaled up while it serves":    {set(queued, ready), set(queued, "replicas: 2}"), "queues again for all 2"},
 	} {
 		var old metav1.Object
 		if c.old != nil {

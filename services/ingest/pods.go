@@ -100,11 +100,13 @@ func (c *Cluster) listPods(ctx context.Context, namespace string, jobs []change)
 	return found, nil
 }
 
+// clocks is how far the API server's may be from the log's.
+const clocks = 15 * time.Second
+
 // lostStart returns the stamp that a pod carries, if the log may have lost that start. Whoever
 // can create pods can forge one, so the pod must be newer than the log's last heartbeat, give
 // or take the clocks, and the ClusterQueue one that admits from its namespace.
 func (t *Term) lostStart(pod *corev1.Pod) (start frameworks.Stamp) {
-	const clocks = 15 * time.Second
 	if pod == nil {
 		return start
 	}

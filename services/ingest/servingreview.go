@@ -16,7 +16,9 @@ func (r jobRules) reviewServing(ctx context.Context, old, object *unstructured.U
 	if err != nil || !r.settings.ManagedJobsNamespaceSelector.Matches(namespaceLabels) || podgroup.IsPart(object, &r.settings) {
 		return nil, err
 	}
-	if old == nil && object.GetLabels()[frameworks.QueueLabel] == "" && r.hasDefaultQueue(object.GetNamespace()) {
+	// A manifest that replaces the object lacks the label that it was given.
+	defaulted := old == nil && r.hasDefaultQueue(object.GetNamespace()) || old != nil && old.GetLabels()[frameworks.QueueLabel] == frameworks.DefaultQueue
+	if defaulted && object.GetLabels()[frameworks.QueueLabel] == "" {
 		object.SetLabels(labels.Merge(object.GetLabels(), labels.Set{frameworks.QueueLabel: frameworks.DefaultQueue}))
 	}
 	warnings, faults := podgroup.ServingFaults(old, object)

@@ -31,6 +31,7 @@ type Term struct {
 
 	backlog   *backlog
 	throttle  throttle
+	looks     throttle // at large groups of pods
 	postponed *backlog // until the next tick
 	recounts  *recounts
 	// rescope says that a namespace has changed, which can bring its Jobs into scope.
@@ -50,7 +51,7 @@ type Term struct {
 
 // NewTerm returns a term that hears of changes until ctx ends.
 func NewTerm(ctx context.Context, log eventlog.Journal, cluster *Cluster, logger *slog.Logger) (*Term, error) {
-	t := &Term{log: log, cluster: cluster, logger: logger, backlog: newBacklog(), throttle: throttle{}, postponed: newBacklog(), recounts: newRecounts()}
+	t := &Term{log: log, cluster: cluster, logger: logger, backlog: newBacklog(), throttle: throttle{}, looks: throttle{}, postponed: newBacklog(), recounts: newRecounts()}
 	context.AfterFunc(ctx, log.Observe(func(_ *state.State, effects state.Effects) {
 		if slices.ContainsFunc(effects.Record.Events, func(e *logv1.Event) bool { return e.GetTermStarted() != nil }) {
 			t.awaited.Store(true)
@@ -112,7 +113,7 @@ func (t *Term) Drain(ctx context.Context) error {
 		t.reviewArmada()
 	}
 	t.recount(time.Now())
-	if err := t.compare(ctx, t.backlog.take(), func(c change, events []*logv1.Event, err error) error {
+	if err := t.compare(ctx, t.pace(t.backlog.take()), func(c change, events []*logv1.Event, err error) error {
 		switch {
 		case err != nil:
 			t.logger.Warn("cannot confirm a deletion or a stop; trying again", "kind", c.kind, "uid", c.uid, "error", err)
@@ -138,6 +139,7 @@ func (t *Term) Drain(ctx context.Context) error {
 func (t *Term) Tick(ctx context.Context) error {
 	now := time.Now()
 	t.throttle.forgetIdle(now)
+	t.looks.forgetIdle(now)
 	for _, c := range t.postponed.take() {
 		t.backlog.add(c)
 	}

@@ -216,7 +216,7 @@ func (w *world) findPodChores() {
 	}
 }
 
-// findSetChores makes each pod only once the one before it runs.
+// findSetChores makes or removes each pod only once those before it run.
 func (w *world) findSetChores(g *gang) {
 	inOrder := true
 	for slot := range mostPods {
@@ -225,11 +225,11 @@ func (w *world) findSetChores(g *gang) {
 			w.addChore(1, "replacing pods", func() { w.createGangPod(g, slot, 1) })
 			fallthrough
 		case pod == nil, pod.DeletionTimestamp != nil:
-			inOrder = false
-		case slot >= g.size || hasEnded(pod):
+			inOrder = inOrder && slot >= g.size
+		case slot >= g.size && inOrder || hasEnded(pod):
 			w.addChore(1, "ending pods", func() { w.api.storeOf(gatedPods).delete(pod) })
 		default:
-			inOrder = inOrder && pod.Spec.NodeName != ""
+			inOrder = inOrder && (pod.Spec.NodeName != "" || slot >= g.size)
 		}
 	}
 }

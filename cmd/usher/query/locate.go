@@ -92,7 +92,7 @@ func (s *session) locate(ctx context.Context, text string) (found located, err e
 	if len(similar) > 0 {
 		return found, fmt.Errorf("%s Did you mean:%s", problem, s.suggest(similar))
 	}
-	return found, errors.New(problem + "\nIt queues only the jobs that have the label kueue.x-k8s.io/queue-name")
+	return found, errors.New(problem + "\nIt queues only the jobs that have the label kueue.x-k8s.io/queue-name, and knows the pods of a group by the group's name")
 }
 
 // fetch fails with NotFound if history cannot help, for whatever reason.

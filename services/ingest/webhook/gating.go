@@ -28,6 +28,10 @@ const touchesQueueing = `request.operation == "CREATE" || request.resource.resou
     o.metadata.?annotations.orValue({}).exists(key, key.matches("^(kueue.x-k8s.io|usher.dev|leaderworkerset.sigs.k8s.io)/") &&
       object.metadata.?annotations[?key] != oldObject.metadata.?annotations[?key]))`
 
+// notManaged does not leave out all that asks for a queue. If a later webhook adds the label, only
+// a webhook that was called before is called again.
+const notManaged = `!("kueue.x-k8s.io/managed" in object.metadata.?labels.orValue({}))`
+
 // unlabelledTimeout bounds what a silent Usher adds to the creation of a pod that asks nothing of it.
 const unlabelledTimeout = 5
 
@@ -44,7 +48,7 @@ func (o Registration) gating() []registrationv1.MutatingWebhook {
 	// The rest is seen for the sake of default LocalQueues and manageJobsWithoutQueueName. Only with
 	// the latter does it wait for Usher, and then only in the namespaces that Usher manages.
 	rest := o.mutating("unlabelled.usher.dev", jobsPath)
-	rest.MatchConditions = append(rest.MatchConditions, registrationv1.MatchCondition{Name: "asks-for-no-queue", Expression: "!" + asksForQueue})
+	rest.MatchConditions = append(rest.MatchConditions, registrationv1.MatchCondition{Name: "not-managed", Expression: notManaged})
 	if rest.TimeoutSeconds = new(int32(unlabelledTimeout)); !o.Settings.ManageJobsWithoutQueueName {
 		rest.FailurePolicy = new(registrationv1.Ignore)
 	}

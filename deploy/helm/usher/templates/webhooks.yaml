@@ -21,12 +21,6 @@ matchConditions:
     expression: request.userInfo.username != "system:serviceaccount:{{ $namespace }}:usher-queue-sync"
 {{- end }}
 
-{{- define "usher.asksForQueue" -}}
-[object, oldObject].exists(o, o != null && (
-  ["kueue.x-k8s.io/queue-name", "kueue.x-k8s.io/managed"].exists(key, key in o.metadata.?labels.orValue({})) ||
-  "kueue.x-k8s.io/pod-suspending-parent" in o.metadata.?annotations.orValue({})))
-{{- end }}
-
 {{- define "usher.webhooks.metadata" -}}
 metadata:
   name: usher
@@ -64,7 +58,9 @@ webhooks:
     {{- include "usher.webhook" (dict "root" $ "path" "/jobs") | nindent 4 }}
       - name: asks-for-queue
         expression: |-
-          {{- include "usher.asksForQueue" $ | nindent 10 }}
+          [object, oldObject].exists(o, o != null && (
+            ["kueue.x-k8s.io/queue-name", "kueue.x-k8s.io/managed"].exists(key, key in o.metadata.?labels.orValue({})) ||
+            "kueue.x-k8s.io/pod-suspending-parent" in o.metadata.?annotations.orValue({})))
       - name: touches-queueing
         expression: |-
           request.operation == "CREATE" || request.resource.resource != "pods" ||
@@ -84,9 +80,8 @@ webhooks:
   - name: unlabelled.usher.dev
     {{- $policy := ternary "Fail" "Ignore" (eq (toString $.Values.config.manageJobsWithoutQueueName) "true") }}
     {{- include "usher.webhook" (dict "root" $ "path" "/jobs" "failurePolicy" $policy "selector" $.Values.config.managedJobsNamespaceSelector) | nindent 4 }}
-      - name: asks-for-no-queue
-        expression: |-
-          {{- printf "!%s" (include "usher.asksForQueue" $) | nindent 10 }}
+      - name: not-managed
+        expression: '!("kueue.x-k8s.io/managed" in object.metadata.?labels.orValue({}))'
     reinvocationPolicy: IfNeeded
     timeoutSeconds: 5
     rules:
