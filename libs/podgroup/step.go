@@ -114,7 +114,8 @@ func (o Order) StartPatch(pod *corev1.Pod) (patch kube.Patch, _ error) {
 		}))
 	}
 	annotations := maps.Clone(template.Annotations)
-	annotations[frameworks.StampAnnotation] = stamp.String()
+	// Were Kueue to take the group back, it would delete pods whose role names no pod set.
+	annotations[frameworks.StampAnnotation], annotations[roleAnnotation] = stamp.String(), name
 	patch.Set("/metadata/labels", template.Labels)
 	patch.Set("/metadata/annotations", annotations)
 	return patch, nil

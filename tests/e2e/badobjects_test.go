@@ -1,18 +1,13 @@
 package e2e
 
 import (
-	"encoding/json"
-	"encoding/pem"
 	"errors"
 	"fmt"
 	"net/http"
-	"net/http/httptest"
 	"regexp"
 	"strings"
 	"testing"
 
-	admissionv1 "k8s.io/api/admission/v1"
-	registrationv1 "k8s.io/api/admissionregistration/v1"
 	batchv1 "k8s.io/api/batch/v1"
 	corev1 "k8s.io/api/core/v1"
 	"k8s.io/apimachinery/pkg/api/resource"
@@ -145,42 +140,6 @@ func withArgument(bytes int) func(*batchv1.Job) {
 	return func(job *batchv1.Job) {
 		job.Spec.Template.Spec.Containers[0].Args = []string{strings.Repeat("x", bytes)}
 	}
-}
-
-// addWebhook has someone else's webhook refuse, with that code, the team's writes that meet
-// a condition. With code 0 it breaks instead. It returns once the API server calls it.
-func (m *team) addWebhook(resource, condition string, code int32) (remove func()) {
-	m.t.Helper()
-	server := httptest.NewTLSServer(http.HandlerFunc(func(w http.ResponseWriter, r *http.Request) {
-		var review admissionv1.AdmissionReview
-		if json.NewDecoder(r.Body).Decode(&review) != nil || code == 0 {
-			http.Error(w, "broken", http.StatusBadGateway)
-			return
-		}
-		review.Response = &admissionv1.AdmissionResponse{UID: review.Request.UID, Result: &metav1.Status{Code: code, Message: "against policy"}}
-		_ = json.NewEncoder(w).Encode(review) // the test fails by the API server's answer
-	}))
-	m.t.Cleanup(server.Close)
-
-	webhooks := m.client.AdmissionregistrationV1().ValidatingWebhookConfigurations()
-	_, err := webhooks.Create(m.t.Context(), &registrationv1.ValidatingWebhookConfiguration{ObjectMeta: named(m.name), Webhooks: []registrationv1.ValidatingWebhook{{
-		Name: "policy.example.com", AdmissionReviewVersions: []string{"v1"}, SideEffects: new(registrationv1.SideEffectClassNone),
-		ClientConfig: registrationv1.WebhookClientConfig{
-			URL: &server.URL, CABundle: pem.EncodeToMemory(&pem.Block{Type: "CERTIFICATE", Bytes: server.Certificate().Raw}),
-		},
-		NamespaceSelector: &metav1.LabelSelector{MatchLabels: map[string]string{corev1.LabelMetadataName: m.name}},
-		Rules: []registrationv1.RuleWithOperations{{
-			Operations: []registrationv1.OperationType{registrationv1.Create, registrationv1.Update},
-			Rule:       registrationv1.Rule{APIGroups: []string{"*"}, APIVersions: []string{"*"}, Resources: []string{resource, "configmaps"}},
-		}},
-		MatchConditions: []registrationv1.MatchCondition{{Name: "it", Expression: "object.metadata.name == 'probe' || " + condition}},
-	}}}, metav1.CreateOptions{})
-	check(m.t, err)
-	m.eventually("the webhook to be called", func() error {
-		_, err := m.client.CoreV1().ConfigMaps(m.name).Create(m.t.Context(), &corev1.ConfigMap{ObjectMeta: named("probe")}, metav1.CreateOptions{DryRun: []string{"All"}})
-		return is(strings.Contains(fmt.Sprint(err), "policy.example.com"), true)
-	})
-	return func() { check(m.t, webhooks.Delete(m.t.Context(), m.name, metav1.DeleteOptions{})) }
 }
 
 // Ingest confirms that a deleted Job has no pods, and a listing for each would hold everyone up.

@@ -46,15 +46,12 @@ func TestPodsOutlastACrashAndALostLog(t *testing.T) {
 	group.deletePod("worker")
 	group.awaitNoPod("worker")
 
-	check(t, c.client.AdmissionregistrationV1().MutatingWebhookConfigurations().Delete(t.Context(), "usher", metav1.DeleteOptions{}))
-	check(t, c.client.AdmissionregistrationV1().ValidatingWebhookConfigurations().Delete(t.Context(), "usher", metav1.DeleteOptions{}))
-	group.eventually("the gate to come off", func() error {
-		_, err := group.tryPatchPod("trespasser", `{"spec": {"schedulingGates": null}}`)
-		return err
-	})
+	group.removeWebhooks()
+	_, err = group.tryPatchPod("trespasser", `{"spec": {"schedulingGates": null}}`)
+	check(t, err)
 	inherited := kueues.leaveAsKueue("pair")
 
-	rig.StartDev(t, c.Kubeconfig, t.TempDir(), "--config", config)
+	dev = rig.StartDev(t, c.Kubeconfig, t.TempDir(), "--config", config)
 	group.awaitNoPod("trespasser")
 	deleted.awaitWorkloads("short", 0)
 	group.awaitCondition("train", kueue.WorkloadWaitingForReplacementPods, "True", "")
@@ -73,8 +70,32 @@ func TestPodsOutlastACrashAndALostLog(t *testing.T) {
 	kueues.awaitUsage("2")
 	kueues.endPod("pair-1", corev1.PodFailed)
 	kueues.createPod("pair-2", inGroup("pair", 2))
-	kueues.awaitPod("pair-2")
+	// Kueue finds a pod's pod set by this, should it take the cluster back.
+	check(t, is(kueues.awaitPod("pair-2").Annotations["kueue.x-k8s.io/role-hash"], string(inherited.Spec.PodSets[0].Name)))
 	check(t, is(kueues.awaitAdmitted("pair").UID, inherited.UID))
+
+	// What Kueue admits while Usher observes is kept too.
+	observed := c.newTeam(t, 2)
+	check(t, dev.Stop())
+	observed.removeWebhooks()
+	dev = rig.StartDev(t, c.Kubeconfig, dev.DataDir, "--config", config, "--observe")
+	observed.leaveAsKueue("late")
+	observed.awaitOutput(dev, "is Running", "why", "late", "-n", observed.name)
+	check(t, dev.Stop())
+	rig.StartDev(t, c.Kubeconfig, dev.DataDir, "--config", config)
+	observed.awaitPod("late-0")
+	observed.awaitPod("late-1")
+	observed.awaitUsage("2")
+}
+
+func (m *team) removeWebhooks() {
+	registrations := m.client.AdmissionregistrationV1()
+	check(m.t, registrations.MutatingWebhookConfigurations().Delete(m.t.Context(), "usher", metav1.DeleteOptions{}))
+	check(m.t, registrations.ValidatingWebhookConfigurations().Delete(m.t.Context(), "usher", metav1.DeleteOptions{}))
+	m.eventually("the webhooks to go", func() error {
+		_, err := m.client.Flavors().Create(m.t.Context(), &kueue.ResourceFlavor{ObjectMeta: named("probe")}, metav1.CreateOptions{DryRun: []string{"All"}})
+		return err
+	})
 }
 
 // leaveAsKueue leaves a running group of two, and its Workload.

@@ -136,6 +136,14 @@ func (c *cluster) testPods(t *testing.T) {
 		m.awaitReason(m.awaitWorkloads("pod-second-", 1)[0], noRoom)
 	})
 
+	c.run(t, "a label that a later webhook adds gates the pod", 1, func(m *team) {
+		m.labelPodsLater()
+		m.eventually("the other webhook", func() error {
+			pod, err := m.client.CoreV1().Pods(m.name).Create(m.t.Context(), m.podManifest("late", unlabelled), metav1.CreateOptions{DryRun: []string{"All"}})
+			return errors.Join(err, is(pod.Labels[queueLabel], "main"), is(isGated(pod), true))
+		})
+	})
+
 	c.run(t, "the pods of a managed Job are not counted again", 2, func(m *team) {
 		m.addQueue("default")
 		m.eventually("the default queue to take a pod", func() error {

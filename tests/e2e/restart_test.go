@@ -156,12 +156,7 @@ func TestAnEmptyLogAdoptsWhatIsInStatus(t *testing.T) {
 	t.Parallel()
 	c, dir, config := newCluster(t), t.TempDir(), configFile(t, fairSharing)
 	check(t, rig.StartDev(t, c.Kubeconfig, dir, "--without", "ingest,admission,queue-sync").Stop())
-	check(t, c.client.AdmissionregistrationV1().MutatingWebhookConfigurations().Delete(t.Context(), "usher", metav1.DeleteOptions{}))
-	check(t, c.client.AdmissionregistrationV1().ValidatingWebhookConfigurations().Delete(t.Context(), "usher", metav1.DeleteOptions{}))
-	rig.Eventually(t, "the webhooks to go", func() error {
-		_, err := c.client.Flavors().Create(t.Context(), &kueue.ResourceFlavor{ObjectMeta: named("probe")}, metav1.CreateOptions{})
-		return err
-	})
+	(&team{cluster: c, t: t}).removeWebhooks()
 
 	// Kueue shrank this one from 5 pods to 2, and only its Workload says so.
 	partial := c.newTeam(t, 2)
