@@ -128,12 +128,12 @@ func Guard(old, pod *corev1.Pod) (warnings []string, faults field.ErrorList) {
 
 func keep(entries *map[string]string, old map[string]string, keys ...string) {
 	for _, key := range keys {
-		value, found := old[key]
-		if !found {
+		switch value, found := old[key]; {
+		case !found:
 			delete(*entries, key)
-		} else if *entries == nil {
+		case *entries == nil:
 			*entries = map[string]string{key: value}
-		} else {
+		default:
 			(*entries)[key] = value
 		}
 	}

@@ -62,11 +62,12 @@ func TestWhichPodsAreGated(t *testing.T) {
 	} {
 		pod, got := parse[corev1.Pod](t, "{metadata: {"+c.metadata+"}}"), "free"
 		_, err := gatingRules(t, c.enabled...).reviewAny(t.Context(), authenticationv1.UserInfo{Username: c.user}, nil, pod)
-		if err != nil {
+		switch {
+		case err != nil:
 			got = err.Error()
-		} else if podgroup.IsManaged(pod) != (len(pod.Spec.SchedulingGates) == 1) {
+		case podgroup.IsManaged(pod) != (len(pod.Spec.SchedulingGates) == 1):
 			got = "half managed"
-		} else if podgroup.IsManaged(pod) {
+		case podgroup.IsManaged(pod):
 			got = "gated for " + pod.Labels[frameworks.QueueLabel]
 		}
 		if !strings.Contains(got, c.want) {

@@ -165,16 +165,14 @@ func (m *team) awaitUsage(cpus string) {
 	})
 }
 
-// preempt runs an urgent Job of that many CPUs, until release is called.
-func (m *team) preempt(cpus int32) (release func()) {
+// preempt runs an urgent Job of one CPU, until release is called.
+func (m *team) preempt() (release func()) {
 	m.t.Helper()
 	m.patchClusterQueue(`{"spec": {"preemption": {"withinClusterQueue": "LowerPriority"}}}`)
 	_, err := m.client.WorkloadPriorityClasses().Create(m.t.Context(), &kueue.WorkloadPriorityClass{ObjectMeta: named(m.name), Value: 100}, metav1.CreateOptions{})
 	check(m.t, err)
-	m.submit("urgent", func(job *batchv1.Job) {
-		job.Labels["kueue.x-k8s.io/priority-class"], job.Spec.Parallelism = m.name, &cpus
-	})
-	m.awaitPods("urgent", cpus)
+	m.submit("urgent", func(job *batchv1.Job) { job.Labels["kueue.x-k8s.io/priority-class"] = m.name })
+	m.awaitPods("urgent", 1)
 	return func() { m.deleteJob("urgent", metav1.DeletePropagationBackground) }
 }
 

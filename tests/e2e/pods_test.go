@@ -51,7 +51,7 @@ func (c *cluster) testPods(t *testing.T) {
 		})
 		m.createPod("victim")
 		m.awaitPod("victim")
-		m.preempt(1)
+		m.preempt()
 		m.awaitNoPod("victim")
 		m.awaitWorkloads("pod-victim-", 0)
 		check(m.t, is(told.Load(), true))
@@ -109,7 +109,7 @@ func (c *cluster) testPods(t *testing.T) {
 			m.createPod(name, inGroup("gang", 3))
 		}
 		m.awaitCensus(3, 0)
-		m.preempt(1)
+		m.preempt()
 		m.awaitCensus(0, 0)
 		m.awaitWorkloads("gang", 0)
 		m.awaitUsage("1")

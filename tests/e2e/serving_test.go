@@ -35,7 +35,7 @@ func (c *cluster) testServing(t *testing.T) {
 		m.patchApp("deployments", "web", newImage)
 		m.awaitCensus(2, 0, hasNewImage)
 
-		release := m.preempt(1)
+		release := m.preempt()
 		m.awaitCensus(1, 1)
 		release()
 		m.awaitCensus(2, 0)
@@ -68,7 +68,7 @@ func (c *cluster) testServing(t *testing.T) {
 		m.awaitCensus(3, 0)
 		m.awaitUsage("3")
 
-		release = m.preempt(1)
+		release = m.preempt()
 		m.awaitCondition(w.Name, kueue.WorkloadEvicted, "True", "Preempted")
 		m.awaitCensus(0, 1)
 		release()
@@ -112,7 +112,7 @@ func (c *cluster) testServing(t *testing.T) {
 		m.playWorkers(set, leader)
 		m.awaitCensus(3, 1)
 
-		release := m.preempt(1)
+		release := m.preempt()
 		m.awaitCensus(0, 2)
 		m.patchLeaderWorkerSet("llm", `{"spec": {"replicas": 1}}`)
 		m.patchApp("statefulsets", "llm", `{"spec": {"replicas": 1}}`)
