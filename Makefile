@@ -5,6 +5,11 @@ DURATION ?= 10m
 SEED ?= 0
 # How often `make bench-failover` sends each signal to each service.
 ROUNDS ?= 10
+# Which measures `make bench` takes, and the path of a Kueue binary to take them of too. Its release's
+# manifests.yaml must be beside it, or be named.
+BENCH ?= .
+KUEUE ?=
+KUEUE_MANIFESTS ?=
 FUZZTIME ?= 30s
 # What `make dist` and `make image` build. The version is the commit's tag, or else a pseudo-version.
 VERSION ?= $(shell go run -buildvcs=true ./hack/version)
@@ -16,7 +21,7 @@ IMAGEFLAGS ?=
 # The packages whose tests compute for long, and never wait or read a real clock.
 COMPUTE := usher.dev/usher/libs/scheduler usher.dev/usher/tests/simulation
 
-.PHONY: help run build dist image test test-compose test-servers test-compute test-short soak bench-failover lint fuzz fixture generate check-generated clean kwok
+.PHONY: help run build dist image test test-compose test-servers test-compute test-short soak bench bench-failover lint fuzz fixture generate check-generated clean kwok
 
 help: ## List these targets
 	@awk -F ':.*## ' '/^[a-z-]+:.*## / { printf "  make %-16s %s\n", $$1, $$2 }' Makefile
@@ -63,6 +68,10 @@ soak: build kwok ## Inflict faults on real processes under load, for ten minutes
 	rm -rf .cache/soak && mkdir -p .cache/soak
 	RIG_USHER="$$PWD/bin/usher" hack/with servers go test -count=1 -timeout=0 -v -artifacts -outputdir "$$PWD/.cache/soak" \
 		./tests/faults -run TestThreeNATSNodes -soak $(DURATION) -seed $(SEED)
+
+bench: build ## Measure speed and memory against their targets, beside Kueue if KUEUE names its binary
+	RIG_USHER="$$PWD/bin/usher" hack/with servers go test -timeout=0 ./tests/bench -run '^$$' -bench '$(BENCH)' -benchtime 1x \
+		-kueue '$(abspath $(KUEUE))' -kueue-manifests '$(abspath $(KUEUE_MANIFESTS))' $(TESTFLAGS)
 
 bench-failover: build kwok ## Measure how soon Jobs start again after a leader is killed or frozen
 	RIG_USHER="$$PWD/bin/usher" hack/with servers go test -timeout=0 ./tests/faults -run '^$$' -bench Failover -benchtime $(ROUNDS)x

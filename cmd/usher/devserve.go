@@ -50,6 +50,7 @@ func (d *dev) serve(ctx context.Context, listener *listener, admin *rest.Config,
 		group.Go(func() error { kueueAPI.keep(ctx, share); return nil })
 	}
 	group.Go(func() error { return process.Serve(ctx, listener) })
+	group.Go(func() error { return d.serveProfiles(ctx) })
 	if account != nil {
 		group.Go(func() error { return account.KeepFresh(ctx) })
 	}

@@ -86,6 +86,7 @@ func serveOne(ctx context.Context, service service, s *settings) error {
 
 	group, ctx := errgroup.WithContext(ctx)
 	group.Go(func() error { return process.Serve(ctx, listener) })
+	group.Go(func() error { return s.serveProfiles(ctx) })
 	group.Go(func() error { return service.run(ctx, share, s) })
 	return group.Wait()
 }

@@ -30,6 +30,7 @@ const defaultNamespace = "usher-system"
 type settings struct {
 	listen               string
 	tlsCertDir           string
+	pprofListen          string
 	configFile           string
 	namespace            string
 	topologyOnQuotaAlone bool
@@ -122,6 +123,7 @@ func runQueueSync(ctx context.Context, service *host.Service, s *settings) error
 func (s *settings) addSharedFlags(flags *pflag.FlagSet) {
 	flags.StringVar(&s.listen, "listen", "127.0.0.1:8080", "`address` for /healthz, /readyz, /metrics and the dashboard")
 	flags.StringVar(&s.tlsCertDir, "tls-cert-dir", "", "`directory` with a tls.crt and tls.key for --listen, which is otherwise plain HTTP")
+	flags.StringVar(&s.pprofListen, "pprof-listen", "", "`address` at which to serve Go's profiles, to anyone who can reach it")
 	flags.StringVar(&s.configFile, "config", "", "Kueue Configuration `file` (v1beta2)")
 	flags.StringVar(&s.namespace, "namespace", "", "Usher's own `namespace`, which it never manages; if unset, the Configuration's or "+defaultNamespace)
 	flags.BoolVar(&s.observe, "observe", false, "run beside Kueue: record what it does, decide nothing, and write nothing to the cluster")

@@ -19,7 +19,7 @@ func ignoredSettings() fields {
 			object(fields{"minVersion": str, "cipherSuites": strs, "curvePreferences": listOf(count)})),
 		"health": ignored("/healthz and /readyz are served on --listen",
 			object(fields{"healthProbeBindAddress": str, "readinessEndpointName": str, "livenessEndpointName": str})),
-		"pprofBindAddress": ignored("Usher opens no port for profiles", str),
+		"pprofBindAddress": ignored("use --pprof-listen", str),
 		"visibilityServer": ignored("Kueue's visibility API is served on --kueue-api-listen",
 			object(fields{"bindAddress": str, "bindPort": port})),
 		"controller": ignored("Usher has no per-kind controllers to tune",

@@ -15,7 +15,7 @@ import (
 	"usher.dev/usher/libs/process"
 )
 
-func (c *ControlPlane) startAPI(ctx context.Context) error {
+func (c *ControlPlane) startAPI(ctx context.Context, durable bool) error {
 	apiPort, err := process.FreePort()
 	if err != nil {
 		return err
@@ -23,7 +23,7 @@ func (c *ControlPlane) startAPI(ctx context.Context) error {
 	if err := c.connect(loopbackURL(apiPort)); err != nil {
 		return err
 	}
-	if err := c.startEtcd(); err != nil {
+	if err := c.startEtcd(durable); err != nil {
 		return err
 	}
 	args := []string{

@@ -29,6 +29,8 @@ type Options struct {
 	Controllers []string
 	// Nodes are simulated. If there are any, kube-scheduler runs too.
 	Nodes []Node
+	// Durable has etcd sync every write, as it does in production. Only timings need that.
+	Durable bool
 }
 
 // ControlPlane is a running cluster.
@@ -132,7 +134,7 @@ func (c *ControlPlane) start(ctx context.Context, dir string, options Options) (
 
 	ctx, cancel := context.WithTimeout(ctx, startLimit)
 	defer cancel()
-	if err := c.startAPI(ctx); err != nil {
+	if err := c.startAPI(ctx, options.Durable); err != nil {
 		return err
 	}
 	if err := c.startControllers(ctx, options.Controllers); err != nil {

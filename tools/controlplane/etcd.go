@@ -2,6 +2,7 @@ package controlplane
 
 import (
 	"errors"
+	"fmt"
 	"os"
 	"path/filepath"
 )
@@ -16,7 +17,7 @@ const (
 	etcdData = "etcd"
 )
 
-func (c *ControlPlane) startEtcd() error {
+func (c *ControlPlane) startEtcd(durable bool) error {
 	// The directory may have been made by the caller, and used by an earlier cluster.
 	err := os.Chmod(c.dir, 0o700)
 	for _, name := range []string{etcdData, etcdClient, etcdPeer} {
@@ -25,7 +26,7 @@ func (c *ControlPlane) startEtcd() error {
 	if err != nil {
 		return err
 	}
-	_, err = c.run("etcd", "--data-dir="+etcdData, "--unsafe-no-fsync",
+	_, err = c.run("etcd", "--data-dir="+etcdData, fmt.Sprint("--unsafe-no-fsync=", !durable),
 		"--listen-client-urls="+etcdURL, "--advertise-client-urls="+etcdURL,
 		"--listen-peer-urls="+etcdPeerURL, "--initial-advertise-peer-urls="+etcdPeerURL, "--initial-cluster=default="+etcdPeerURL)
 	return err
