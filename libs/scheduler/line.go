@@ -2,8 +2,6 @@ package scheduler
 
 import (
 	"container/heap"
-	"iter"
-	"slices"
 	"time"
 
 	"github.com/tidwall/btree"
@@ -12,53 +10,6 @@ import (
 	"usher.dev/usher/libs/state"
 	logv1 "usher.dev/usher/proto/usher/log/v1"
 )
-
-// Line yields a ClusterQueue's pending workloads in the order in which they would
-// be admitted if there were room for all, coming entry penalties included. Those
-// that have preempted come first, as they do in a pass.
-func Line(s *state.State, cq *state.ClusterQueue, now time.Time) iter.Seq[*state.Workload] {
-	return func(yield func(*state.Workload) bool) {
-		line := newLine(s, cq, now)
-		for w := range s.Claimants() {
-			if w.Queue().ClusterQueue == cq && admits(w.Queue()) {
-				if !yield(w) {
-					return
-				}
-				line.charge(slices.IndexFunc(line.tenants, func(t *tenant) bool { return t.queue == w.Queue() }), w.Claim)
-				heap.Init(&line.tenants)
-			}
-		}
-		admissions := map[*state.Shape]*logv1.Admission{}
-		for !line.empty() {
-			t, shape, w := line.head()
-			if w.Claim != nil && admits(t.queue) {
-				line.skip()
-				continue
-			}
-			if !yield(w) {
-				return
-			}
-			if admissions[shape] == nil && cq.FairSharing && cq.Inactive == nil {
-				admissions[shape] = (&pass{state: s}).givenAlone(w)
-			}
-			line.take(admissions[shape])
-		}
-	}
-}
-
-// givenAlone is what w would get if nothing else ran. That is nothing if it can never
-// fit: it is tried in its turn, and costs its LocalQueue no penalty.
-func (p *pass) givenAlone(w *state.Workload) *logv1.Admission {
-	a := p.placer(w, w.Queue().ClusterQueue.Tree.NewUsage())
-	whole, least := counts(w), a.counts
-	for _, size := range [][]int32{whole, least} {
-		a.counts = size
-		if n := a.assign(); n.grade == fits {
-			return n.admission
-		}
-	}
-	return &logv1.Admission{}
-}
 
 // line merges the sorted shapes of each LocalQueue, and those queues by score. It
 // is built for one pass, so no heap ever holds a key that has changed under it.
