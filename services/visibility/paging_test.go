@@ -3,10 +3,15 @@ package visibility_test
 import (
 	"fmt"
 	"math/rand/v2"
+	"slices"
+	"strconv"
+	"strings"
 	"testing"
 	"time"
 
 	"usher.dev/usher/libs/eventlog/logtest"
+	"usher.dev/usher/libs/scheduler"
+	"usher.dev/usher/libs/state"
 	logv1 "usher.dev/usher/proto/usher/log/v1"
 	visibilityv1 "usher.dev/usher/proto/usher/visibility/v1"
 	"usher.dev/usher/services/visibility"
@@ -103,5 +108,52 @@ func TestPagesByKeySurviveDeletions(t *testing.T) {
 	}
 	for _, path := range []string{"/running?namespace=y&", "/pending?", "/localqueues?"} {
 		wantError(t, f.get("/api/v1"+path+"pageToken="+token), 400, `"pageToken"`)
+	}
+}
+
+// Far back in a line, places are searched for. Whichever way one is reached, it is the same.
+func TestDeepPagesAndLookupsAgreeWithTheLine(t *testing.T) {
+	f := newFixture(t)
+	f.Observe(logtest.ClusterQueue("first", 4), logtest.ClusterQueue("main", 4), logtest.LocalQueue("early", "default", "first", 1), logtest.Job("early", "early", 1))
+	random := rand.New(rand.NewPCG(3, 4))
+	for team := range 3 {
+		jobs := logtest.Jobs(fmt.Sprint("team", team), fmt.Sprint("of", team, "-"), 500, 1)
+		for i, job := range jobs {
+			jobs[i] = prioritized(logtest.Job(job.Namespace, job.Name, 1+random.Int64N(3)), random.Int32N(2))
+		}
+		f.Observe(append(jobs, logtest.LocalQueue(fmt.Sprint("team", team), "default", "main", float64(1+team)))...)
+	}
+	var line []*state.Workload
+	f.Read(func(s *state.State) { line = slices.Collect(scheduler.Line(s, s.ClusterQueue("main"), s.Time)) })
+	all, byTeam, cpus := []string{"early@0/0"}, map[string][]string{}, []int64{0}
+	for i, w := range line {
+		place := fmt.Sprintf("%s@%d/%d", w.Object.Name, i, len(byTeam[w.Object.Namespace]))
+		_, totals := w.TotalRequests()
+		all, byTeam[w.Object.Namespace], cpus = append(all, place), append(byTeam[w.Object.Namespace], place), append(cpus, cpus[i]+totals["cpu"]/1000)
+	}
+
+	for filter, want := range map[string][]string{"": all, "resource=cpu&": all, "clusterQueue=main&": all[1:], "namespace=team0&": byTeam["team0"]} {
+		for _, offset := range []int{1, 120, 300, len(want) - 21} {
+			page := f.pending(fmt.Sprintf("/pending?%slimit=10&offset=%d", filter, offset))
+			got := positions(page) + " " + positions(f.pending("/pending?"+filter+"limit=10&pageToken="+page.NextPageToken))
+			if got != strings.Join(want[offset:offset+20], " ") {
+				t.Errorf("%soffset=%d lists %s, want %s", filter, offset, got, want[offset:offset+20])
+			}
+		}
+	}
+	for _, at := range []int{133, 700, len(line) - 1} {
+		got := f.workload(line[at].Object.Namespace, line[at].Object.Name)
+		if places := positions(&visibilityv1.ListPendingWorkloadsResponse{Items: append(got.Explanation.NearestAhead, got.Workload)}); places != strings.Join(all[at-9:at+2], " ") {
+			t.Errorf("at %d and before it are %s", at, places)
+		}
+		var workloads, cpusAhead int64
+		for _, group := range got.Explanation.Ahead {
+			amount, err := strconv.ParseInt(group.Amounts["cpu"], 10, 64)
+			check(t, err)
+			workloads, cpusAhead = workloads+int64(group.Workloads), cpusAhead+amount
+		}
+		if workloads != int64(at) || cpusAhead != cpus[at] {
+			t.Errorf("ahead of %d are %d with %d CPUs, want %d CPUs", at, workloads, cpusAhead, cpus[at])
+		}
 	}
 }

@@ -39,8 +39,11 @@ func (b *bookmark) token() *visibilityv1.PageToken {
 	return token
 }
 
-func (b *bookmark) pass(w placed) {
-	if !inLine(w.Workload) {
+func (b *bookmark) clone() *bookmark { return &bookmark{b.clusterQueue, maps.Clone(b.ranks), b.aside} }
+
+// pass takes the workloads of one line in any order.
+func (b *bookmark) pass(w *state.Workload) {
+	if !inLine(w) {
 		b.aside = w.Rank().Arrival
 		return
 	}
@@ -50,15 +53,20 @@ func (b *bookmark) pass(w placed) {
 	}
 	if w.Claim != nil {
 		b.ranks[hashOf(w.Object.Uid)] = w.Rank()
-	} else {
+	} else if !b.passedOf(w.Queue())(w.Rank()) {
 		b.ranks[hashOf(pathOf(w.Queue()))] = w.Rank()
 	}
 }
 
-func (b *bookmark) passedInLine(w placed) bool {
+func (b *bookmark) passedInLine(w *state.Workload) bool {
 	_, listed := b.ranks[hashOf(w.Object.Uid)]
-	last, found := b.ranks[hashOf(pathOf(w.Queue()))]
-	return listed || found && !last.Before(w.Rank())
+	return listed || b.passedOf(w.Queue())(w.Rank())
+}
+
+// passedOf tells which ranks of a LocalQueue are done.
+func (b *bookmark) passedOf(lq *state.LocalQueue) func(state.Rank) bool {
+	last, found := b.ranks[hashOf(pathOf(lq))]
+	return func(rank state.Rank) bool { return found && !last.Before(rank) }
 }
 
 func hashOf(text string) uint64 {

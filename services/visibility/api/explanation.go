@@ -47,15 +47,18 @@ func (v *view) explain(w *state.Workload) (*visibilityv1.Workload, *visibilityv1
 }
 
 func (v *view) whoIsAhead(w *state.Workload) (at placed, groups []*visibilityv1.Group, nearest []*visibilityv1.Workload) {
-	ahead := tally{}
-	var seen []placed
-	at = v.place(w, func(other placed) {
-		ahead.of(other.Queue(), whyAhead(other.Workload, w)).addRequests(other.Workload)
-		if v.scope.Sees(other.Object.Namespace) {
-			seen = append(seen[max(0, len(seen)+1-maxExamples):], other)
-		}
-	})
-	return at, v.describeGroups(ahead), each(seen, v.describePlaced)
+	l := v.line(w.Queue().ClusterQueue)
+	if l == nil {
+		return placed{Workload: w}, nil, nil
+	}
+	for _, other := range l.Nearest(w, maxExamples, func(lq *state.LocalQueue) bool { return v.scope.Sees(lq.Namespace) }) {
+		nearest = append(nearest, v.describePlaced(v.place(other)))
+	}
+	at, ahead := v.place(w), tally{}
+	for other, n := range l.all.Groups {
+		ahead.of(other.Queue(), whyAhead(other, w)).addRequests(other, n)
+	}
+	return at, v.describeGroups(ahead), nearest
 }
 
 func whyAhead(other, w *state.Workload) string {

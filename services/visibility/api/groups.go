@@ -63,11 +63,16 @@ func (g *group) add(workloads int32, totals map[string]int64) {
 	}
 }
 
-func (g *group) addRequests(w *state.Workload) {
-	g.workloads++
+// addRequests counts n workloads of w's shape.
+func (g *group) addRequests(w *state.Workload, n int) {
+	g.workloads += int32(n)
 	for i := range w.Fact.Demand.GetPodSets() {
 		for _, request := range w.Requests(i) {
-			g.addAmount(request.Resource, request.Amount*int64(w.Pods(i)))
+			if amount := request.Amount * int64(w.Pods(i)); amount > math.MaxInt64/int64(n) {
+				g.addAmount(request.Resource, math.MaxInt64)
+			} else {
+				g.addAmount(request.Resource, amount*int64(n))
+			}
 		}
 	}
 }

@@ -8,6 +8,7 @@ import (
 	"slices"
 	"strings"
 
+	"usher.dev/usher/libs/scheduler"
 	"usher.dev/usher/libs/state"
 	visibilityv1 "usher.dev/usher/proto/usher/visibility/v1"
 )
@@ -31,17 +32,14 @@ func (s *Service) ListPendingWorkloads(ctx context.Context, r *visibilityv1.List
 		if r.Offset >= list.Total {
 			return list, nil
 		}
-		at, skip := newBookmark(p.after), r.Offset
-		for w := range waiting.after(newBookmark(p.after)) {
+		at := newBookmark(p.after)
+		for w := range waiting.from(at, int(r.Offset)) {
 			if len(list.Items) == p.limit {
 				list.NextPageToken = p.encode(at.token())
 				break
 			}
-			if at.pass(w); skip > 0 {
-				skip--
-			} else {
-				list.Items = append(list.Items, v.describePlaced(w))
-			}
+			at.pass(w)
+			list.Items = append(list.Items, v.describePlaced(v.place(w)))
 		}
 		return list, nil
 	})
@@ -57,30 +55,28 @@ func inLine(w *state.Workload) bool { return w.Waiting() && hasLine(w.Queue()) }
 
 func hasLine(lq *state.LocalQueue) bool { return lq.Spec != nil && !lq.Stopped() }
 
-// line walks a ClusterQueue's line. A position depends on the entry penalties of all
-// who are ahead, so there is no way to one but through them.
-func (v *view) line(cq *state.ClusterQueue) iter.Seq[placed] {
-	return func(yield func(placed) bool) {
-		var position int32
-		within := map[*state.LocalQueue]int32{}
-		for w := range v.budget.Line(v.state, cq) {
-			if !yield(placed{w, position, within[w.Queue()]}) {
-				return
-			}
-			position++
-			within[w.Queue()]++
-		}
-	}
+// line is a ClusterQueue's, with the walker that counts positions in it.
+type line struct {
+	*scheduler.Lineup
+	all *scheduler.Walker
 }
 
-// place finds w in its line, if it has one, and shows passed each of those ahead.
-func (v *view) place(w *state.Workload, passed func(placed)) placed {
+// line returns nil once the budget is spent.
+func (v *view) line(cq *state.ClusterQueue) *line {
+	if v.lines[cq] == nil {
+		if lineup := v.budget.Lineup(v.state, cq); lineup != nil {
+			v.lines[cq] = &line{lineup, lineup.Walk(nil)}
+		}
+	}
+	return v.lines[cq]
+}
+
+// place finds w in its line, if it has one. A view must place a line's workloads in their order.
+func (v *view) place(w *state.Workload) placed {
 	if inLine(w) {
-		for at := range v.line(w.Queue().ClusterQueue) {
-			if at.Workload == w {
-				return at
-			}
-			passed(at)
+		if l := v.line(w.Queue().ClusterQueue); l != nil {
+			l.all.SkipTo(w)
+			return placed{w, int32(l.all.Passed()), int32(l.all.PassedOf(w.Queue()))}
 		}
 	}
 	return placed{Workload: w}
@@ -110,7 +106,7 @@ func (s selection) waiting() *waiting {
 			continue
 		}
 		n := lq.Pending()
-		if s.kind+s.resource != "" {
+		if s.picksWorkloads() {
 			n = len(slices.Collect(filter(s.budget.Scan(lq.Waiting()), s.hasWorkload)))
 		}
 		if all.total += n; n > 0 {
@@ -127,16 +123,47 @@ func (s selection) waiting() *waiting {
 	return all
 }
 
-// after yields, in the order of the list, those that a bookmark has not passed.
-func (all *waiting) after(b *bookmark) iter.Seq[placed] {
-	return func(yield func(placed) bool) {
+// from yields, in the order of the list, those that a bookmark has not passed, less the first skip.
+// It moves the bookmark past those that it skips.
+func (all *waiting) from(b *bookmark, skip int) iter.Seq[*state.Workload] {
+	return func(yield func(*state.Workload) bool) {
+		start := b.clone()
+		offer := func(w *state.Workload) bool {
+			if skip == 0 {
+				return yield(w)
+			}
+			b.pass(w)
+			skip--
+			return true
+		}
 		for _, cq := range slices.SortedFunc(maps.Keys(all.lines), func(x, y *state.ClusterQueue) int { return strings.Compare(x.Name, y.Name) }) {
-			if b.aside > 0 || cq.Name < b.clusterQueue {
+			if start.aside > 0 || cq.Name < start.clusterQueue {
 				continue
 			}
-			left := all.lines[cq]
-			for w := range filter(all.line(cq), func(w placed) bool { return all.hasQueue(w.Queue()) && all.hasWorkload(w.Workload) }) {
-				if !b.passedInLine(w) && !yield(w) {
+			if skip >= all.lines[cq] {
+				skip -= all.lines[cq]
+				continue
+			}
+			l := all.line(cq)
+			if l == nil {
+				return
+			}
+			walker, resumed := l.all, cq.Name == start.clusterQueue && len(start.ranks) > 0
+			if resumed || all.lines[cq] < cq.Pending() { // else one walker can both list and count
+				walker = l.Walk(all.hasQueue)
+			}
+			if resumed {
+				walker.Omit(start.passedOf)
+			} else if !all.picksWorkloads() {
+				walker.Skip(skip)
+				skip = 0
+				for last := range walker.Groups {
+					b.pass(last)
+				}
+			}
+			left := all.lines[cq] // at most
+			for w := range filter(walker.Rest, all.hasWorkload) {
+				if !start.passedInLine(w) && !offer(w) {
 					return
 				}
 				if left--; left == 0 {
@@ -145,7 +172,7 @@ func (all *waiting) after(b *bookmark) iter.Seq[placed] {
 			}
 		}
 		for _, w := range all.aside {
-			if w.Rank().Arrival > b.aside && !yield(placed{Workload: w}) {
+			if w.Rank().Arrival > start.aside && !offer(w) {
 				return
 			}
 		}

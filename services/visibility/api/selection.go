@@ -55,6 +55,9 @@ func (s selection) hasName(namespace, localQueue string) bool {
 	return matches(s.namespace, namespace) && matches(s.localQueue, localQueue) && s.scope.Sees(namespace)
 }
 
+// picksWorkloads reports whether it has filters that are not about queues.
+func (s selection) picksWorkloads() bool { return s.kind+s.resource != "" }
+
 // hasWorkload applies the filters that are not about queues.
 func (s selection) hasWorkload(w *state.Workload) bool {
 	return (s.kind == "" || strings.EqualFold(s.kind, s.state.KindOfJob(w))) && (s.resource == "" || requests(w, s.resource))

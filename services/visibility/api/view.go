@@ -20,13 +20,17 @@ type view struct {
 	paid      map[*state.Tree]bool
 	position  *visibilityv1.LogPosition
 	explainer *scheduler.Explainer
+	sizes     map[string]size
+	lacks     map[need]wording
+	lines     map[*state.ClusterQueue]*line
 	scores    map[*state.ClusterQueue][]float64 // sorted, and filled when first needed
 }
 
 func newView(s *state.State, scope access.Scope, budget *turns.Budget) *view {
 	return &view{
 		state: s, scope: scope, budget: budget, paid: map[*state.Tree]bool{}, position: positionOf(s),
-		explainer: scheduler.NewExplainer(s), scores: map[*state.ClusterQueue][]float64{},
+		explainer: scheduler.NewExplainer(s), sizes: map[string]size{}, lacks: map[need]wording{},
+		lines: map[*state.ClusterQueue]*line{}, scores: map[*state.ClusterQueue][]float64{},
 	}
 }
 

@@ -69,7 +69,7 @@ func (v *view) watched(r *visibilityv1.WatchRequest) (*visibilityv1.WatchRespons
 	}
 	switch w, err := v.findWorkload(r.Namespace, r.Name, r.Kind); {
 	case err == nil:
-		message.Workload = v.describePlaced(v.place(w, func(placed) {}))
+		message.Workload = v.describePlaced(v.place(w))
 	case status.Code(err) != codes.NotFound:
 		return nil, err
 	}

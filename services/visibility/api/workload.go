@@ -27,8 +27,7 @@ type phase struct {
 
 // describeWorkload leaves the positions unset. The caller must be allowed to see w.
 func (v *view) describeWorkload(w *state.Workload) *visibilityv1.Workload {
-	pods, totals := w.TotalRequests()
-	now := v.phaseOf(w)
+	size, now := v.sizeOf(w), v.phaseOf(w)
 	out := &visibilityv1.Workload{
 		Namespace:     w.Object.Namespace,
 		Name:          w.Object.Name,
@@ -40,8 +39,8 @@ func (v *view) describeWorkload(w *state.Workload) *visibilityv1.Workload {
 		LocalQueue:    w.Fact.Demand.GetQueue(),
 		Priority:      w.Priority,
 		CreationTime:  &timestamppb.Timestamp{Seconds: w.Fact.CreatedUnix},
-		Pods:          pods,
-		TotalRequests: describeTotals(totals),
+		Pods:          size.pods,
+		TotalRequests: maps.Clone(size.totals),
 		Phase:         now.name,
 		Since:         timestamp(now.since),
 		Reason:        now.reason,
@@ -55,6 +54,25 @@ func (v *view) describeWorkload(w *state.Workload) *visibilityv1.Workload {
 		out.Usage = describeUsage(w.Reservation.Amounts())
 	}
 	return out
+}
+
+// size is what a workload asks for.
+type size struct {
+	pods   int32
+	totals map[string]string
+}
+
+// sizeOf works it out once for each shape.
+func (v *view) sizeOf(w *state.Workload) size {
+	var key string // of none, if it does not wait
+	if w.Waiting() {
+		key = w.Shape().Key
+	}
+	if _, known := v.sizes[key]; !known || key == "" {
+		pods, totals := w.TotalRequests()
+		v.sizes[key] = size{pods, describeTotals(totals)}
+	}
+	return v.sizes[key]
 }
 
 func timestamp(t time.Time) *timestamppb.Timestamp {
@@ -96,8 +114,31 @@ func (v *view) phaseOf(w *state.Workload) phase {
 	}
 }
 
+// need is what look-alikes in one ClusterQueue have in common.
+type need struct {
+	queue *state.ClusterQueue
+	shape string
+}
+
+type wording struct{ reason, message string }
+
+// whyWaiting words a lack of quota once for all look-alikes, of which a page is mostly made.
 func (v *view) whyWaiting(w *state.Workload) (reason, message string) {
+	if !inLine(w) || !v.explainer.Typical(w) {
+		return v.word(w, v.diagnose(w))
+	}
+	key := need{w.Queue().ClusterQueue, w.Shape().Key}
+	if known, found := v.lacks[key]; found {
+		return known.reason, known.message
+	}
 	d := v.diagnose(w)
+	if reason, message = v.word(w, d); d.Obstacle == scheduler.InsufficientQuota || d.Obstacle == scheduler.NeverFits {
+		v.lacks[key] = wording{reason, message}
+	}
+	return reason, message
+}
+
+func (v *view) word(w *state.Workload, d scheduler.Diagnosis) (reason, message string) {
 	switch {
 	case d.Obstacle == "" && v.state.Synced == 0:
 		return "AwaitingSync", "The workload fits, and waits for Usher to have read the whole cluster"

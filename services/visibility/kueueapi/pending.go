@@ -100,26 +100,29 @@ func inLocalQueue(s *state.State, budget *turns.Budget, namespace, name string, 
 	return walk(s, budget, lq.ClusterQueue, lq, wanted, lq.Pending()), nil
 }
 
-// walk goes no further along the line than it must. Of its workloads, total are in only, or all if that is nil.
+// walk lists a part of a line. Of its workloads, total are in only, or all if that is nil.
 func walk(s *state.State, budget *turns.Budget, cq *state.ClusterQueue, only *state.LocalQueue, wanted window, total int) []v1beta2.PendingWorkload {
 	items := make([]v1beta2.PendingWorkload, 0, min(wanted.limit, max(0, int64(total)-wanted.offset)))
 	if cap(items) == 0 {
 		return items
 	}
-	var ahead int32
-	within, skip := map[*state.LocalQueue]int32{}, wanted.offset
-	for w := range budget.Line(s, cq) {
-		if listed := only == nil || w.Queue() == only; listed && skip > 0 {
-			skip--
-		} else if listed {
-			item := describeWorkload(s, w)
-			item.PositionInClusterQueue, item.PositionInLocalQueue = ahead, within[w.Queue()]
-			if items = append(items, item); len(items) == cap(items) {
-				break
-			}
+	line := budget.Lineup(s, cq)
+	if line == nil {
+		return items
+	}
+	all := line.Walk(nil)
+	listed := all
+	if only != nil {
+		listed = line.Walk(func(lq *state.LocalQueue) bool { return lq == only })
+	}
+	listed.Skip(int(wanted.offset))
+	for w := range listed.Rest {
+		all.SkipTo(w)
+		item := describeWorkload(s, w)
+		item.PositionInClusterQueue, item.PositionInLocalQueue = int32(all.Passed()), int32(all.PassedOf(w.Queue()))
+		if items = append(items, item); len(items) == cap(items) {
+			break
 		}
-		ahead++
-		within[w.Queue()]++
 	}
 	return items
 }

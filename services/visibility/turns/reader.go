@@ -21,8 +21,10 @@ import (
 const (
 	// shortBudget is a few milliseconds' work, counted in items scanned.
 	shortBudget = 100_000
-	// orderCost is that of one step along a line, or of one shape in it.
+	// orderCost is that of putting one shape in order.
 	orderCost = 20
+	// lookCost is that of a look at one workload in a line, by a step or a search.
+	lookCost = 2
 )
 
 // Reader reads one replica's state.
@@ -93,13 +95,12 @@ func (b *Budget) Order(queues ...*state.ClusterQueue) bool {
 	return true
 }
 
-// Line is scheduler.Line, as of log time.
-func (b *Budget) Line(s *state.State, cq *state.ClusterQueue) iter.Seq[*state.Workload] {
-	return func(yield func(*state.Workload) bool) {
-		if b.Order(cq) {
-			scheduler.Line(s, cq, s.Time)(func(w *state.Workload) bool { return b.spend(orderCost) && yield(w) })
-		}
+// Lineup returns a ClusterQueue's line as of log time, or nil if that cannot be paid for. Its walkers pay as they go.
+func (b *Budget) Lineup(s *state.State, cq *state.ClusterQueue) *scheduler.Lineup {
+	if !b.Order(cq) {
+		return nil
 	}
+	return scheduler.NewLineup(s, cq, s.Time, func(work int) bool { return b.spend(lookCost * work) })
 }
 
 // Scan pays for each workload that is looked at.
