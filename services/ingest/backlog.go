@@ -1,7 +1,6 @@
 package ingest
 
 import (
-	"maps"
 	"sync"
 	"time"
 
@@ -67,24 +66,4 @@ func (b *backlog) take() []change {
 	}
 	b.order, b.deleted = nil, map[objectKey]bool{}
 	return changes
-}
-
-// throttle holds, for each busy object, when its allowance will be whole again.
-type throttle map[objectKey]time.Time
-
-// allow reports whether a fact about the object may be logged now, and counts it if so.
-func (t throttle) allow(key objectKey, now time.Time) bool {
-	whole := t[key]
-	if whole.Before(now) {
-		whole = now
-	}
-	if whole.Sub(now) >= burstFacts*factInterval {
-		return false
-	}
-	t[key] = whole.Add(factInterval)
-	return true
-}
-
-func (t throttle) forgetIdle(now time.Time) {
-	maps.DeleteFunc(t, func(_ objectKey, whole time.Time) bool { return whole.Before(now) })
 }

@@ -95,7 +95,7 @@ func (t *Term) podChanges() (changes []change) {
 func (t *Term) pace(changes []change) []change {
 	const large = 100
 	return slices.DeleteFunc(changes, func(c change) bool {
-		early := c.kind == kindPods && len(t.cluster.Jobs.Pods.FindAll(c.uid)) > large && !t.looks.allow(c.objectKey, time.Now())
+		early := c.kind == kindPods && len(t.cluster.Jobs.Pods.FindAll(c.uid)) > large && !t.looks.Allow(c.objectKey, time.Now())
 		if early {
 			t.postponed.add(c)
 		}

@@ -12,6 +12,7 @@ import (
 
 	"usher.dev/usher/libs/eventlog"
 	"usher.dev/usher/libs/state"
+	"usher.dev/usher/libs/throttle"
 	logv1 "usher.dev/usher/proto/usher/log/v1"
 )
 
@@ -30,9 +31,9 @@ type Term struct {
 	logger  *slog.Logger
 
 	backlog   *backlog
-	throttle  throttle
-	looks     throttle // at large groups of pods
-	postponed *backlog // until the next tick
+	facts     *throttle.Throttle[objectKey]
+	looks     *throttle.Throttle[objectKey] // at large groups of pods
+	postponed *backlog                      // until the next tick
 	recounts  *recounts
 	// rescope says that a namespace has changed, which can bring its Jobs into scope.
 	rescope atomic.Bool
@@ -51,7 +52,10 @@ type Term struct {
 
 // NewTerm returns a term that hears of changes until ctx ends.
 func NewTerm(ctx context.Context, log eventlog.Journal, cluster *Cluster, logger *slog.Logger) (*Term, error) {
-	t := &Term{log: log, cluster: cluster, logger: logger, backlog: newBacklog(), throttle: throttle{}, looks: throttle{}, postponed: newBacklog(), recounts: newRecounts()}
+	t := &Term{
+		log: log, cluster: cluster, logger: logger, backlog: newBacklog(), postponed: newBacklog(), recounts: newRecounts(),
+		facts: throttle.New[objectKey](burstFacts, factInterval), looks: throttle.New[objectKey](burstFacts, factInterval),
+	}
 	context.AfterFunc(ctx, log.Observe(func(_ *state.State, effects state.Effects) {
 		if slices.ContainsFunc(effects.Record.Events, func(e *logv1.Event) bool { return e.GetTermStarted() != nil }) {
 			t.awaited.Store(true)
@@ -120,7 +124,7 @@ func (t *Term) Drain(ctx context.Context) error {
 			t.postponed.add(c)
 		case len(events) == 0:
 		// No tenant can change a CRD's state, and all of its objects wait for that fact.
-		case !c.deleted && c.kind != state.KindFramework && c.kind != state.KindArmadaCRD && !t.throttle.allow(c.objectKey, time.Now()):
+		case !c.deleted && c.kind != state.KindFramework && c.kind != state.KindArmadaCRD && !t.facts.Allow(c.objectKey, time.Now()):
 			t.postponed.add(c)
 		default:
 			return t.add(ctx, events...)
@@ -138,8 +142,8 @@ func (t *Term) Drain(ctx context.Context) error {
 // Tick retries what was put off, and keeps log time moving.
 func (t *Term) Tick(ctx context.Context) error {
 	now := time.Now()
-	t.throttle.forgetIdle(now)
-	t.looks.forgetIdle(now)
+	t.facts.ForgetIdle(now)
+	t.looks.ForgetIdle(now)
 	for _, c := range t.postponed.take() {
 		t.backlog.add(c)
 	}

@@ -21,6 +21,7 @@ import (
 	"usher.dev/usher/libs/frameworks"
 	"usher.dev/usher/libs/kube"
 	"usher.dev/usher/libs/state"
+	"usher.dev/usher/libs/throttle"
 	logv1 "usher.dev/usher/proto/usher/log/v1"
 )
 
@@ -71,7 +72,7 @@ func runningJob() *logv1.Object {
 func termWith(log *memoryLog, job *logv1.Object) *Term {
 	return &Term{
 		log: log, logger: slog.Default(), vouched: time.Now(),
-		backlog: newBacklog(), postponed: newBacklog(), throttle: throttle{}, recounts: newRecounts(),
+		backlog: newBacklog(), postponed: newBacklog(), facts: throttle.New[objectKey](burstFacts, factInterval), looks: throttle.New[objectKey](burstFacts, factInterval), recounts: newRecounts(),
 		cluster: &Cluster{
 			Views: Views{Jobs: &catalog.Catalog{}, Workloads: emptyView[*kueue.Workload]{}, Pods: emptyView[*corev1.Pod]{}, Check: func() error { return nil }},
 			kinds: []state.Kind{state.KindJob}, sources: map[state.Kind]source{state.KindJob: oneJob{fact: job}},

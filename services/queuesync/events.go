@@ -4,6 +4,7 @@ import (
 	"context"
 	"fmt"
 	"hash/crc32"
+	"slices"
 	"time"
 
 	corev1 "k8s.io/api/core/v1"
@@ -20,8 +21,21 @@ import (
 // maxUnsentEvents bounds memory. As everywhere in Kubernetes, Events may be lost.
 const maxUnsentEvents = 20_000
 
+// A namespace gets burstRoutine routine Events at once, and after that one every routineInterval.
+// Unlimited, they would be more than half of all writes.
+const (
+	burstRoutine    = 30
+	routineInterval = 5 * time.Second
+)
+
+// routine has the reasons of the Events that every job earns, and that only repeat its status.
+var routine = []string{"CreatedWorkload", "Pending", kueue.WorkloadQuotaReserved, kueue.WorkloadAdmitted, "Started", "FinishedWorkload"}
+
 // emit queues an Event about a job, a pod or a Workload.
 func (t *Term) emit(object metav1.Object, severity, reason, message string) {
+	if slices.Contains(routine, reason) && !t.routineEvents.Allow(object.GetNamespace(), time.Now()) {
+		return
+	}
 	t.emitAs(uint64(time.Now().UnixNano()), object, severity, reason, message)
 }
 

@@ -68,6 +68,7 @@ func (t *Term) Sweep() {
 			t.work.Statuses.Add(t.keyOfObject(w))
 		}
 	}
+	t.routineEvents.ForgetIdle(time.Now())
 	sweepDeletions(t, state.KindFlavor, t.Flavors)
 	sweepDeletions(t, state.KindAdmissionCheck, t.AdmissionChecks)
 }

@@ -16,6 +16,7 @@ import (
 	"usher.dev/usher/libs/kube"
 	"usher.dev/usher/libs/state"
 	"usher.dev/usher/libs/telemetry"
+	"usher.dev/usher/libs/throttle"
 )
 
 // Shards is how many parts the work is cut into, and so the most replicas that can be
@@ -74,12 +75,14 @@ type Term struct {
 	// started holds the UIDs of jobs that were started and have no Workload yet.
 	// They are owed one even if they finish first.
 	started sync.Map
+	// routineEvents is by namespace.
+	routineEvents *throttle.Throttle[string]
 }
 
 // NewTerm returns a term that fills work until ctx ends. The log must have been
 // claimed for the shards' Roles.
 func NewTerm(ctx context.Context, end context.CancelCauseFunc, log eventlog.Journal, cluster *Cluster, shards []int, work Work) (*Term, error) {
-	t := &Term{Cluster: cluster, log: log, end: end, work: Work{
+	t := &Term{Cluster: cluster, log: log, end: end, routineEvents: throttle.New[string](burstRoutine, routineInterval), work: Work{
 		Runs:     share[string]{work.Runs, shards, workloadOfRun},
 		Statuses: share[WorkloadKey]{work.Statuses, shards, func(key WorkloadKey) string { return key.UID }},
 		Queues:   share[state.Name]{work.Queues, shards, placeOf},
