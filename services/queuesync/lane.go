@@ -27,30 +27,35 @@ type lane[K comparable] struct {
 	service *service
 	name    string
 	workers int
-	ahead   []sized
+	ahead   []loaded
+	taken   atomic.Int64 // by its workers
 }
 
-type sized interface{ Len() int }
+type loaded interface{ busy() bool }
 
-func newLane[K comparable](s *service, name string, workers int, ahead ...sized) *lane[K] {
+func newLane[K comparable](s *service, name string, workers int, ahead ...loaded) *lane[K] {
 	retries := workqueue.NewTypedItemExponentialFailureRateLimiter[K](10*time.Millisecond, 10*time.Second)
-	return &lane[K]{workqueue.NewTypedRateLimitingQueue(retries), s, name, workers, ahead}
+	return &lane[K]{TypedRateLimitingInterface: workqueue.NewTypedRateLimitingQueue(retries), service: s, name: name, workers: workers, ahead: ahead}
 }
+
+func (l *lane[K]) backlog() int { return l.Len() + int(l.taken.Load()) }
+
+// busy counts the writes in flight too, but a few that hang must not hold up the other lanes.
+func (l *lane[K]) busy() bool { return l.backlog() > l.workers/4 }
 
 func (l *lane[K]) run(ctx context.Context, do func(context.Context, K) error) {
-	var taken atomic.Int64
-	defer l.service.metrics.watch(ctx, l.name, func() int { return l.Len() + int(taken.Load()) })()
+	defer l.service.metrics.watch(ctx, l.name, l.backlog)()
 	var workers sync.WaitGroup
 	for range l.workers {
 		workers.Go(func() {
 			for key, closed := l.Get(); !closed; key, closed = l.Get() {
-				taken.Add(1)
+				l.taken.Add(1)
 				l.yield(ctx)
 				if ctx.Err() == nil {
 					l.work(ctx, key, do)
 				}
 				l.Done(key)
-				taken.Add(-1)
+				l.taken.Add(-1)
 			}
 		})
 	}
@@ -60,8 +65,7 @@ func (l *lane[K]) run(ctx context.Context, do func(context.Context, K) error) {
 }
 
 func (l *lane[K]) yield(ctx context.Context) {
-	busy := func(b sized) bool { return b.Len() > 0 }
-	for began := time.Now(); slices.ContainsFunc(l.ahead, busy) && time.Since(began) < longestYield && ctx.Err() == nil; {
+	for began := time.Now(); slices.ContainsFunc(l.ahead, loaded.busy) && time.Since(began) < longestYield && ctx.Err() == nil; {
 		time.Sleep(yieldPeriod)
 	}
 }

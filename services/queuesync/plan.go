@@ -107,6 +107,9 @@ func (p *plan) starting() bool { return p.reserved() && !p.awaitsChecks }
 
 func (p *plan) stopping() bool { return p.stop != nil && !p.stop.Done }
 
+// underWay reports whether it holds quota or is being stopped.
+func (p *plan) underWay() bool { return p.admission != nil || p.stopping() }
+
 // isPast reports whether a stamp is a stop that is complete, with no start due after it. A later
 // epoch awaits checks, or holds nothing: a refused start, or one that a lost log had reserved.
 func (p *plan) isPast(stamp frameworks.Stamp) bool {

@@ -44,7 +44,10 @@ func (t *Term) SyncRun(ctx context.Context, key string) error {
 		return t.takeStep(ctx, p, t.jobSubject(ctx, job, p))
 	}
 	if w := t.Workloads.Find(uid); w != nil {
-		return t.takeStep(ctx, p, t.workloadSubject(ctx, w, p))
+		if s := t.workloadSubject(ctx, w, p); s.step != nil || !p.underWay() {
+			return t.takeStep(ctx, p, s)
+		}
+		return t.syncStandalone(ctx, w, t.planFor(uid, true))
 	}
 	// It was admitted before the log knew that we may not see it, and would sit on its quota.
 	if problem, _ := t.accessProblem(p.fact.Framework); problem != "" && p.seenByIngest && p.reserved() && due && !p.fact.Running {

@@ -50,7 +50,12 @@ func (t *Term) watch(ctx context.Context) error {
 		t.watchPods(ctx),
 		t.Jobs.OnChange(ctx, func(job frameworks.Job, _ bool) {
 			t.work.Runs.Add(string(job.GetUID()))
-			t.work.Statuses.AddAfter(WorkloadKey{job.GetNamespace(), frameworks.WorkloadName(job), string(job.GetUID())}, mirrorDelay)
+			key := WorkloadKey{job.GetNamespace(), frameworks.WorkloadName(job), string(job.GetUID())}
+			if _, started := t.started.Load(key.UID); started && !job.Suspended() {
+				t.work.Statuses.Add(key)
+			} else {
+				t.work.Statuses.AddAfter(key, mirrorDelay)
+			}
 		}),
 		t.Workloads.OnChange(ctx, func(w *kueue.Workload, deleted bool) {
 			if deleted {

@@ -27,9 +27,13 @@ func (t *Term) SyncWorkload(ctx context.Context, key WorkloadKey) (err error) {
 		}
 		return nil // another object has the name, and a key of its own
 	}
-	if _, mirrorsJob := t.Jobs.ProjectionOf(object); mirrorsJob {
+	switch _, mirrorsJob := t.Jobs.ProjectionOf(object); {
+	case mirrorsJob:
 		err = t.syncMirror(ctx, key, object, p)
-	} else {
+	case isOver(object) && metav1.GetControllerOfNoCopy(object) == nil:
+		// Usher adds no finalizer here, but with no owner nobody else would remove one.
+		_, err = setFinalizer(ctx, t.Client.Workloads(object.Namespace), object, false)
+	case p != nil && !p.underWay(): // the rest are SyncRun's
 		err = t.syncStandalone(ctx, object, p)
 	}
 	if err != nil {
@@ -38,19 +42,18 @@ func (t *Term) SyncWorkload(ctx context.Context, key WorkloadKey) (err error) {
 	return t.expire(ctx, key, object, p)
 }
 
-// syncStandalone writes the status of a Workload that has no job. For that, the
-// status is the start, so it waits for the stamp and is as careful as a start.
+func isOver(w *kueue.Workload) bool {
+	return w.DeletionTimestamp != nil || meta.IsStatusConditionTrue(w.Status.Conditions, kueue.WorkloadFinished)
+}
+
+// syncStandalone writes the status of a Workload that has no job. For that, the status
+// is the start, so it waits for the stamp and is as careful and as urgent as a start.
 func (t *Term) syncStandalone(ctx context.Context, object *kueue.Workload, p *plan) error {
-	fact, owned := frameworks.DescribeWorkload(object), metav1.GetControllerOfNoCopy(object) != nil
-	if fact.Finished != nil || object.DeletionTimestamp != nil {
-		// Usher adds no finalizer here, but with no owner nobody else would remove one.
-		if !owned {
-			_, err := setFinalizer(ctx, t.Client.Workloads(object.Namespace), object, false)
-			return err
-		}
+	if _, mirrorsJob := t.Jobs.ProjectionOf(object); mirrorsJob || p == nil || p.doomed || isOver(object) {
 		return nil
 	}
-	if p == nil || p.doomed || fact.StampEpoch > p.epoch || !proto.Equal(fact.Demand, p.fact.Demand) {
+	fact, owned := frameworks.DescribeWorkload(object), metav1.GetControllerOfNoCopy(object) != nil
+	if fact.StampEpoch > p.epoch || !proto.Equal(fact.Demand, p.fact.Demand) {
 		return nil
 	}
 	if fact.StampEpoch < p.epoch && (p.admission != nil || p.stop != nil) {
