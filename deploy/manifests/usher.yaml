@@ -1558,6 +1558,11 @@ webhooks:
     matchConditions:
       - name: not-usher
         expression: request.userInfo.username != "system:serviceaccount:usher-system:usher-queue-sync"
+      - name: touches-annotations
+        expression: |-
+          request.resource.resource != "workloads" ||
+            ["usher.dev/stamp", "usher.dev/projected"].exists(key,
+              object.metadata.?annotations[?key] != (oldObject == null ? optional.none() : oldObject.metadata.?annotations[?key]))
     reinvocationPolicy: IfNeeded
     rules:
       - {apiGroups: [kueue.x-k8s.io], apiVersions: [v1beta2], resources: [clusterqueues, resourceflavors], operations: [CREATE]}

@@ -54,7 +54,7 @@ func watchViews(w *kube.Watches) Views {
 		Cohorts:                 kube.Watch[*kueue.Cohort](w, client.Cohorts()),
 		ClusterQueues:           kube.Watch[*kueue.ClusterQueue](w, client.ClusterQueues()),
 		LocalQueues:             kube.Watch[*kueue.LocalQueue](w, client.LocalQueues("")),
-		Workloads:               kube.Watch[*kueue.Workload](w, client.Workloads("")),
+		Workloads:               kube.WatchWorkloads(w),
 		Jobs:                    catalog.New(client, kube.Watch[*batchv1.Job](w, client.BatchV1().Jobs(""))),
 		RuntimeClasses:          kube.Watch[*nodev1.RuntimeClass](w, client.NodeV1().RuntimeClasses()),
 		LimitRanges:             kube.WatchSome(w, client.CoreV1().LimitRanges(""), kube.CacheOptions[*corev1.LimitRange]{Key: LimitRangeKey}),

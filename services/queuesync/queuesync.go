@@ -89,7 +89,7 @@ func Run(ctx context.Context, c Config) error {
 	s := &service{metrics: metrics, armada: armada, Cluster: &Cluster{
 		Client: client, Logger: c.Service.Logger, Tracer: c.Service.Tracer, LabelKeysToCopy: c.LabelKeysToCopy,
 		Jobs:            jobs,
-		Workloads:       kube.Watch[*kueue.Workload](watches, client.Workloads("")),
+		Workloads:       kube.WatchWorkloads(watches),
 		ClusterQueues:   kube.Watch[*kueue.ClusterQueue](watches, client.ClusterQueues()),
 		LocalQueues:     kube.Watch[*kueue.LocalQueue](watches, client.LocalQueues("")),
 		Flavors:         kube.Watch[*kueue.ResourceFlavor](watches, client.Flavors()),

@@ -18,6 +18,8 @@ import (
 	utilerrors "k8s.io/apimachinery/pkg/util/errors"
 	"k8s.io/apimachinery/pkg/util/json"
 	"k8s.io/apimachinery/pkg/util/validation/field"
+
+	"usher.dev/usher/libs/kube"
 )
 
 const (
@@ -75,7 +77,7 @@ func readReview(body io.Reader) (*admissionv1.AdmissionReview, error) {
 		return nil, fmt.Errorf("reading the review: %w", err)
 	}
 	var review admissionv1.AdmissionReview
-	if err := json.Unmarshal(data, &review); err != nil {
+	if err := kube.Unmarshal(data, &review); err != nil {
 		return nil, fmt.Errorf("the body is not an AdmissionReview in JSON: %w", err)
 	}
 	if review.GroupVersionKind() != admissionv1.SchemeGroupVersion.WithKind("AdmissionReview") || review.Request == nil {
@@ -127,6 +129,11 @@ func decode[T any](request *admissionv1.AdmissionRequest) (old, object *T, err e
 
 func decodeObject[T any](raw []byte) (*T, error) {
 	object := new(T)
+	if kube.Unmarshal(raw, object) == nil {
+		return object, nil
+	}
+	// The slower decoder words its errors as users know them from Kubernetes.
+	object = new(T)
 	if err := json.Unmarshal(raw, object); err != nil {
 		return nil, apierrors.NewBadRequest("the object cannot be read: " + err.Error())
 	}

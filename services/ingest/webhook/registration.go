@@ -13,6 +13,7 @@ import (
 	kueue "sigs.k8s.io/kueue/apis/kueue/v1beta2"
 
 	"usher.dev/usher/libs/config"
+	"usher.dev/usher/libs/frameworks"
 )
 
 // A write to a Job's status can also change its labels, annotations and owners, and so its queue and its stamp.
@@ -21,6 +22,11 @@ const notOnlyStatus = `request.?subResource.orValue("") == "" ||
   object.metadata.?labels.orValue({}) != oldObject.metadata.?labels.orValue({}) ||
   object.metadata.?annotations.orValue({}) != oldObject.metadata.?annotations.orValue({}) ||
   object.metadata.?ownerReferences.orValue([]) != oldObject.metadata.?ownerReferences.orValue([])`
+
+// Of a Workload, the mutating webhook guards only Usher's annotations. Most writes leave them alone, and are spared the call.
+const touchesAnnotations = `request.resource.resource != "workloads" ||
+  ["` + frameworks.StampAnnotation + `", "` + frameworks.ProjectedAnnotation + `"].exists(key,
+    object.metadata.?annotations[?key] != (oldObject == null ? optional.none() : oldObject.metadata.?annotations[?key]))`
 
 // Registration says where the API server finds Handler, and what it keeps from it.
 type Registration struct {
@@ -51,16 +57,16 @@ func Configurations(o Registration) (*registrationv1.MutatingWebhookConfiguratio
 		jobs.Rules = append(jobs.Rules, rule(schema.GroupVersion{Group: kind.Group, Version: "*"}, []string{kind.Plural}, create, update))
 	}
 
+	kueues := o.mutating("mutate.usher.dev", mutatePath,
+		rule(kueue.SchemeGroupVersion, []string{"clusterqueues", "resourceflavors"}, create),
+		rule(kueue.SchemeGroupVersion, []string{"workloads"}, create, update),
+	)
+	kueues.MatchConditions = append(kueues.MatchConditions, registrationv1.MatchCondition{Name: "touches-annotations", Expression: touchesAnnotations})
+
 	mutating := &registrationv1.MutatingWebhookConfiguration{
 		TypeMeta:   typeMeta("MutatingWebhookConfiguration"),
 		ObjectMeta: metav1.ObjectMeta{Name: "usher"},
-		Webhooks: []registrationv1.MutatingWebhook{
-			jobs,
-			o.mutating("mutate.usher.dev", mutatePath,
-				rule(kueue.SchemeGroupVersion, []string{"clusterqueues", "resourceflavors"}, create),
-				rule(kueue.SchemeGroupVersion, []string{"workloads"}, create, update),
-			),
-		},
+		Webhooks:   []registrationv1.MutatingWebhook{jobs, kueues},
 	}
 	mutating.Webhooks = append(mutating.Webhooks, o.gating()...)
 	validating := &registrationv1.ValidatingWebhookConfiguration{

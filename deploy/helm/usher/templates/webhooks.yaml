@@ -49,6 +49,11 @@ webhooks:
       {{- end }}
   - name: mutate.usher.dev
     {{- include "usher.webhook" (dict "root" $ "path" "/mutate") | nindent 4 }}
+      - name: touches-annotations
+        expression: |-
+          request.resource.resource != "workloads" ||
+            ["usher.dev/stamp", "usher.dev/projected"].exists(key,
+              object.metadata.?annotations[?key] != (oldObject == null ? optional.none() : oldObject.metadata.?annotations[?key]))
     reinvocationPolicy: IfNeeded
     rules:
       - {apiGroups: [kueue.x-k8s.io], apiVersions: [v1beta2], resources: [clusterqueues, resourceflavors], operations: [CREATE]}

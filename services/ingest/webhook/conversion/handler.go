@@ -5,21 +5,26 @@
 package conversion
 
 import (
+	"bytes"
 	"errors"
 	"fmt"
 	"io"
 	"net/http"
 
+	"github.com/go-json-experiment/json"
+	"github.com/go-json-experiment/json/jsontext"
 	apiextensionsv1 "k8s.io/apiextensions-apiserver/pkg/apis/apiextensions/v1"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/apimachinery/pkg/runtime"
-	"k8s.io/apimachinery/pkg/util/json"
 
 	"usher.dev/usher/deploy/crds"
+	"usher.dev/usher/libs/kube"
 )
 
 // A whole list may come in one review.
 const maxReviewBytes = 1 << 30
+
+var asKubernetesDoes = json.JoinOptions(json.Deterministic(true), json.FormatNilSliceAsNull(true), json.FormatNilMapAsNull(true))
 
 // Handler serves the conversion webhook at crds.ConversionPath.
 func Handler() http.Handler {
@@ -40,7 +45,7 @@ func serve(w http.ResponseWriter, r *http.Request) {
 	}
 	w.Header().Set("Content-Type", "application/json")
 	// A failed write means that the API server has gone, and it fails the request itself.
-	_ = json.NewEncoder(w).Encode(apiextensionsv1.ConversionReview{TypeMeta: review.TypeMeta, Response: response})
+	_ = json.MarshalWrite(w, apiextensionsv1.ConversionReview{TypeMeta: review.TypeMeta, Response: response})
 }
 
 func readReview(body io.Reader) (*apiextensionsv1.ConversionReview, error) {
@@ -49,7 +54,7 @@ func readReview(body io.Reader) (*apiextensionsv1.ConversionReview, error) {
 		return nil, fmt.Errorf("reading the review: %w", err)
 	}
 	var review apiextensionsv1.ConversionReview
-	if err := json.Unmarshal(data, &review); err != nil {
+	if err := kube.Unmarshal(data, &review); err != nil {
 		return nil, fmt.Errorf("the body is not a ConversionReview in JSON: %w", err)
 	}
 	if review.GroupVersionKind() != apiextensionsv1.SchemeGroupVersion.WithKind("ConversionReview") || review.Request == nil {
@@ -61,15 +66,16 @@ func readReview(body io.Reader) (*apiextensionsv1.ConversionReview, error) {
 func convertAll(request *apiextensionsv1.ConversionRequest) ([]runtime.RawExtension, error) {
 	converted := make([]runtime.RawExtension, len(request.Objects))
 	for i, raw := range request.Objects {
-		var o map[string]any
-		err := json.Unmarshal(raw.Raw, &o)
+		value, err := readValue(jsontext.NewDecoder(bytes.NewBuffer(raw.Raw)), "")
 		if err != nil {
 			return nil, err
 		}
+		o := asObject(value)
 		if err := convert(o, request.DesiredAPIVersion); err != nil {
-			return nil, fmt.Errorf("%s %q: %w", object(o).text("kind"), object(o).child("metadata").text("name"), err)
+			return nil, fmt.Errorf("%s %q: %w", o.text("kind"), o.child("metadata").text("name"), err)
 		}
-		if converted[i].Raw, err = json.Marshal(o); err != nil {
+		delete(o.child("metadata"), "managedFields") // the API server puts back its own
+		if converted[i].Raw, err = json.Marshal(o, asKubernetesDoes); err != nil {
 			return nil, err
 		}
 	}
