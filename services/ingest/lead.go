@@ -6,6 +6,8 @@ import (
 	"log/slog"
 	"time"
 
+	"golang.org/x/time/rate"
+
 	"usher.dev/usher/libs/eventlog"
 	"usher.dev/usher/libs/state"
 	logv1 "usher.dev/usher/proto/usher/log/v1"
@@ -56,12 +58,32 @@ func awaitCRDs(ctx context.Context, cluster *Cluster) {
 	<-ctx.Done()
 }
 
+// Every record costs a sync to disk, and wakes every service. So once a burst is over, changes
+// wait up to recordInterval to share one.
+const (
+	burstRecords   = 20
+	recordInterval = 25 * time.Millisecond
+)
+
+// paced rests after an append and not before, so that what it appends is fresh.
+type paced struct {
+	eventlog.Journal
+	records *rate.Limiter
+}
+
+func (p paced) Append(ctx context.Context, role eventlog.Role, batch eventlog.Batch) error {
+	if err := p.Journal.Append(ctx, role, batch); err != nil {
+		return err
+	}
+	return p.records.Wait(ctx)
+}
+
 func lead(ctx context.Context, journal *eventlog.Term, cluster *Cluster, logger *slog.Logger) error {
 	if err := settle(ctx, journal, cluster, logger); err != nil {
 		return err
 	}
 	awaitCRDs(ctx, cluster)
-	term, err := NewTerm(ctx, journal, cluster, logger)
+	term, err := NewTerm(ctx, paced{journal, rate.NewLimiter(rate.Every(recordInterval), burstRecords)}, cluster, logger)
 	if err != nil {
 		return err
 	}
