@@ -23,6 +23,9 @@ const (
 	// consumerLife is how long the consumer of a dead reader lingers, and holds back trimming.
 	consumerLife = 30 * time.Second
 
+	// With a limit on bytes alone, the client would set aside room for a million records.
+	pullRecords, pullBytes = 1024, 16 << 20
+
 	firstBackoff = 50 * time.Millisecond
 	lastBackoff  = time.Second
 	// lastReloadBackoff is longer, since each try at a damaged log reads a whole snapshot.
@@ -95,7 +98,7 @@ func (l *Log) consume(ctx context.Context, t *trail, caughtUp func()) error {
 	} else if createErr != nil {
 		return fmt.Errorf("create a consumer: %w", createErr)
 	}
-	messages, err := consumer.Messages(jetstream.PullMaxBytes(16<<20), jetstream.PullHeartbeat(consumerHeartbeat))
+	messages, err := consumer.Messages(jetstream.PullMaxMessagesWithBytesLimit(pullRecords, pullBytes), jetstream.PullHeartbeat(consumerHeartbeat))
 	if err != nil {
 		return err
 	}

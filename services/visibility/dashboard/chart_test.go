@@ -45,7 +45,7 @@ func TestChartStacksTenantsAndMarksGaps(t *testing.T) {
 	}, queueName{}, "memory", ranges[1], minute(60).AsTime(), palette{})
 
 	var drawn strings.Builder
-	if err := parts.ExecuteTemplate(&drawn, "usage", c); err != nil {
+	if err := parts().ExecuteTemplate(&drawn, "usage", c); err != nil {
 		t.Fatal(err)
 	}
 	// The axis ends at 108Gi, and the last quarter of the hour is not written yet.

@@ -90,7 +90,7 @@ func (s *server) page(read func(*visit) (*page, error)) http.HandlerFunc {
 		if err != nil {
 			p, code = v.failure(err), rest.StatusOf(err)
 		}
-		s.write(w, code, pages[p.template], "frame", newFrame(v, p))
+		s.write(w, code, pages()[p.template], "frame", newFrame(v, p))
 	}
 }
 
@@ -102,10 +102,10 @@ func (s *server) panel(template, subject string, read func(*visit) (any, error))
 		body, err := read(&visit{Request: r.WithContext(ctx), api: s.api, query: query(r.URL.Query())})
 		if err != nil {
 			// The apology is the panel's content, so the request has not failed.
-			s.write(w, http.StatusOK, parts, "apology", apologize(ctx, subject, err))
+			s.write(w, http.StatusOK, parts(), "apology", apologize(ctx, subject, err))
 			return
 		}
-		s.write(w, http.StatusOK, parts, template, body)
+		s.write(w, http.StatusOK, parts(), template, body)
 	}
 }
 

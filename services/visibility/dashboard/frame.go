@@ -11,6 +11,7 @@ import (
 	"net/http"
 	"path"
 	"strings"
+	"sync"
 	"time"
 
 	"google.golang.org/grpc/codes"
@@ -26,19 +27,24 @@ const staleAfter = 30 * time.Second
 //go:embed assets templates
 var files embed.FS
 
+// The templates take megabytes, so they are parsed only in a process that serves a page.
 var (
-	parts = template.Must(template.New("").Funcs(templateFuncs).ParseFS(files, "templates/parts/*.html"))
+	parts = sync.OnceValue(parseParts)
 	// pages has the parts and one definition of "content" for each file of templates/pages.
-	pages = parsePages()
+	pages = sync.OnceValue(parsePages)
 	// assetVersion is in the assets' URLs, so that browsers can keep them for good.
 	assetVersion = hashAssets()
 )
 
+func parseParts() *template.Template {
+	return template.Must(template.New("").Funcs(templateFuncs).ParseFS(files, "templates/parts/*.html"))
+}
+
 func parsePages() map[string]*template.Template {
-	parsed := map[string]*template.Template{}
+	parsed, unused := map[string]*template.Template{}, parseParts() // a set that has been executed cannot be cloned
 	names, _ := fs.Glob(files, "templates/pages/*.html") // the pattern is valid
 	for _, name := range names {
-		parsed[strings.TrimSuffix(path.Base(name), ".html")] = template.Must(template.Must(parts.Clone()).ParseFS(files, name))
+		parsed[strings.TrimSuffix(path.Base(name), ".html")] = template.Must(template.Must(unused.Clone()).ParseFS(files, name))
 	}
 	return parsed
 }

@@ -72,7 +72,7 @@ func (s *server) signIn(w http.ResponseWriter, r *http.Request) {
 	default:
 		form.Problem = message
 	}
-	s.write(w, rest.StatusOf(err), pages["signin"], "frame", newFrame(&visit{Request: r}, form.page()))
+	s.write(w, rest.StatusOf(err), pages()["signin"], "frame", newFrame(&visit{Request: r}, form.page()))
 }
 
 func (s *server) checkToken(r *http.Request) (*http.Cookie, error) {
