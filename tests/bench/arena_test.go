@@ -4,9 +4,11 @@ import (
 	"context"
 	"fmt"
 	"os"
+	"path"
 	"path/filepath"
+	"regexp"
+	"slices"
 	"strconv"
-	"strings"
 	"testing"
 	"time"
 
@@ -61,16 +63,20 @@ func newArena(t testing.TB, start contender, settings string) *arena {
 func against[R any](b *testing.B, name string, start contender, settings string, measure func(*arena) R) (result *R) {
 	b.Helper()
 	if start != nil {
-		b.Run(name, func(b *testing.B) { result = new(measure(newArena(b, start, settings))) })
+		b.Run(name, func(b *testing.B) {
+			a := newArena(b, start, settings)
+			result = new(measure(a))
+			a.logCosts()
+		})
 	}
 	return result
 }
 
 func writeFile(t testing.TB, name, content string) string {
 	t.Helper()
-	path := filepath.Join(t.TempDir(), name)
-	must(t, os.WriteFile(path, []byte(content), 0o600))
-	return path
+	file := filepath.Join(t.TempDir(), name)
+	must(t, os.WriteFile(file, []byte(content), 0o600))
+	return file
 }
 
 func cpus(n int64) resource.Quantity { return *resource.NewQuantity(n, resource.DecimalSI) }
@@ -127,31 +133,42 @@ func (a *arena) each(n, parallel int, do func(ctx context.Context, i int) error)
 	must(a.t, group.Wait())
 }
 
-// writes is the API server's count of all requests to change a Job, an Event or one of Kueue's
-// objects, whoever made them and however they ended.
-func (a *arena) writes() (total float64) {
+var requestCount = regexp.MustCompile(`(?m)^apiserver_request_total\{code="(\d+)".*,group="([^"]*)",resource="([^"]*)".*,subresource="([^"]*)",verb="([A-Z]+)".*\} (\S+)$`)
+
+// writesByKind is the API server's count of all requests to change a Job, an Event or one of
+// Kueue's objects, whoever made them and however they ended.
+func (a *arena) writesByKind() map[string]float64 {
 	a.t.Helper()
 	metrics, err := a.client.Discovery().RESTClient().Get().AbsPath("/metrics").DoRaw(a.t.Context())
 	must(a.t, err)
-	for line := range strings.Lines(string(metrics)) {
-		if !strings.HasPrefix(line, "apiserver_request_total{") || containsAny(line, `verb="GET"`, `verb="LIST"`, `verb="WATCH"`) ||
-			!containsAny(line, `resource="jobs"`, `resource="events"`, `group="kueue.x-k8s.io"`) {
-			continue
+	counts := map[string]float64{}
+	for _, m := range requestCount.FindAllStringSubmatch(string(metrics), -1) {
+		code, group, resource, subresource, verb := m[1], m[2], m[3], m[4], m[5]
+		if (group == kueue.GroupVersion.Group || resource == "jobs" || resource == "events") && !slices.Contains([]string{"GET", "LIST", "WATCH"}, verb) {
+			count, err := strconv.ParseFloat(m[6], 64)
+			must(a.t, err)
+			counts[verb+" "+path.Join(resource, subresource)+" "+code] += count
 		}
-		count, err := strconv.ParseFloat(strings.TrimSpace(line[strings.LastIndexByte(line, ' '):]), 64)
-		must(a.t, err)
+	}
+	return counts
+}
+
+func (a *arena) writes() (total float64) {
+	for _, count := range a.writesByKind() {
 		total += count
 	}
 	return total
 }
 
-func containsAny(text string, parts ...string) bool {
-	for _, part := range parts {
-		if strings.Contains(text, part) {
-			return true
-		}
+// logCosts says where the work went. go test prints it with -v.
+func (a *arena) logCosts() {
+	if !testing.Verbose() {
+		return
 	}
-	return false
+	a.t.Logf("writes: %v", a.writesByKind())
+	for _, pid := range a.pids {
+		a.t.Logf("process %d has used %s of CPU, and has %.0f MB", pid, cpuTime(a.t, pid), memory(a.t, pid)/1e6)
+	}
 }
 
 // settle waits until the controller has all but stopped writing, and returns the count of writes.

@@ -51,7 +51,7 @@ func (a *arena) baseline(fraction float64) (result played) {
 	}
 	group, ctx := errgroup.WithContext(a.t.Context())
 	owner := newOwner(ctx, a)
-	began, cpuBefore, writesBefore, total := time.Now(), cpuTime(a.t, a.pids...), a.writes(), 0
+	began, cpuBefore, total := time.Now(), cpuTime(a.t, a.pids...), 0
 	for _, queue := range queues {
 		for name, c := range classes {
 			c.count = int(float64(c.count) * fraction)
@@ -69,10 +69,6 @@ func (a *arena) baseline(fraction float64) (result played) {
 		case err := <-done:
 			must(a.t, err)
 			result.seconds, result.cpuSeconds = time.Since(began).Seconds(), (cpuTime(a.t, a.pids...) - cpuBefore).Seconds()
-			a.t.Logf("%.1f writes for each Workload", (a.writes()-writesBefore)/float64(total))
-			for _, pid := range a.pids {
-				a.t.Logf("process %d ends with %s of CPU and %.0f MB", pid, cpuTime(a.t, pid), memory(a.t, pid)/1e6)
-			}
 			return result
 		}
 	}

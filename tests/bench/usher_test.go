@@ -27,9 +27,10 @@ func startUsher(t testing.TB, plane *controlplane.ControlPlane, settings string)
 	pids := []int{stores.PID()}
 	for _, service := range []string{"ingest", "admission", "visibility", "queue-sync"} {
 		profiles := rig.Address(t)
-		t.Logf("%s has its profiles at http://%s/debug/pprof/", service, profiles)
 		child, _ := stores.Serve(service, "--pprof-listen", profiles, "--kueue-api-listen", address, "--kueue-api-cert-dir", certificates)
-		pids = append(pids, child.PID())
+		if pids = append(pids, child.PID()); testing.Verbose() {
+			t.Logf("%s has its profiles at http://%s/debug/pprof/ and is process %d", service, profiles, child.PID())
+		}
 	}
 	must(t, api.Register(t.Context(), "127.0.0.1", portOf(t, address), authority))
 	rig.Eventually(t, "Kueue's visibility API", func() error { return api.Probe(t.Context()) })
