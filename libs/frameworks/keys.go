@@ -24,6 +24,9 @@ const (
 const (
 	// StampAnnotation holds the last start or stop; see Stamp.
 	StampAnnotation = "usher.dev/stamp"
+	// StampCondition holds the last start of a Workload that stands alone. That start is a write
+	// to its status, which cannot change an annotation.
+	StampCondition = "usher.dev/Stamped"
 	// ProjectedAnnotation marks a Workload object that mirrors a job; see Projected.
 	ProjectedAnnotation = "usher.dev/projected"
 	// PartOfAnnotation is the webhook's verdict on a job that has an owner of a managed kind: that

@@ -9,14 +9,16 @@ import (
 
 	batchv1 "k8s.io/api/batch/v1"
 	corev1 "k8s.io/api/core/v1"
+	"k8s.io/apimachinery/pkg/api/meta"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+	kueue "sigs.k8s.io/kueue/apis/kueue/v1beta2"
 
 	"usher.dev/usher/libs/quota"
 	logv1 "usher.dev/usher/proto/usher/log/v1"
 )
 
 // Stamp is the record that each start and stop leaves on the object, as JSON in
-// StampAnnotation. It fences stale writers, and is enough to rebuild the log from.
+// StampAnnotation or StampCondition. It fences stale writers, and is enough to rebuild the log from.
 // It is a stored format: fields may be added, but never renamed or redefined.
 type Stamp struct {
 	Epoch uint64 `json:"epoch"`
@@ -57,16 +59,35 @@ type StampedGrant struct {
 }
 
 // StampOf returns the object's stamp. One that is missing or unreadable is the
-// zero Stamp, which grants nothing.
-func StampOf(object metav1.Object) Stamp { return stampIn(object, StampAnnotation) }
+// zero Stamp, which grants nothing. Of a Workload's two, it is the later.
+func StampOf(object metav1.Object) Stamp {
+	stamp := stampIn(object, StampAnnotation)
+	if w, ok := object.(*kueue.Workload); ok {
+		if start := parseStamp(StampInStatus(w)); start.Epoch > stamp.Epoch {
+			return start
+		}
+	}
+	return stamp
+}
+
+// StampInStatus returns the text of a Workload's StampCondition, or "".
+func StampInStatus(w *kueue.Workload) string {
+	if c := meta.FindStatusCondition(w.Status.Conditions, StampCondition); c != nil {
+		return c.Message
+	}
+	return ""
+}
 
 // StartOf returns the start that made a pod, as the pod itself claims.
 func StartOf(pod *corev1.Pod) Stamp { return stampIn(pod, PodStampAnnotation) }
 
 func stampIn(object metav1.Object, annotation string) Stamp {
-	text, found := object.GetAnnotations()[annotation]
+	return parseStamp(object.GetAnnotations()[annotation])
+}
+
+func parseStamp(text string) Stamp {
 	var stamp Stamp
-	if !found || json.Unmarshal([]byte(text), &stamp) != nil || !stamp.plausible() {
+	if text == "" || json.Unmarshal([]byte(text), &stamp) != nil || !stamp.plausible() {
 		return Stamp{}
 	}
 	return stamp

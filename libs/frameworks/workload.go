@@ -47,6 +47,7 @@ func ProjectionOf(w *kueue.Workload, frameworks ...string) (projected Projected,
 	}
 	// Once stamped it stands alone for good, so that naming an owner sheds no quota.
 	_, stamped := w.Annotations[StampAnnotation]
+	stamped = stamped || StampInStatus(w) != ""
 	if !stamped && w.Annotations[GroupWorkloadAnnotation] == "true" && slices.Contains(frameworks, config.Pods) {
 		return Projected{JobUID: DeriveUID(string(w.UID)), Priority: ptr.Deref(w.Spec.Priority, 0)}, true
 	}

@@ -107,9 +107,7 @@ func (t *Term) takeStep(ctx context.Context, p *plan, s subject) error {
 	if err == nil {
 		err = s.patch(body, s.step.subresources)
 	}
-	if telemetry.End(span, err); err == nil && s.step.action.done != "" {
-		t.Logger.InfoContext(ctx, s.step.action.done, "namespace", s.GetNamespace(), "name", s.GetName(), "uid", s.GetUID(), "epoch", p.epoch)
-	}
+	t.finish(ctx, span, s.step.action, s.Object, p, err)
 	if err == nil && s.step.reason != "" {
 		t.emit(s.Object, corev1.EventTypeNormal, s.step.reason, s.step.message)
 	}

@@ -3,7 +3,6 @@ package queuesync
 import (
 	"google.golang.org/protobuf/proto"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
-	kueue "sigs.k8s.io/kueue/apis/kueue/v1beta2"
 
 	"usher.dev/usher/libs/frameworks"
 	"usher.dev/usher/libs/kube"
@@ -104,36 +103,6 @@ func restoreStep(job metav1.Object) *step {
 	patch := stamping(job, frameworks.Stamp{Epoch: stamp.Epoch, Stopped: stamp.Stopped})
 	patch.Test("/metadata/generation", job.GetGeneration())
 	return &step{patch: patch}
-}
-
-// standaloneStep returns the stamp that a Workload with no job needs, or nil. Its
-// status cannot share that write, and follows once the stamp is there.
-func standaloneStep(w *kueue.Workload, p *plan) *step {
-	fact := frameworks.DescribeWorkload(w)
-	switch {
-	case w.DeletionTimestamp != nil || fact.Finished != nil || fact.StampEpoch >= p.epoch:
-		return nil
-	case p.stopping(), p.stop != nil && p.epoch == p.kueueEpoch:
-		stamp := frameworks.StampOf(w)
-		stamp.Epoch, stamp.Stopped, stamp.DeactivatedGeneration = p.epoch, p.stop.Reason, 0
-		if !p.stop.Deactivating {
-			return &step{patch: stamping(w, stamp), action: stops}
-		}
-		if !fact.Inactive {
-			stamp.DeactivatedGeneration = w.Generation + 1
-		}
-		// The stamp is written once, so this is too, and whoever reactivates it has the last word.
-		patch := stamping(w, stamp)
-		patch.Set("/spec/active", false)
-		return &step{patch: patch, action: stops}
-	case p.reserved() && proto.Equal(fact.Demand, p.fact.Demand):
-		s := &step{patch: starting(w, frameworks.NewStartStamp(p.epoch, p.admission))}
-		if p.starting() {
-			s.action = starts
-		}
-		return s
-	}
-	return nil
 }
 
 // stamping begins a patch that applies only to this object with its present stamp.

@@ -3,13 +3,9 @@ package queuesync
 import (
 	"context"
 
-	"google.golang.org/protobuf/proto"
 	"k8s.io/apimachinery/pkg/api/equality"
-	"k8s.io/apimachinery/pkg/api/meta"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	kueue "sigs.k8s.io/kueue/apis/kueue/v1beta2"
-
-	"usher.dev/usher/libs/frameworks"
 )
 
 // SyncWorkload brings one Workload object in line with the log.
@@ -40,47 +36,6 @@ func (t *Term) SyncWorkload(ctx context.Context, key WorkloadKey) (err error) {
 		return err
 	}
 	return t.expire(ctx, key, object, p)
-}
-
-func isOver(w *kueue.Workload) bool {
-	return w.DeletionTimestamp != nil || meta.IsStatusConditionTrue(w.Status.Conditions, kueue.WorkloadFinished)
-}
-
-// syncStandalone writes the status of a Workload that has no job. For that, the status
-// is the start, so it waits for the stamp and is as careful and as urgent as a start.
-func (t *Term) syncStandalone(ctx context.Context, object *kueue.Workload, p *plan) error {
-	if _, mirrorsJob := t.Jobs.ProjectionOf(object); mirrorsJob || p == nil || p.doomed || isOver(object) {
-		return nil
-	}
-	fact, owned := frameworks.DescribeWorkload(object), metav1.GetControllerOfNoCopy(object) != nil
-	if fact.StampEpoch > p.epoch || !proto.Equal(fact.Demand, p.fact.Demand) {
-		return nil
-	}
-	if fact.StampEpoch < p.epoch && (p.admission != nil || p.stop != nil) {
-		return nil
-	}
-	next := object.DeepCopy()
-	switch {
-	case p.stopping() && owned && fact.Running && !neverAdmitted(object):
-		// Its owner's controller stops the pods, and then clears the admission.
-		setEvicted(next, p)
-	case p.stopping():
-		p.admission = nil
-		setStatus(next, p)
-	default:
-		setStatus(next, p)
-	}
-	_, err := t.writeStatus(ctx, object, next, p)
-	if isRefusal(err, p) && p.reserved() && !fact.Running {
-		return t.refuseStart(ctx, object, p, err)
-	}
-	return err
-}
-
-// neverAdmitted reports whether its owner cannot have started pods on the quota that it holds.
-func neverAdmitted(w *kueue.Workload) bool {
-	c := meta.FindStatusCondition(w.Status.Conditions, kueue.WorkloadAdmitted)
-	return c != nil && c.Status == metav1.ConditionFalse && c.Reason == unsatisfiedChecks
 }
 
 // writeStatus writes next's status if it differs, and returns the object as it then is.

@@ -2,11 +2,16 @@ package e2e
 
 import (
 	"errors"
+	"fmt"
+	"strings"
 	"testing"
 
 	corev1 "k8s.io/api/core/v1"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+	"k8s.io/apimachinery/pkg/types"
 	kueue "sigs.k8s.io/kueue/apis/kueue/v1beta2"
+
+	"usher.dev/usher/libs/frameworks"
 )
 
 const finished = `{"status": {"conditions": [
@@ -76,6 +81,22 @@ func (c *cluster) testStandaloneWorkloads(t *testing.T) {
 		m.awaitCondition("forger", kueue.WorkloadQuotaReserved, "False", noRoom)
 		m.patchWorkload("forger", m.forgedAdmission(), "status")
 		check(m.t, is(m.awaitCondition("forger", kueue.WorkloadEvicted, "True", "NotAdmitted").Status.Admission, nil))
+	})
+
+	c.run(t, "the stamp in its status cannot be forged, and comes back", 1, func(m *team) {
+		m.createWorkload("holder")
+		stamp := frameworks.StampInStatus(m.awaitAdmitted("holder"))
+		m.createWorkload("forger", func(w *kueue.Workload) { w.Annotations = map[string]string{stampAnnotation: stamp} })
+		check(m.t, is(m.awaitCondition("forger", kueue.WorkloadQuotaReserved, "False", noRoom).Annotations[stampAnnotation], ""))
+		forged := fmt.Sprintf(`{"status": {"conditions": [
+			{"type": %q, "status": "True", "reason": "QuotaReserved", "message": %q, "lastTransitionTime": "2030-01-01T00:00:00Z"}]}}`, frameworks.StampCondition, stamp)
+		_, err := m.client.Workloads(m.name).Patch(m.t.Context(), "forger", types.MergePatchType, []byte(forged), metav1.PatchOptions{}, "status")
+		if err == nil || !strings.Contains(err.Error(), "only Usher may write it") {
+			m.t.Errorf("a forged stamp gave %v", err)
+		}
+
+		m.patchWorkload("holder", `{"status": {"conditions": []}}`, "status")
+		m.awaitCondition("holder", frameworks.StampCondition, "True", stamp)
 	})
 }
 

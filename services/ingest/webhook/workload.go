@@ -118,9 +118,13 @@ func reclaimableFaults(workload *kueue.Workload) field.ErrorList {
 	return faults
 }
 
-// workloadChangeFaults keeps a Workload from changing under the quota that it holds.
+// workloadChangeFaults keeps a Workload from claiming quota, and from changing under the quota that it holds.
 func workloadChangeFaults(old, workload *kueue.Workload) field.ErrorList {
 	var faults field.ErrorList
+	// Whoever replaces all conditions may drop it, which gains nothing, and Usher puts it back.
+	if stamp := frameworks.StampInStatus(workload); stamp != "" && stamp != frameworks.StampInStatus(old) {
+		faults = append(faults, field.Forbidden(field.NewPath("status", "conditions").Key(frameworks.StampCondition), "only Usher may write it"))
+	}
 	if hasQuota(old) && !equality.Semantic.DeepEqual(old.Spec.PodSets, workload.Spec.PodSets) {
 		faults = append(faults, field.Forbidden(podSetsPath, "cannot change while the Workload holds quota"))
 	}

@@ -1,0 +1,58 @@
+package queuesync
+
+import (
+	"encoding/json"
+	"fmt"
+	"testing"
+
+	jsonpatch "github.com/evanphx/json-patch/v5"
+	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+	kueue "sigs.k8s.io/kueue/apis/kueue/v1beta2"
+
+	"usher.dev/usher/libs/frameworks"
+	logv1 "usher.dev/usher/proto/usher/log/v1"
+)
+
+func applyStandalone(s *step, w *kueue.Workload) (*kueue.Workload, error) {
+	body, _ := s.patch.JSON()
+	patch, _ := jsonpatch.DecodePatch(body)
+	before, _ := json.Marshal(w)
+	after, err := patch.Apply(before)
+	if err != nil {
+		return nil, err
+	}
+	patched := &kueue.Workload{}
+	return patched, json.Unmarshal(after, patched)
+}
+
+func TestOnlyAStampTooLongForTheStatusTakesAPatch(t *testing.T) {
+	w, p := &kueue.Workload{ObjectMeta: metav1.ObjectMeta{UID: "w", ResourceVersion: "1"}}, startPlan(1)
+	p.fact = frameworks.DescribeWorkload(w)
+	if s := standaloneStep(w, p); s != nil {
+		t.Fatalf("a short stamp takes %v", s.patch)
+	}
+	for i := range 1000 {
+		p.admission.PodSets[0].Grants = append(p.admission.PodSets[0].Grants, &logv1.Grant{Resource: fmt.Sprint("example.com/device", i), Flavor: "any"})
+	}
+	stamped, err := applyStandalone(standaloneStep(w, p), w)
+	if err != nil || !frameworks.StampOf(stamped).Started() {
+		t.Errorf("a long stamp was not written: %v", err)
+	}
+}
+
+func TestAStopThatMissedTheStartInTheStatusFails(t *testing.T) {
+	waiting := &kueue.Workload{ObjectMeta: metav1.ObjectMeta{UID: "w", ResourceVersion: "1"}}
+	started := waiting.DeepCopy()
+	started.ResourceVersion = "2"
+	started.Status.Conditions = []metav1.Condition{{Type: frameworks.StampCondition, Message: startStamp(startPlan(1)).String()}}
+	if _, err := applyStandalone(standaloneStep(waiting, stopPlan()), started); err == nil {
+		t.Error("it applied, and its stamp would forget the quota that is still held")
+	}
+	stopped, err := applyStandalone(standaloneStep(started, stopPlan()), started)
+	if err != nil {
+		t.Fatal(err)
+	}
+	if stamp := frameworks.StampOf(stopped); stamp.Epoch != 2 || stamp.Started() || !stamp.HasAdmission() {
+		t.Errorf("the stamp is %s", stamp)
+	}
+}
