@@ -120,6 +120,14 @@ func TestWebhooks(t *testing.T) {
 		}
 	})
 
+	t.Run("a check that only Kueue could answer is warned of", func(t *testing.T) {
+		admin := newUser(t, cluster)
+		admin.mustApply(manifest(t, kueueAPI, "AdmissionCheck", "c", "spec: {controllerName: kueue.x-k8s.io/multikueue}"))
+		if len(admin.warnings) != 1 || !strings.Contains(admin.warnings[0], "no MultiKueue") {
+			t.Errorf("warnings %q", admin.warnings)
+		}
+	})
+
 	t.Run("only Usher stamps a Workload", func(t *testing.T) {
 		admin := newUser(t, cluster)
 		stamp := func(writer *user, value, want string) {

@@ -14,6 +14,7 @@ import (
 )
 
 var (
+	admissionCheckKind = kueue.SchemeGroupVersion.WithKind("AdmissionCheck")
 	clusterQueueKind   = kueue.SchemeGroupVersion.WithKind("ClusterQueue")
 	cohortKind         = kueue.SchemeGroupVersion.WithKind("Cohort")
 	localQueueKind     = kueue.SchemeGroupVersion.WithKind("LocalQueue")

@@ -75,8 +75,12 @@ func Configurations(o Registration) (*registrationv1.MutatingWebhookConfiguratio
 		Webhooks: []registrationv1.ValidatingWebhook{{
 			Name:         "validate.usher.dev",
 			ClientConfig: o.clientConfig(validatePath),
-			Rules: []registrationv1.RuleWithOperations{rule(kueue.SchemeGroupVersion,
-				[]string{"clusterqueues", "cohorts", "localqueues", "resourceflavors", "workloads", "workloads/status"}, create, update)},
+			Rules: []registrationv1.RuleWithOperations{
+				rule(kueue.SchemeGroupVersion,
+					[]string{"clusterqueues", "cohorts", "localqueues", "resourceflavors", "workloads", "workloads/status"}, create, update),
+				// Only its controller is looked at, and that cannot change.
+				rule(kueue.SchemeGroupVersion, []string{"admissionchecks"}, create),
+			},
 			MatchPolicy:             new(registrationv1.Equivalent),
 			NamespaceSelector:       o.namespaceSelector(),
 			MatchConditions:         o.matchConditions(),

@@ -15,6 +15,8 @@ var specPath = field.NewPath("spec")
 
 func validate(_ context.Context, request *admissionv1.AdmissionRequest) (verdict, error) {
 	switch schema.GroupVersionKind(request.Kind) {
+	case admissionCheckKind:
+		return admissionCheckRules.apply(request)
 	case clusterQueueKind:
 		return clusterQueueRules.apply(request)
 	case cohortKind:

@@ -146,6 +146,14 @@ func TestResourceFlavorRules(t *testing.T) {
 	})
 }
 
+func TestAdmissionCheckRules(t *testing.T) {
+	checkValidations(t, admissionCheckKind, []validation{
+		{name: "of one's own", object: "spec: {controllerName: example.com/budget}"},
+		{name: "MultiKueue", object: "spec: {controllerName: kueue.x-k8s.io/multikueue}", warned: "spec.controllerName"},
+		{name: "provisioning", object: "spec: {controllerName: kueue.x-k8s.io/provisioning-request}", warned: "spec.controllerName"},
+	})
+}
+
 func TestWorkloadRules(t *testing.T) {
 	template := func(template string) string { return "spec: {podSets: [{name: main, template: " + template + "}]}" }
 	const (

@@ -106,4 +106,5 @@ webhooks:
         apiVersions: [v1beta2]
         resources: [clusterqueues, cohorts, localqueues, resourceflavors, workloads, workloads/status]
         operations: [CREATE, UPDATE]
+      - {apiGroups: [kueue.x-k8s.io], apiVersions: [v1beta2], resources: [admissionchecks], operations: [CREATE]}
 {{- end }}
