@@ -9036,6 +9036,8 @@ spec:
             'True')))?((has(oldSelf.spec.maximumExecutionTimeSeconds)?oldSelf.spec.maximumExecutionTimeSeconds:0)
             ==  (has(self.spec.maximumExecutionTimeSeconds)?self.spec.maximumExecutionTimeSeconds:0)):true
     served: true
+    selectableFields:
+    - jsonPath: .status.admission.clusterQueue
     storage: true
     subresources:
       status: {}

@@ -18,6 +18,7 @@ import (
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/apimachinery/pkg/runtime/schema"
 	"k8s.io/apimachinery/pkg/types"
+	utilversion "k8s.io/apimachinery/pkg/util/version"
 	"k8s.io/client-go/kubernetes"
 	"k8s.io/client-go/rest"
 	kueue "sigs.k8s.io/kueue/apis/kueue/v1beta2"
@@ -42,6 +43,11 @@ func CRDs(ctx context.Context, cluster *rest.Config, converter Converter) error 
 	if err != nil {
 		return fmt.Errorf("reading the embedded CRDs: %w", err)
 	}
+	server, err := client.Discovery().ServerVersionWithContext(ctx)
+	if err != nil {
+		return fmt.Errorf("asking for the cluster's version: %w", err)
+	}
+	fitTo(server.GitVersion, wanted)
 	// All are inspected first, so that a refusal leaves the cluster as it was.
 	plans := make([]plan, len(wanted))
 	for i, crd := range wanted {
@@ -85,6 +91,18 @@ func embeddedCRDs(converter Converter) ([]*apiextensionsv1.CustomResourceDefinit
 		all = append(all, crd)
 	}
 	return all, nil
+}
+
+// fitTo takes out what an API server of that version would refuse as an unknown field.
+func fitTo(server string, all []*apiextensionsv1.CustomResourceDefinition) {
+	if parsed, err := utilversion.ParseGeneric(server); err != nil || parsed.AtLeast(utilversion.MajorMinor(1, 30)) {
+		return
+	}
+	for _, crd := range all {
+		for i := range crd.Spec.Versions {
+			crd.Spec.Versions[i].SelectableFields = nil
+		}
+	}
 }
 
 func parseCRD(data []byte) (*apiextensionsv1.CustomResourceDefinition, error) {

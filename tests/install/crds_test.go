@@ -61,6 +61,20 @@ func TestCRDs(t *testing.T) {
 		wantError(t, err, "at most 18 items")
 	})
 
+	t.Run("a field selector finds Workloads by ClusterQueue", func(t *testing.T) {
+		admin := newUser(t, cluster)
+		for _, queue := range []string{"left", "right"} {
+			admin.mustApply(manifest(t, kueueAPI, "Workload", "default/"+queue, "spec: {podSets: [{name: main, template: {spec: {containers: [{name: c}]}}}]}"))
+			admin.mustApply(manifest(t, kueueAPI, "Workload", "default/"+queue, "status: {admission: {clusterQueue: "+queue+", podSetAssignments: [{name: main}]}}"), "status")
+		}
+		workloads := admin.resource(manifest(t, kueueAPI, "Workload", "default/any", ""))
+		list, err := workloads.List(t.Context(), metav1.ListOptions{FieldSelector: "status.admission.clusterQueue=left"})
+		must(t, err)
+		if len(list.Items) != 1 || list.Items[0].GetName() != "left" {
+			t.Errorf("found %v", list.Items)
+		}
+	})
+
 	t.Run("a quantity has a modest exponent", func(t *testing.T) {
 		admin := newUser(t, cluster)
 		for weight, valid := range map[string]bool{"1.5": true, "2Gi": true, "1E": true, "1e-9": true, "1E+18": true, "1e1.5": false, "1e100": false} {
