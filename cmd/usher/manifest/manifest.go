@@ -14,6 +14,8 @@ import (
 	"k8s.io/apimachinery/pkg/apis/meta/v1/unstructured"
 	"k8s.io/apimachinery/pkg/runtime"
 	"k8s.io/apimachinery/pkg/util/yaml"
+
+	"usher.dev/usher/libs/config"
 )
 
 // Read returns the text of a file of YAML or JSON in UTF-8, and its objects, with the items of
@@ -39,6 +41,9 @@ func Read(path string, stdin io.Reader) (text string, objects []*unstructured.Un
 		}
 		found, err := decode(document)
 		if err != nil {
+			if slip := config.FindSlip(read.String()); slip != "" {
+				err = fmt.Errorf("%w (%s)", err, slip)
+			}
 			return "", nil, fmt.Errorf("%s, document %d: %w", name, n, err)
 		}
 		objects = append(objects, found...)
