@@ -13,6 +13,7 @@ import (
 	"testing"
 	"time"
 
+	"usher.dev/usher/libs/expect"
 	"usher.dev/usher/libs/process"
 )
 
@@ -32,7 +33,7 @@ func TestAnExitIsReportedWithTheEndOfTheLog(t *testing.T) {
 	must(t, os.WriteFile(command.Log, []byte("an earlier run\n"), 0o600))
 	p := start(t, command)
 	<-p.Done()
-	wantError(t, p.Err(), "exit status 3", "line 99", command.Log)
+	expect.Error(t, p.Err(), "exit status 3", "line 99", command.Log)
 	if message := p.Err().Error(); strings.Contains(message, "line 0\n") {
 		t.Errorf("want only the end of the log, got %s", message)
 	}
@@ -44,7 +45,7 @@ func TestAnExitWithStatusZeroIsStillUnexpected(t *testing.T) {
 	must(t, os.WriteFile(command.Log, []byte("an earlier run\n"), 0o600))
 	p := start(t, command)
 	<-p.Done()
-	wantError(t, p.Err(), "exit status 0")
+	expect.Error(t, p.Err(), "exit status 0")
 	if message := p.Err().Error(); strings.Contains(message, "earlier") {
 		t.Errorf("another run's log was quoted: %s", message)
 	}
@@ -52,7 +53,7 @@ func TestAnExitWithStatusZeroIsStillUnexpected(t *testing.T) {
 
 func TestRun(t *testing.T) {
 	must(t, process.Run(t.Context(), child(t, "succeeds")))
-	wantError(t, process.Run(t.Context(), child(t, "fails")), "exit status 3", "line 99")
+	expect.Error(t, process.Run(t.Context(), child(t, "fails")), "exit status 3", "line 99")
 
 	ctx, cancel := context.WithCancel(t.Context())
 	cancel()
@@ -73,16 +74,16 @@ func TestStopKillsAChildThatWillNotGo(t *testing.T) {
 	command := child(t, "ignores")
 	command.Grace = 50 * time.Millisecond
 	p := startReady(t, command)
-	wantError(t, p.Stop(), "did not stop within 50ms", "killed")
+	expect.Error(t, p.Stop(), "did not stop within 50ms", "killed")
 }
 
 func TestAwaitGivesUp(t *testing.T) {
 	never := func(context.Context) error { return errors.New("no answer") }
-	wantError(t, start(t, child(t, "fails")).Await(t.Context(), never), "exit status 3")
+	expect.Error(t, start(t, child(t, "fails")).Await(t.Context(), never), "exit status 3")
 
 	ctx, cancel := context.WithCancel(t.Context())
 	cancel()
-	wantError(t, start(t, child(t, "waits")).Await(ctx, never), "is not ready", "no answer")
+	expect.Error(t, start(t, child(t, "waits")).Await(ctx, never), "is not ready", "no answer")
 }
 
 func TestAChildIsOutsideTheTerminalsProcessGroup(t *testing.T) {
@@ -96,7 +97,7 @@ func TestAChildIsOutsideTheTerminalsProcessGroup(t *testing.T) {
 func TestFindSaysHowToGetAProgram(t *testing.T) {
 	t.Setenv("PATH", t.TempDir())
 	_, err := process.Find("initdb", "postgresql")
-	wantError(t, err, "initdb is not on PATH", "conda-forge postgresql")
+	expect.Error(t, err, "initdb is not on PATH", "conda-forge postgresql")
 }
 
 func TestAFreePortCanBeListenedOn(t *testing.T) {
@@ -166,14 +167,5 @@ func must(t *testing.T, err error) {
 	t.Helper()
 	if err != nil {
 		t.Fatal(err)
-	}
-}
-
-func wantError(t *testing.T, err error, parts ...string) {
-	t.Helper()
-	for _, part := range parts {
-		if err == nil || !strings.Contains(err.Error(), part) {
-			t.Fatalf("got %v, want an error with %q", err, part)
-		}
 	}
 }

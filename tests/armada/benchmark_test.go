@@ -11,6 +11,7 @@ import (
 	"k8s.io/apimachinery/pkg/apis/meta/v1/unstructured"
 
 	"usher.dev/usher/libs/armada/queues"
+	"usher.dev/usher/libs/expect"
 	"usher.dev/usher/tests/rig"
 )
 
@@ -51,7 +52,7 @@ func BenchmarkThousandQueues(b *testing.B) {
 		}
 		repairing += time.Since(began)
 		for _, r := range all[:10] {
-			check(b, is(r.writes(), 2))
+			check(b, expect.Is(r.writes(), 2))
 		}
 		all[count-1].awaitEvent("Repaired") // or the next round would pay for this one's Events
 	}
@@ -79,7 +80,7 @@ func (c *cluster) watchReady(b *testing.B, count int) <-chan error {
 				}
 			}
 		}
-		done <- is(len(ready), count)
+		done <- expect.Is(len(ready), count)
 	}()
 	return done
 }

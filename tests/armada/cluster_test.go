@@ -4,7 +4,6 @@ package armada
 
 import (
 	"context"
-	"fmt"
 	"strconv"
 	"strings"
 	"sync"
@@ -15,6 +14,7 @@ import (
 	"k8s.io/client-go/dynamic"
 
 	"usher.dev/usher/libs/armada/armadatest"
+	"usher.dev/usher/libs/expect"
 	"usher.dev/usher/libs/kube"
 	"usher.dev/usher/tests/rig"
 	"usher.dev/usher/tools/controlplane"
@@ -117,7 +117,7 @@ func (c *cluster) awaitListings(t testing.TB) {
 	t.Helper()
 	listing := func(call armadatest.Call) bool { return call.Method == armadatest.GetQueues }
 	enough := c.calls(listing) + 3
-	rig.Eventually(t, "more listings", func() error { return is(c.calls(listing) >= enough, true) })
+	rig.Eventually(t, "more listings", func() error { return expect.Is(c.calls(listing) >= enough, true) })
 }
 
 // metric sums the samples whose lines start with the prefix and have the labels.
@@ -126,7 +126,7 @@ func (r replica) metric(t testing.TB, prefix string, labels ...string) (sum int)
 	page, err := rig.Get(t, "http://"+r.address+"/metrics")
 	check(t, err)
 	for line := range strings.Lines(page) {
-		if strings.HasPrefix(line, prefix) && says(line, labels...) == nil {
+		if strings.HasPrefix(line, prefix) && expect.Says(line, labels...) == nil {
 			value, err := strconv.Atoi(strings.TrimSpace(line[strings.LastIndex(line, " "):]))
 			check(t, err)
 			sum += value
@@ -143,7 +143,7 @@ func (c *cluster) awaitPage(t testing.TB, path string, words ...string) {
 		if err != nil {
 			return err
 		}
-		return says(page, words...)
+		return expect.Says(page, words...)
 	})
 }
 
@@ -162,22 +162,4 @@ func check(t testing.TB, err error) {
 	if err != nil {
 		t.Fatal(err)
 	}
-}
-
-// is returns an error, for rig.Eventually, unless got is want.
-func is[T comparable](got, want T) error {
-	if got != want {
-		return fmt.Errorf("got %v, want %v", got, want)
-	}
-	return nil
-}
-
-// says returns an error unless text has all of the words.
-func says(text string, words ...string) error {
-	for _, word := range words {
-		if !strings.Contains(text, word) {
-			return fmt.Errorf("no %q in %q", word, text)
-		}
-	}
-	return nil
 }

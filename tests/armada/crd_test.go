@@ -12,6 +12,7 @@ import (
 
 	"usher.dev/usher/deploy/crds"
 	"usher.dev/usher/libs/armada/queues"
+	"usher.dev/usher/libs/expect"
 	"usher.dev/usher/libs/install"
 	"usher.dev/usher/tests/rig"
 )
@@ -35,10 +36,10 @@ func (c *cluster) testUninstalling(t *testing.T) {
 	check(t, c.crds().Delete(t.Context(), crdName, metav1.DeleteOptions{}))
 	rig.Eventually(t, "the CRD to go", func() error {
 		_, err := c.crds().Get(t.Context(), crdName, metav1.GetOptions{})
-		return is(apierrors.IsNotFound(err), true)
+		return expect.Is(apierrors.IsNotFound(err), true)
 	})
 	c.awaitPage(t, "/api/v1/armadaqueues", `"NotInstalled"`)
-	check(t, is(len(c.armada.Queues()), before))
+	check(t, expect.Is(len(c.armada.Queues()), before))
 }
 
 func (c *cluster) testStub(t *testing.T) {
@@ -50,12 +51,12 @@ func (c *cluster) testStub(t *testing.T) {
 	}
 	applyStub()
 	check(t, install.ArmadaCRD(t.Context(), c.Config())) // as `usher dev` does when it starts
-	c.usher.Eventually("a warning", func() error { return says(c.usher.Log(), "armada-operator's stub") })
+	c.usher.Eventually("a warning", func() error { return expect.Says(c.usher.Log(), "armada-operator's stub") })
 	r := c.resource(t, "a", "pruned")
 	rig.Eventually(t, "the stub to be served", func() error { return r.tryApply("foo: bar") })
 	version, writes := r.get().GetResourceVersion(), c.armada.Writes()
 	c.awaitListings(t)
-	check(t, errors.Join(is(c.armada.Writes(), writes), is(r.get().GetResourceVersion(), version)))
+	check(t, errors.Join(expect.Is(c.armada.Writes(), writes), expect.Is(r.get().GetResourceVersion(), version)))
 	r.delete()
 
 	c.applyCRD(t, crds.ArmadaQueues)
@@ -67,7 +68,7 @@ func (c *cluster) testStub(t *testing.T) {
 	applyStub()
 	rig.Eventually(t, "the stub to prune", func() error {
 		_, err := queues.FromCluster(touched.get())
-		return is(err != nil, true)
+		return expect.Is(err != nil, true)
 	})
 	touched.patch(`{"metadata": {"annotations": {"seen": "yes"}}}`)
 	orphan.delete()
@@ -78,7 +79,7 @@ func (c *cluster) testStub(t *testing.T) {
 	r.awaitRepair()
 	touched.await("InvalidSpec", "Apply it again")
 	orphan.awaitGone()
-	check(t, errors.Join(is(r.writes(), 2), is(touched.factor(), 2), is(orphan.factor(), 2)))
+	check(t, errors.Join(expect.Is(r.writes(), 2), expect.Is(touched.factor(), 2), expect.Is(orphan.factor(), 2)))
 	touched.patch(`{"spec": {"priorityFactor": 2}}`)
 	touched.await("Synced")
 }

@@ -16,6 +16,7 @@ import (
 	"sigs.k8s.io/yaml"
 
 	"usher.dev/usher/libs/armada/armadatest"
+	"usher.dev/usher/libs/expect"
 	"usher.dev/usher/services/queuesync"
 	"usher.dev/usher/tests/rig"
 )
@@ -32,7 +33,7 @@ func (c *cluster) testListings(t *testing.T) {
 		named := func(call armadatest.Call) bool { return call.Queue != "" }
 		before := c.calls(named)
 		c.awaitListings(t)
-		check(t, is(c.calls(named), before))
+		check(t, expect.Is(c.calls(named), before))
 	}
 	c.armada.MendListings()
 
@@ -40,10 +41,10 @@ func (c *cluster) testListings(t *testing.T) {
 	c.armada.FailDatabase(true)
 	c.awaitPage(t, "/api/v1/armadaqueues", armadatest.DatabaseFailure)
 	c.awaitListings(t)
-	check(t, is(bytes.Count(c.records(t), []byte("x-request-id")), 1))
+	check(t, expect.Is(bytes.Count(c.records(t), []byte("x-request-id")), 1))
 	c.armada.FailDatabase(false)
 	early.awaitRepair()
-	check(t, is(late.writes(), 1))
+	check(t, expect.Is(late.writes(), 1))
 }
 
 // testSlow has more calls hanging than there are workers for them.
@@ -67,7 +68,7 @@ func (c *cluster) testSlow(t *testing.T) {
 	}
 	rig.Eventually(t, "calls to hang", func() error {
 		_, found := hanging.Load(0)
-		return is(found, true)
+		return expect.Is(found, true)
 	})
 	c.runJob(t, "slow")
 	close(answer)
@@ -101,7 +102,7 @@ func (c *cluster) testDown(t *testing.T) {
 	doomed.awaitGone()
 	c.awaitListings(t)
 	freed.patch(`{"metadata": {"finalizers": null}}`)
-	check(t, errors.Join(is(freed.factor(), 1), is(fresh.factor(), 2), is(doomed.factor(), 0), is(kept.factor(), 1)))
+	check(t, errors.Join(expect.Is(freed.factor(), 1), expect.Is(fresh.factor(), 2), expect.Is(doomed.factor(), 0), expect.Is(kept.factor(), 1)))
 }
 
 // runJob submits one to queues of its own, and waits for it to be started.
@@ -125,7 +126,7 @@ func (c *cluster) runJob(t *testing.T, name string) {
 	rig.Eventually(t, "the Job to start", func() error {
 		job, err := jobs.Get(t.Context(), name, metav1.GetOptions{})
 		check(t, err)
-		return is(*job.Spec.Suspend, false)
+		return expect.Is(*job.Spec.Suspend, false)
 	})
 }
 
@@ -151,7 +152,7 @@ func (c *cluster) testCrashes(t *testing.T) {
 	updated.apply(report + "priorityFactor: 2")
 	repaired.editFactor(9)
 	deleted.delete()
-	rig.Eventually(t, "the writes", func() error { return is(len(landed) >= len(all), true) })
+	rig.Eventually(t, "the writes", func() error { return expect.Is(len(landed) >= len(all), true) })
 	c.syncer.Kill()
 
 	for _, r := range all {
@@ -177,7 +178,7 @@ func (c *cluster) testReplicas(t *testing.T) {
 	second := c.startReplica()
 	rig.Eventually(t, "the shards to be divided", func() error {
 		held := func(r replica) int { return r.metric(t, "usher_locks_held", `role="queue-sync"`) }
-		return errors.Join(is(held(c.syncer), queuesync.Shards/2), is(held(second), queuesync.Shards/2))
+		return errors.Join(expect.Is(held(c.syncer), queuesync.Shards/2), expect.Is(held(second), queuesync.Shards/2))
 	})
 	var all []resource
 	for i := range 16 {
@@ -197,11 +198,11 @@ func (c *cluster) testReplicas(t *testing.T) {
 	meddle()
 	rig.Eventually(t, "the second to have done its part", func() error {
 		repairs := second.metric(t, "usher_armada_repairs_total")
-		return is(0 < repairs && repairs < len(all), true)
+		return expect.Is(0 < repairs && repairs < len(all), true)
 	})
 	second.Kill()
 	meddle()
 	for _, r := range all {
-		check(t, is(r.writes(), 3))
+		check(t, expect.Is(r.writes(), 3))
 	}
 }

@@ -14,6 +14,7 @@ import (
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 
 	"usher.dev/usher/libs/armada/armadatest"
+	"usher.dev/usher/libs/expect"
 	armadapb "usher.dev/usher/proto/armada"
 	"usher.dev/usher/tests/rig"
 )
@@ -35,7 +36,7 @@ func (c *cluster) testSchema(t *testing.T) {
 		"permissions: [{subjects: [{kind: user, name: x}]}]": `"User"`,
 	} {
 		err := c.resource(t, "a", "trial").tryApply(spec, metav1.DryRunAll)
-		if (err == nil) != (refusal == "") || err != nil && says(err.Error(), refusal) != nil {
+		if (err == nil) != (refusal == "") || err != nil && expect.Says(err.Error(), refusal) != nil {
 			t.Errorf("{%s}: got %v, want %q", spec, err, refusal)
 		}
 	}
@@ -68,11 +69,11 @@ func testLifecycle(r resource) {
 	})
 	table, err := r.client.Discovery().RESTClient().Get().AbsPath("/apis/core.armadaproject.io/v1alpha1/namespaces/a/queues", r.name).
 		SetHeader("Accept", "application/json;as=Table;v=v1;g=meta.k8s.io").DoRaw(r.t.Context())
-	check(r.t, errors.Join(err, says(string(table), `"True","Synced","1500m","Repair"`)))
+	check(r.t, errors.Join(err, expect.Says(string(table), `"True","Synced","1500m","Repair"`)))
 
 	version := r.get().GetResourceVersion()
 	r.awaitListings(r.t)
-	check(r.t, errors.Join(is(r.writes(), 1), is(r.get().GetResourceVersion(), version)))
+	check(r.t, errors.Join(expect.Is(r.writes(), 1), expect.Is(r.get().GetResourceVersion(), version)))
 
 	r.apply("priorityFactor: 3, cordoned: false")
 	r.await("Synced")
@@ -81,7 +82,7 @@ func testLifecycle(r resource) {
 
 	r.delete()
 	r.awaitGone()
-	check(r.t, errors.Join(is(r.factor(), 0), is(r.writes(), 3)))
+	check(r.t, errors.Join(expect.Is(r.factor(), 0), expect.Is(r.writes(), 3)))
 }
 
 func testOrphan(r resource) {
@@ -89,7 +90,7 @@ func testOrphan(r resource) {
 	r.await("Synced")
 	r.delete()
 	r.awaitGone()
-	check(r.t, errors.Join(is(r.factor(), 2), is(len(r.armada.Queue(r.name).Labels), 0)))
+	check(r.t, errors.Join(expect.Is(r.factor(), 2), expect.Is(len(r.armada.Queue(r.name).Labels), 0)))
 }
 
 func testRepair(r resource) {
@@ -108,8 +109,8 @@ func testRepair(r resource) {
 	r.awaitEvent("Warning Drifted", "deleted in Armada")
 	r.awaitEvent("Normal Repaired", "Created the queue again")
 	r.want(&armadapb.Queue{PriorityFactor: 2})
-	check(r.t, errors.Join(is(r.writes(), 3),
-		is(r.syncer.metric(r.t, "usher_armada_drifts_total") >= drifts+2, true), is(r.syncer.metric(r.t, "usher_armada_repairs_total") >= repairs+2, true)))
+	check(r.t, errors.Join(expect.Is(r.writes(), 3),
+		expect.Is(r.syncer.metric(r.t, "usher_armada_drifts_total") >= drifts+2, true), expect.Is(r.syncer.metric(r.t, "usher_armada_repairs_total") >= repairs+2, true)))
 }
 
 func testReport(r resource) {
@@ -118,10 +119,10 @@ func testReport(r resource) {
 	r.editFactor(9)
 	r.await("Drifted", "priorityFactor: 2 → 9")
 	r.awaitListings(r.t)
-	check(r.t, errors.Join(is(r.factor(), 9), is(r.syncer.metric(r.t, "usher_armada_queues", `reason="Drifted"`), 1)))
+	check(r.t, errors.Join(expect.Is(r.factor(), 9), expect.Is(r.syncer.metric(r.t, "usher_armada_queues", `reason="Drifted"`), 1)))
 	r.editFactor(2)
 	r.await("Synced")
-	check(r.t, is(r.writes(), 1))
+	check(r.t, expect.Is(r.writes(), 1))
 }
 
 func testCordon(r resource) {
@@ -134,14 +135,14 @@ func testCordon(r resource) {
 		armadatest.SetFutureField(q, "kept")
 	})
 	r.awaitListings(r.t)
-	check(r.t, is(r.writes(), 1))
+	check(r.t, expect.Is(r.writes(), 1))
 	r.apply("priorityFactor: 3")
 	r.await("Synced")
 	r.want(left)
 
 	r.apply("priorityFactor: 3, cordoned: false")
 	r.await("Synced")
-	check(r.t, is(r.armada.Queue(r.name).Cordoned, false))
+	check(r.t, expect.Is(r.armada.Queue(r.name).Cordoned, false))
 }
 
 func testStranger(r resource) {
@@ -150,7 +151,7 @@ func testStranger(r resource) {
 	r.await("NotOwned", "spec.takeOver")
 	r.delete()
 	r.awaitGone()
-	check(r.t, is(r.writes(), 0))
+	check(r.t, expect.Is(r.writes(), 0))
 
 	r.apply("priorityFactor: 2, takeOver: true")
 	r.awaitEvent("Normal TakenOver", "priorityFactor: 9 → 2")
@@ -168,24 +169,24 @@ func testRivals(second resource) {
 		second.awaitGone()
 	}
 	second.awaitEvent("Warning NameTaken")
-	check(first.t, errors.Join(is(first.factor(), 2), is(first.writes(), 1)))
+	check(first.t, errors.Join(expect.Is(first.factor(), 2), expect.Is(first.writes(), 1)))
 
 	second.apply("priorityFactor: 3")
 	first.delete()
 	second.await("Synced")
-	check(second.t, is(second.factor(), 3))
+	check(second.t, expect.Is(second.factor(), 3))
 }
 
 func testUnlisted(r resource) {
 	tenant := r.resource(r.t, "unlisted", r.name)
 	tenant.apply("priorityFactor: 1")
 	tenant.await("NamespaceNotListed", "--armada-namespaces")
-	check(r.t, is(r.writes(), 0))
+	check(r.t, expect.Is(r.writes(), 0))
 	r.apply("priorityFactor: 5") // the name is not the tenant's for having come first
 	r.await("Synced")
 	tenant.delete()
 	tenant.awaitGone()
-	check(r.t, is(r.factor(), 5))
+	check(r.t, expect.Is(r.factor(), 5))
 }
 
 // The schema cannot compare a string with a minimum.
@@ -194,7 +195,7 @@ func testInvalid(r resource) {
 	r.await("Synced")
 	r.apply("priorityFactor: 500m")
 	r.await("InvalidSpec", "spec.priorityFactor", "at least 1")
-	check(r.t, is(r.factor(), 2))
+	check(r.t, expect.Is(r.factor(), 2))
 }
 
 func testRefused(r resource) {
@@ -217,7 +218,7 @@ func testRefused(r resource) {
 	r.await("ArmadaError", armadatest.DatabaseFailure)
 	r.hooks.Delete(r.name)
 	r.awaitGone()
-	check(r.t, is(r.factor(), 0))
+	check(r.t, expect.Is(r.factor(), 0))
 }
 
 // testDiff has the commands read the cluster. cmd/usher tests what they print.
@@ -232,8 +233,8 @@ func (c *cluster) testDiff(t *testing.T) {
 	before, exported, file := c.armada.Queue("legacy"), usher("export", "legacy", "-n", "b"), filepath.Join(t.TempDir(), "queues.yaml")
 	check(t, os.WriteFile(file, []byte(exported), 0o600))
 	writes := c.armada.Writes()
-	check(t, says(usher("diff", "-f", file), "~ b/legacy would be taken over\n", "! a/invalid is InvalidSpec", "1 to change, 1 not ready"))
-	check(t, is(c.armada.Writes(), writes))
+	check(t, expect.Says(usher("diff", "-f", file), "~ b/legacy would be taken over\n", "! a/invalid is InvalidSpec", "1 to change, 1 not ready"))
+	check(t, expect.Is(c.armada.Writes(), writes))
 
 	for _, manifest := range []string{exported, example(t)} {
 		object := parse(t, []byte(manifest))

@@ -16,6 +16,7 @@ import (
 
 	"usher.dev/usher/libs/armada/armadatest"
 	"usher.dev/usher/libs/armada/queues"
+	"usher.dev/usher/libs/expect"
 	armadapb "usher.dev/usher/proto/armada"
 	"usher.dev/usher/tests/rig"
 )
@@ -93,8 +94,8 @@ func (r resource) await(reason string, words ...string) {
 		if ready == nil {
 			return errors.New("it has no Ready condition")
 		}
-		return errors.Join(is(q.Status.ObservedGeneration, q.Generation), is(ready.Reason, reason),
-			is(ready.Status == metav1.ConditionTrue, reason == "Synced"), says(ready.Message, words...))
+		return errors.Join(expect.Is(q.Status.ObservedGeneration, q.Generation), expect.Is(ready.Reason, reason),
+			expect.Is(ready.Status == metav1.ConditionTrue, reason == "Synced"), expect.Says(ready.Message, words...))
 	})
 }
 
@@ -102,7 +103,7 @@ func (r resource) awaitGone() {
 	r.t.Helper()
 	rig.Eventually(r.t, r.name+" to go", func() error {
 		_, err := r.api().Get(r.t.Context(), r.name, metav1.GetOptions{})
-		return is(apierrors.IsNotFound(err), true)
+		return expect.Is(apierrors.IsNotFound(err), true)
 	})
 }
 
@@ -114,7 +115,7 @@ func (r resource) awaitEvent(words ...string) {
 		check(r.t, err)
 		var all []string
 		for _, event := range events.Items {
-			if all = append(all, event.Type+" "+event.Reason+" "+event.Message); says(all[len(all)-1], words...) == nil {
+			if all = append(all, event.Type+" "+event.Reason+" "+event.Message); expect.Says(all[len(all)-1], words...) == nil {
 				return nil
 			}
 		}
@@ -128,7 +129,7 @@ func (r resource) factor() float64 { return r.armada.Queue(r.name).GetPriorityFa
 // awaitRepair is for a resource whose priority factor is 2.
 func (r resource) awaitRepair() {
 	r.t.Helper()
-	rig.Eventually(r.t, "the priority factor of "+r.name, func() error { return is(r.factor(), 2) })
+	rig.Eventually(r.t, "the priority factor of "+r.name, func() error { return expect.Is(r.factor(), 2) })
 }
 
 func (r resource) editFactor(factor float64) {

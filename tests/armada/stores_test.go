@@ -19,6 +19,7 @@ import (
 	"usher.dev/usher/libs/armada/armadatest"
 	"usher.dev/usher/libs/eventlog"
 	"usher.dev/usher/libs/eventlog/logtest"
+	"usher.dev/usher/libs/expect"
 	"usher.dev/usher/tests/rig"
 )
 
@@ -37,7 +38,7 @@ func (c *cluster) awaitChanges(t *testing.T, kinds map[string]string) {
 	for name, want := range kinds {
 		rig.Eventually(t, "the changes of "+name, func() error {
 			got, err := c.query(t, "SELECT kind FROM queuesync.armada_changes WHERE queue = $1 ORDER BY time, sequence, step", name)
-			return errors.Join(err, is(fmt.Sprint(got), "["+want+"]"))
+			return errors.Join(err, expect.Is(fmt.Sprint(got), "["+want+"]"))
 		})
 	}
 }
@@ -55,9 +56,9 @@ func (c *cluster) testLedger(t *testing.T) {
 	check(t, err)
 	rig.Eventually(t, "the same rows", func() error {
 		after, err := c.query(t, everything)
-		return errors.Join(err, is(len(after), len(before)), is(slices.Equal(after, before), true))
+		return errors.Join(err, expect.Is(len(after), len(before)), expect.Is(slices.Equal(after, before), true))
 	})
-	check(t, is(c.armada.Writes(), writes))
+	check(t, expect.Is(c.armada.Writes(), writes))
 }
 
 // testCredentials has an Armada that repeats what it was sent, as a careless proxy might.

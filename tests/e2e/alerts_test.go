@@ -10,6 +10,7 @@ import (
 
 	"sigs.k8s.io/yaml"
 
+	"usher.dev/usher/libs/expect"
 	"usher.dev/usher/tests/rig"
 )
 
@@ -37,7 +38,7 @@ func TestEachAlertHasItsEntry(t *testing.T) {
 	for _, group := range file.Groups {
 		for _, rule := range group.Rules {
 			alerts = append(alerts, rule.Alert)
-			check(t, is(rule.Annotations["runbook"], "docs/operations.md#"+strings.ToLower(rule.Alert)))
+			check(t, expect.Is(rule.Annotations["runbook"], "docs/operations.md#"+strings.ToLower(rule.Alert)))
 			if rule.Annotations["summary"] == "" || rule.Labels["severity"] == "" || regexp.MustCompile(`\bjob\b`).MatchString(rule.Expr) {
 				t.Errorf("%s needs a summary and a severity, and must not depend on the name of a scrape job", rule.Alert)
 			}

@@ -14,6 +14,7 @@ import (
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	kueue "sigs.k8s.io/kueue/apis/kueue/v1beta2"
 
+	"usher.dev/usher/libs/expect"
 	"usher.dev/usher/tests/rig"
 )
 
@@ -79,7 +80,7 @@ func (c *cluster) testBadObjects(t *testing.T) {
 		})
 		m.submit("plain")
 		m.awaitRunning("plain")
-		check(m.t, is(len(m.awaitAdmitted("wide").Status.Admission.PodSetAssignments), 18))
+		check(m.t, expect.Is(len(m.awaitAdmitted("wide").Status.Admission.PodSetAssignments), 18))
 	})
 
 	c.run(t, "a cycle of cohorts", 1, func(m *team) {
@@ -152,14 +153,14 @@ func TestABulkDeletionCostsOneListingOfPods(t *testing.T) {
 	for i := range jobs {
 		m.submit(fmt.Sprint("job-", i), func(job *batchv1.Job) { job.Spec.ManagedBy = new("example.com/nobody") })
 	}
-	m.awaitLocalQueue(func(lq *kueue.LocalQueue) error { return is(lq.Status.AdmittedWorkloads, jobs) })
+	m.awaitLocalQueue(func(lq *kueue.LocalQueue) error { return expect.Is(lq.Status.AdmittedWorkloads, jobs) })
 	check(t, dev.Stop())
 	for i := range jobs {
 		m.deleteJob(fmt.Sprint("job-", i), metav1.DeletePropagationBackground)
 	}
 
 	rig.StartDev(t, c.Kubeconfig, dev.DataDir)
-	m.awaitLocalQueue(func(lq *kueue.LocalQueue) error { return is(lq.Status.AdmittedWorkloads, 0) })
+	m.awaitLocalQueue(func(lq *kueue.LocalQueue) error { return expect.Is(lq.Status.AdmittedWorkloads, 0) })
 	metrics, err := c.client.Discovery().RESTClient().Get().AbsPath("/metrics").DoRaw(t.Context())
 	check(t, err)
 	listings := regexp.MustCompile(`apiserver_request_total{code="200".*resource="pods",scope="namespace".*verb="LIST".*} (\d+)`).FindSubmatch(metrics)

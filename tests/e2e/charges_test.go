@@ -13,6 +13,8 @@ import (
 	resourcehelper "k8s.io/component-helpers/resource"
 	kueue "sigs.k8s.io/kueue/apis/kueue/v1beta2"
 	"sigs.k8s.io/yaml"
+
+	"usher.dev/usher/libs/expect"
 )
 
 const outOfRange = "does not meet its namespace's LimitRanges"
@@ -44,7 +46,7 @@ resources:
 		m.awaitWaiting("sandboxed", noRoom)
 		m.setLimits("{type: Container, default: {cpu: 750m, memory: 1Mi}}")
 		m.awaitRunning("sandboxed")
-		check(m.t, is(m.admittedCPU(m.workloadOf("sandboxed")), 1000))
+		check(m.t, expect.Is(m.admittedCPU(m.workloadOf("sandboxed")), 1000))
 		mustBeUndisturbed(m.t, holder, m.job("holder"))
 	})
 
@@ -52,7 +54,7 @@ resources:
 		for _, name := range []string{"first", "second"} {
 			m.createWorkload(name, withPod(m.t, "containers: [{resources: {limits: {cpu: 1, example.com/licence: 1}}}]"))
 		}
-		check(m.t, is(m.admittedCPU("first"), 2500))
+		check(m.t, expect.Is(m.admittedCPU("first"), 2500))
 		m.awaitCondition("second", kueue.WorkloadQuotaReserved, "False", noRoom)
 	})
 
@@ -93,7 +95,7 @@ resources:
 				continue
 			}
 			requests := resourcehelper.PodRequests(pod, resourcehelper.PodResourcesOptions{})
-			if err := is(m.admittedCPU(name), requests.Cpu().MilliValue()); err != nil {
+			if err := expect.Is(m.admittedCPU(name), requests.Cpu().MilliValue()); err != nil {
 				m.t.Errorf("%s: %v", test.pod, err)
 			}
 		}

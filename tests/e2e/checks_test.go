@@ -10,6 +10,8 @@ import (
 	"k8s.io/apimachinery/pkg/types"
 	"k8s.io/utils/ptr"
 	kueue "sigs.k8s.io/kueue/apis/kueue/v1beta2"
+
+	"usher.dev/usher/libs/expect"
 )
 
 const readyWithUpdates = `"state": "Ready", "podSetUpdates": [{"name": "main", "labels": {"budget": "granted"}, "annotations": {"ticket": "42"}}]`
@@ -22,16 +24,16 @@ func testAdmissionChecks(t *testing.T, c *cluster) {
 		m.awaitPendingCheck(name, 0)
 		m.awaitClusterQueue(func(cq *kueue.ClusterQueue) error {
 			s := cq.Status
-			if err := errors.Join(is(s.ReservingWorkloads, 1), is(s.AdmittedWorkloads, 0)); err != nil {
+			if err := errors.Join(expect.Is(s.ReservingWorkloads, 1), expect.Is(s.AdmittedWorkloads, 0)); err != nil {
 				return err
 			}
-			return errors.Join(is(s.FlavorsReservation[0].Resources[0].Total.String(), "1"), is(s.FlavorsUsage[0].Resources[0].Total.String(), "0"))
+			return errors.Join(expect.Is(s.FlavorsReservation[0].Resources[0].Total.String(), "1"), expect.Is(s.FlavorsUsage[0].Resources[0].Total.String(), "0"))
 		})
-		check(m.t, is(m.job("train").Generation, submitted.Generation))
+		check(m.t, expect.Is(m.job("train").Generation, submitted.Generation))
 
 		m.answer(name, readyWithUpdates)
 		template := m.awaitRunning("train").Spec.Template
-		check(m.t, errors.Join(is(template.Labels["budget"], "granted"), is(template.Annotations["ticket"], "42")))
+		check(m.t, errors.Join(expect.Is(template.Labels["budget"], "granted"), expect.Is(template.Annotations["ticket"], "42")))
 		m.awaitAdmitted(name)
 
 		m.answer(name, `"state": "Retry", "requeueAfterSeconds": 2`)
@@ -65,7 +67,7 @@ func testAdmissionChecks(t *testing.T, c *cluster) {
 		name := m.workloadOf("train")
 		m.awaitAdmitted(name)
 		m.requireCheck()
-		m.awaitWorkload(name, func(w *kueue.Workload) error { return is(len(w.Status.AdmissionChecks), 1) })
+		m.awaitWorkload(name, func(w *kueue.Workload) error { return expect.Is(len(w.Status.AdmissionChecks), 1) })
 		m.awaitRunning("train")
 
 		checks := m.client.AdmissionChecks()
@@ -76,7 +78,7 @@ func testAdmissionChecks(t *testing.T, c *cluster) {
 		check(m.t, err)
 
 		m.patchClusterQueue(`{"spec": {"admissionChecksStrategy": null}}`)
-		check(m.t, is(len(m.awaitAdmitted(name).Status.AdmissionChecks), 0))
+		check(m.t, expect.Is(len(m.awaitAdmitted(name).Status.AdmissionChecks), 0))
 		m.awaitRunning("train")
 		m.eventually("the check to go", func() error { return isGone(checks.Get(m.t.Context(), m.name, metav1.GetOptions{})) })
 	})
@@ -112,11 +114,11 @@ func (m *team) requireCheck() {
 	// No status tells when the log has the rule, but a workload's does.
 	probe := m.neighbour()
 	probe.createWorkload("probe", func(w *kueue.Workload) { w.Spec.PodSets[0].Template.Spec.Containers[0].Resources.Limits = nil })
-	probe.awaitWorkload("probe", func(w *kueue.Workload) error { return is(len(w.Status.AdmissionChecks), 1) })
+	probe.awaitWorkload("probe", func(w *kueue.Workload) error { return expect.Is(len(w.Status.AdmissionChecks), 1) })
 	check(m.t, m.client.Workloads(probe.name).Delete(m.t.Context(), "probe", metav1.DeleteOptions{}))
 	m.eventually("the check's finalizer", func() error {
 		ac, err := checks.Get(m.t.Context(), m.name, metav1.GetOptions{})
-		return errors.Join(err, is(len(ac.Finalizers), 1))
+		return errors.Join(err, expect.Is(len(ac.Finalizers), 1))
 	})
 }
 
@@ -141,8 +143,8 @@ func (m *team) awaitPendingCheck(workload string, retries int32) *kueue.Workload
 		return errors.Join(
 			hasCondition(w.Status.Conditions, kueue.WorkloadQuotaReserved, "True", ""),
 			hasCondition(w.Status.Conditions, kueue.WorkloadAdmitted, "False", "UnsatisfiedChecks"),
-			is(entry.State, kueue.CheckStatePending), is(ptr.Deref(entry.RetryCount, 0), retries),
-			is(len(entry.PodSetUpdates), 0), is(entry.RequeueAfterSeconds, nil),
+			expect.Is(entry.State, kueue.CheckStatePending), expect.Is(ptr.Deref(entry.RetryCount, 0), retries),
+			expect.Is(len(entry.PodSetUpdates), 0), expect.Is(entry.RequeueAfterSeconds, nil),
 		)
 	})
 }

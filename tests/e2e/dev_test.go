@@ -10,6 +10,7 @@ import (
 
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 
+	"usher.dev/usher/libs/expect"
 	"usher.dev/usher/libs/host"
 	"usher.dev/usher/libs/leader"
 	"usher.dev/usher/libs/process"
@@ -40,7 +41,7 @@ func TestDevIsHonestAboutItsPostgres(t *testing.T) {
 	resumed.Eventually("/readyz to name what is missing", func() error {
 		_, err := rig.Get(t, "http://"+address+"/readyz")
 		_, body, _ := strings.Cut(fmt.Sprint(err), "Unavailable: ")
-		return is(body, "ingest is waiting for the log to catch up with the cluster\n")
+		return expect.Is(body, "ingest is waiting for the log to catch up with the cluster\n")
 	})
 	release()
 	resumed.AwaitReady(address)
@@ -66,6 +67,6 @@ func holdLock(t *testing.T, postgresURL, role string) (release func()) {
 		})
 	})
 	<-holding.Done()
-	check(t, is(holding.Err(), context.Canceled))
+	check(t, expect.Is(holding.Err(), context.Canceled))
 	return release
 }

@@ -12,6 +12,7 @@ import (
 	"k8s.io/client-go/rest"
 	kueue "sigs.k8s.io/kueue/apis/kueue/v1beta2"
 
+	"usher.dev/usher/libs/expect"
 	"usher.dev/usher/libs/frameworks"
 	"usher.dev/usher/libs/kube"
 )
@@ -76,9 +77,9 @@ func (c *cluster) testEvasion(t *testing.T) {
 		check(m.t, err)
 		job, err := usher.BatchV1().Jobs(m.name).Patch(m.t.Context(), "rogue", types.MergePatchType, []byte(`{"spec": {"suspend": false}}`), metav1.PatchOptions{})
 		check(m.t, err)
-		check(m.t, is(*job.Spec.Suspend, false))
+		check(m.t, expect.Is(*job.Spec.Suspend, false))
 		m.awaitCondition(m.workloadOf("rogue"), kueue.WorkloadEvicted, "True", "NotAdmitted")
-		m.eventually("the stop", func() error { return is(*m.job("rogue").Spec.Suspend, true) })
+		m.eventually("the stop", func() error { return expect.Is(*m.job("rogue").Spec.Suspend, true) })
 	})
 
 	c.run(t, "naming an owner exempts no Job", 1, func(m *team) {
@@ -87,7 +88,7 @@ func (c *cluster) testEvasion(t *testing.T) {
 		child := m.submit("child", func(job *batchv1.Job) {
 			job.OwnerReferences = []metav1.OwnerReference{*metav1.NewControllerRef(holder, batchv1.SchemeGroupVersion.WithKind("Job"))}
 		})
-		check(m.t, is(*child.Spec.Suspend, true))
+		check(m.t, expect.Is(*child.Spec.Suspend, true))
 		m.awaitWaiting("child", noRoom)
 	})
 
@@ -134,7 +135,7 @@ func (c *cluster) testEvasion(t *testing.T) {
 		check(m.t, err)
 
 		m.patchWorkload(m.workloadOf("holder"), `{"spec": {"active": false}}`)
-		m.eventually("its status to show no pods", func() error { return is(frameworks.HasPods(m.job("holder")), false) })
+		m.eventually("its status to show no pods", func() error { return expect.Is(frameworks.HasPods(m.job("holder")), false) })
 		m.submit("waiter")
 		m.awaitWaiting("waiter", noRoom)
 		check(m.t, m.client.CoreV1().Pods(m.name).Delete(m.t.Context(), "stray", metav1.DeleteOptions{}))
@@ -166,7 +167,7 @@ func (c *cluster) testEvasion(t *testing.T) {
 		m.awaitRunning("pauser")
 		m.patchJob("pauser", `{"spec": {"suspend": true}}`)
 		m.eventually("a new start", func() error {
-			return is(strings.Contains(m.job("pauser").Annotations[stampAnnotation], `"epoch":3`), true)
+			return expect.Is(strings.Contains(m.job("pauser").Annotations[stampAnnotation], `"epoch":3`), true)
 		})
 		m.awaitRunning("pauser")
 	})
@@ -178,7 +179,7 @@ func (c *cluster) testEvasion(t *testing.T) {
 		m.eventually("the webhook to know the queue", func() error {
 			job, err := m.client.BatchV1().Jobs(m.name).Create(m.t.Context(), m.manifest("probe", unmanaged), metav1.CreateOptions{DryRun: []string{"All"}})
 			check(m.t, err)
-			return is(job.Labels[queueLabel], "default")
+			return expect.Is(job.Labels[queueLabel], "default")
 		})
 		m.submit("waiter", func(job *batchv1.Job) { job.Labels[queueLabel] = "" })
 		m.awaitWaiting("waiter", noRoom)
@@ -192,7 +193,7 @@ func (c *cluster) testEvasion(t *testing.T) {
 		m.submit("waiter")
 		workload := m.awaitWaiting("waiter", noRoom).Name
 		m.patchWorkload(workload, m.forgedAdmission(), "status")
-		m.eventually("the status to be put right", func() error { return is(m.awaitWaiting("waiter", noRoom).Status.Admission, nil) })
+		m.eventually("the status to be put right", func() error { return expect.Is(m.awaitWaiting("waiter", noRoom).Status.Admission, nil) })
 	})
 
 	t.Run("the webhook sees neither kube-system nor Usher's namespace", func(t *testing.T) {
@@ -206,7 +207,7 @@ func (c *cluster) testEvasion(t *testing.T) {
 					SeccompProfile: &corev1.SeccompProfile{Type: corev1.SeccompProfileTypeRuntimeDefault},
 				}
 			}, runFor("100ms"))
-			check(t, is(job.Annotations[stampAnnotation], "kept"))
+			check(t, expect.Is(job.Annotations[stampAnnotation], "kept"))
 			m.awaitComplete("system")
 		}
 	})

@@ -11,6 +11,7 @@ import (
 	batchv1 "k8s.io/api/batch/v1"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 
+	"usher.dev/usher/libs/expect"
 	"usher.dev/usher/libs/kube"
 	visibilityv1 "usher.dev/usher/proto/usher/visibility/v1"
 	"usher.dev/usher/tests/rig"
@@ -24,7 +25,7 @@ func TestTheGreedyTeamIsOvertaken(t *testing.T) {
 	c := newCluster(t)
 	installer := rig.StartDev(t, c.Kubeconfig, t.TempDir(), "--config", configFile(t, fairSharing),
 		"--postgres-url", rig.Postgres(t), "--without", "ingest,admission,visibility,queue-sync")
-	check(t, is(strings.Contains(installer.Log(), `API is not registered" because="--without visibility"`), true))
+	check(t, expect.Is(strings.Contains(installer.Log(), `API is not registered" because="--without visibility"`), true))
 	addresses, nats := map[string]string{}, rig.NATS(t)
 	for _, service := range []string{"visibility", "queue-sync", "admission", "ingest"} {
 		_, addresses[service] = installer.Serve(service, "--nats-url", nats)
@@ -58,7 +59,7 @@ func TestTheGreedyTeamIsOvertaken(t *testing.T) {
 		for _, w := range answer.Items {
 			line = append(line, w.Namespace+"/"+w.Name)
 		}
-		return is(fmt.Sprint(line), fmt.Sprint(want))
+		return expect.Is(fmt.Sprint(line), fmt.Sprint(want))
 	})
 
 	// One CPU comes free, so the line moves one Job at a time.

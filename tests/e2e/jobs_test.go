@@ -17,6 +17,8 @@ import (
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/apimachinery/pkg/types"
 	kueue "sigs.k8s.io/kueue/apis/kueue/v1beta2"
+
+	"usher.dev/usher/libs/expect"
 )
 
 func (c *cluster) testJobs(t *testing.T) {
@@ -24,21 +26,21 @@ func (c *cluster) testJobs(t *testing.T) {
 		m.submit("holder")
 		m.awaitRunning("holder")
 		job := m.submit("train", runFor("2s"), func(job *batchv1.Job) { job.Labels["project"] = "apollo" })
-		check(m.t, is(*job.Spec.Suspend, true))
+		check(m.t, expect.Is(*job.Spec.Suspend, true))
 
 		w := m.awaitWaiting("train", noRoom)
 		check(m.t, errors.Join(
-			is(strings.HasPrefix(w.Name, "job-train-"), true), is(metav1.IsControlledBy(w, job), true), is(w.Labels["project"], "apollo"),
-			is(slices.Contains(w.Finalizers, inUseFinalizer), true), is(w.Spec.QueueName, "main"),
-			is(w.Status.ResourceRequests[0].Resources.Cpu().String(), "1"),
+			expect.Is(strings.HasPrefix(w.Name, "job-train-"), true), expect.Is(metav1.IsControlledBy(w, job), true), expect.Is(w.Labels["project"], "apollo"),
+			expect.Is(slices.Contains(w.Finalizers, inUseFinalizer), true), expect.Is(w.Spec.QueueName, "main"),
+			expect.Is(w.Status.ResourceRequests[0].Resources.Cpu().String(), "1"),
 		))
 
 		m.deleteJob("holder", metav1.DeletePropagationBackground)
 		w = m.awaitCondition(w.Name, kueue.WorkloadAdmitted, "True", "Admitted")
 		assignment := w.Status.Admission.PodSetAssignments[0]
 		check(m.t, errors.Join(
-			is(string(w.Status.Admission.ClusterQueue), m.pool), is(string(assignment.Flavors["cpu"]), m.pool),
-			is(assignment.ResourceUsage.Cpu().String(), "1"), is(len(w.Spec.PodSets[0].Template.Spec.NodeSelector), 0),
+			expect.Is(string(w.Status.Admission.ClusterQueue), m.pool), expect.Is(string(assignment.Flavors["cpu"]), m.pool),
+			expect.Is(assignment.ResourceUsage.Cpu().String(), "1"), expect.Is(len(w.Spec.PodSets[0].Template.Spec.NodeSelector), 0),
 		))
 
 		m.awaitComplete("train")
@@ -46,11 +48,11 @@ func (c *cluster) testJobs(t *testing.T) {
 		check(m.t, err)
 		pod := pods.Items[0]
 		check(m.t, errors.Join(
-			is(pod.Spec.NodeName, "spot"), is(pod.Annotations["kueue.x-k8s.io/workload"], w.Name), is(pod.Labels["kueue.x-k8s.io/podset"], "main"),
-			is(pod.Labels["kueue.x-k8s.io/local-queue-name"], "main"), is(pod.Labels["kueue.x-k8s.io/cluster-queue-name"], m.pool),
+			expect.Is(pod.Spec.NodeName, "spot"), expect.Is(pod.Annotations["kueue.x-k8s.io/workload"], w.Name), expect.Is(pod.Labels["kueue.x-k8s.io/podset"], "main"),
+			expect.Is(pod.Labels["kueue.x-k8s.io/local-queue-name"], "main"), expect.Is(pod.Labels["kueue.x-k8s.io/cluster-queue-name"], m.pool),
 		))
 		m.eventually("the finalizer to go", func() error {
-			return is(len(m.awaitCondition(w.Name, kueue.WorkloadFinished, "True", "Succeeded").Finalizers), 0)
+			return expect.Is(len(m.awaitCondition(w.Name, kueue.WorkloadFinished, "True", "Succeeded").Finalizers), 0)
 		})
 		m.awaitEvents("train", "CreatedWorkload", "Started", "FinishedWorkload")
 		m.awaitEvents(w.Name, "Pending", "QuotaReserved", "Admitted")
@@ -67,9 +69,9 @@ func (c *cluster) testJobs(t *testing.T) {
 			hasCondition(w.Status.Conditions, kueue.WorkloadEvicted, "True", "ClusterQueueStopped"),
 			hasCondition(w.Status.Conditions, kueue.WorkloadAdmitted, "False", "NoReservation"),
 			hasCondition(w.Status.Conditions, kueue.WorkloadRequeued, "False", "ClusterQueueStopped"),
-			is(w.Status.SchedulingStats.Evictions[0], kueue.WorkloadSchedulingStatsEviction{Reason: "ClusterQueueStopped", Count: 1}),
+			expect.Is(w.Status.SchedulingStats.Evictions[0], kueue.WorkloadSchedulingStatsEviction{Reason: "ClusterQueueStopped", Count: 1}),
 		))
-		m.eventually("the template to be restored", func() error { return is(cmp.Diff(submitted.Spec.Template, m.job("train").Spec.Template), "") })
+		m.eventually("the template to be restored", func() error { return expect.Is(cmp.Diff(submitted.Spec.Template, m.job("train").Spec.Template), "") })
 
 		_, err := m.client.Flavors().Create(m.t.Context(), &kueue.ResourceFlavor{
 			ObjectMeta: named(m.pool + "-main"), Spec: kueue.ResourceFlavorSpec{NodeLabels: map[string]string{poolLabel: "main"}},
@@ -78,7 +80,7 @@ func (c *cluster) testJobs(t *testing.T) {
 		m.patchClusterQueue(fmt.Sprintf(`{"spec": {"stopPolicy": "None", "resourceGroups": [{"coveredResources": ["cpu"],
 			"flavors": [{"name": "%s-main", "resources": [{"name": "cpu", "nominalQuota": 1}]}]}]}}`, m.pool))
 		spec := m.awaitRunning("train").Spec.Template.Spec
-		check(m.t, errors.Join(is(spec.NodeSelector[poolLabel], "main"), is(len(spec.Tolerations), 1)))
+		check(m.t, errors.Join(expect.Is(spec.NodeSelector[poolLabel], "main"), expect.Is(len(spec.Tolerations), 1)))
 		w = m.awaitCondition(w.Name, kueue.WorkloadEvicted, "False", "QuotaReserved")
 		check(m.t, hasCondition(w.Status.Conditions, kueue.WorkloadRequeued, "True", "ClusterQueueRestarted"))
 		m.awaitEvents("train", "Stopped")
@@ -92,9 +94,9 @@ func (c *cluster) testJobs(t *testing.T) {
 		workload := m.awaitCondition(m.workloadOf("train"), kueue.WorkloadAdmitted, "True", "").Name
 		m.patchJob("train", `{"metadata": {"labels": {"`+queueLabel+`": "other"}}, "spec": {"suspend": true}}`)
 		m.eventually("the move", func() error {
-			return is(m.awaitCondition(workload, kueue.WorkloadAdmitted, "True", "").Spec.QueueName, "other")
+			return expect.Is(m.awaitCondition(workload, kueue.WorkloadAdmitted, "True", "").Spec.QueueName, "other")
 		})
-		check(m.t, is(m.awaitRunning("train").Spec.Template.Labels["kueue.x-k8s.io/local-queue-name"], "other"))
+		check(m.t, expect.Is(m.awaitRunning("train").Spec.Template.Labels["kueue.x-k8s.io/local-queue-name"], "other"))
 	})
 
 	c.run(t, "a waiting Job leaves Usher and comes back", 1, func(m *team) {
@@ -120,8 +122,8 @@ func (c *cluster) testJobs(t *testing.T) {
 		_, err = m.client.WorkloadPriorityClasses().Create(m.t.Context(), &kueue.WorkloadPriorityClass{ObjectMeta: named(m.name), Value: 30}, metav1.CreateOptions{})
 		check(m.t, err)
 		m.patchWorkload(m.awaitWaiting("edited", noRoom).Name, `{"spec": {"priority": 20}}`)
-		check(m.t, is(*m.awaitWaiting("by-pod", noRoom).Spec.Priority, 10))
-		check(m.t, is(*m.awaitWaiting("by-label", noRoom).Spec.PriorityClassRef, *kueue.NewWorkloadPriorityClassRef(m.name)))
+		check(m.t, expect.Is(*m.awaitWaiting("by-pod", noRoom).Spec.Priority, 10))
+		check(m.t, expect.Is(*m.awaitWaiting("by-label", noRoom).Spec.PriorityClassRef, *kueue.NewWorkloadPriorityClassRef(m.name)))
 
 		previous := "holder"
 		for _, next := range []string{"by-label", "edited", "by-pod"} {
@@ -148,7 +150,7 @@ func (c *cluster) testJobs(t *testing.T) {
 		old := m.awaitCondition(m.workloadOf("train"), kueue.WorkloadAdmitted, "True", "")
 		check(m.t, m.client.Workloads(m.name).Delete(m.t.Context(), old.Name, metav1.DeleteOptions{}))
 		m.eventually("a new Workload", func() error {
-			return is(m.awaitCondition(old.Name, kueue.WorkloadAdmitted, "True", "").UID != old.UID, true)
+			return expect.Is(m.awaitCondition(old.Name, kueue.WorkloadAdmitted, "True", "").UID != old.UID, true)
 		})
 		m.awaitRunning("train")
 		m.awaitEvents("train", "Stopped")
@@ -236,7 +238,7 @@ func (m *team) refuseStarts(job string) deleter {
 	m.eventually("the policy to take effect", func() error {
 		_, err := m.client.BatchV1().Jobs(m.name).Patch(m.t.Context(), job+"-probe", types.MergePatchType,
 			[]byte(`{"spec": {"backoffLimit": 1}}`), metav1.PatchOptions{DryRun: []string{"All"}})
-		return is(err != nil && strings.Contains(err.Error(), "not this one"), true)
+		return expect.Is(err != nil && strings.Contains(err.Error(), "not this one"), true)
 	})
 	return api.ValidatingAdmissionPolicyBindings()
 }

@@ -23,6 +23,7 @@ import (
 	kueue "sigs.k8s.io/kueue/apis/kueue/v1beta2"
 
 	"usher.dev/usher/libs/config"
+	"usher.dev/usher/libs/expect"
 	"usher.dev/usher/libs/frameworks"
 	"usher.dev/usher/libs/install"
 	"usher.dev/usher/libs/rights"
@@ -84,23 +85,23 @@ func TestComingFromKueueAndGoingBack(t *testing.T) {
 	m.submit("preemptor", high)
 	m.awaitOutput(dev, "its Lease kueue-system/"+kueueLease+" is live", "why", "-n", m.name, "preemptor")
 	m.awaitPage(dev, "/metrics", "usher_kueue_lease_live 1")
-	check(t, is(m.job("victim").Annotations[stampAnnotation], ""))
-	check(t, is(m.podsOf("victim"), victim))
+	check(t, expect.Is(m.job("victim").Annotations[stampAnnotation], ""))
+	check(t, expect.Is(m.podsOf("victim"), victim))
 
 	t.Log("taking over, which a tenant's Lease cannot prevent")
 	m.holdLease(m.name, 3600)
 	m.holdLease(kueueNamespace, 1)
 	m.awaitRunning("preemptor")
-	check(t, is(strings.Contains(dev.Log(), "set leaderElection.resourceNamespace"), true))
+	check(t, expect.Is(strings.Contains(dev.Log(), "set leaderElection.resourceNamespace"), true))
 	m.awaitWaiting("victim", noRoom)
 	m.eventually("what Kueue injected to be taken out", func() error {
 		template := m.job("victim").Spec.Template
-		return is(fmt.Sprint(template.Spec.NodeSelector, template.Spec.Tolerations, template.Labels[frameworks.PodSetLabel]), "map[] []")
+		return expect.Is(fmt.Sprint(template.Spec.NodeSelector, template.Spec.Tolerations, template.Labels[frameworks.PodSetLabel]), "map[] []")
 	})
 	m.awaitRunning("steady")
 	m.eventually("Kueue's usage to age under Usher", func() error {
 		cpus := m.consumed()
-		return is(cpus > 80 && cpus < 100, true)
+		return expect.Is(cpus > 80 && cpus < 100, true)
 	})
 
 	t.Log("going back")
@@ -119,10 +120,10 @@ func TestComingFromKueueAndGoingBack(t *testing.T) {
 	victim = m.podsOf("victim")
 	m.patchClusterQueue(`{"spec": {"preemption": {"withinClusterQueue": "Never"}}}`)
 	dev = rig.StartDev(t, c.Kubeconfig, dir, "--config", config)
-	m.eventually("victim to be stamped afresh", func() error { return is(frameworks.StampOf(m.job("victim")).Started(), true) })
+	m.eventually("victim to be stamped afresh", func() error { return expect.Is(frameworks.StampOf(m.job("victim")).Started(), true) })
 	m.awaitWaiting("preemptor", noRoom)
-	check(t, is(m.podsOf("steady"), steady))
-	check(t, is(m.podsOf("victim"), victim))
+	check(t, expect.Is(m.podsOf("steady"), steady))
+	check(t, expect.Is(m.podsOf("victim"), victim))
 	m.awaitOutput(dev, "Kueue gave it quota", "audit", "job", "-n", m.name, "victim")
 	m.awaitOutput(dev, "", "audit", "verify")
 }
@@ -195,7 +196,7 @@ func (m *team) kueueAdmits(job string) {
 	m.kueueApplies(job, true, "", "QuotaReserved=True=QuotaReserved", "Admitted=True=Admitted", "Evicted=False=QuotaReserved")
 	m.patchJob(job, `{"spec": {"suspend": false, "template": {"metadata": {"labels": {"kueue.x-k8s.io/podset": "main"}},
 		"spec": {"nodeSelector": {"`+poolLabel+`": "spot"}, "tolerations": [{"key": "spot", "operator": "Exists"}]}}}}`)
-	m.eventually(job+" to run", func() error { return is(m.job(job).Status.Ready != nil && *m.job(job).Status.Ready == 1, true) })
+	m.eventually(job+" to run", func() error { return expect.Is(m.job(job).Status.Ready != nil && *m.job(job).Status.Ready == 1, true) })
 }
 
 func (m *team) kueuePreempts(job, preemptor string) {
@@ -205,7 +206,7 @@ func (m *team) kueuePreempts(job, preemptor string) {
 	message, evicted := fmt.Sprintf("For another (UID: %s)", by.UID), []string{"Evicted=True=Preempted", "Preempted=True=InClusterQueue"}
 	m.kueueApplies(job, true, message, append(evicted, "QuotaReserved=True=QuotaReserved", "Admitted=True=Admitted")...)
 	m.patchJob(job, `{"spec": {"suspend": true}}`)
-	m.eventually(job+"'s pods to end", func() error { return is(m.podsOf(job), "") })
+	m.eventually(job+"'s pods to end", func() error { return expect.Is(m.podsOf(job), "") })
 	m.patchJob(job, `{"status": {"startTime": null}}`, "status")
 	m.patchJob(job, `{"spec": {"template": {"metadata": {"annotations": null, "labels": {"kueue.x-k8s.io/podset": null, "usher.dev/job-uid": null}},
 		"spec": {"nodeSelector": null, "tolerations": null}}}}`)
@@ -257,6 +258,6 @@ func (m *team) awaitPage(dev *rig.Dev, path, want string) {
 	m.t.Helper()
 	m.eventually(path, func() error {
 		page, err := rig.Get(m.t, "http://"+dev.Address+path)
-		return errors.Join(err, is(strings.Contains(page, want), true))
+		return errors.Join(err, expect.Is(strings.Contains(page, want), true))
 	})
 }

@@ -11,6 +11,8 @@ import (
 	"k8s.io/apimachinery/pkg/api/resource"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	kueue "sigs.k8s.io/kueue/apis/kueue/v1beta2"
+
+	"usher.dev/usher/libs/expect"
 )
 
 const (
@@ -27,7 +29,7 @@ func TestLifecycle(t *testing.T) {
 		m.submit("slow", limitedTo("2"))
 		name := m.workloadOf("slow")
 		w := m.awaitDeactivated(name, "MaximumExecutionTimeExceeded")
-		check(m.t, errors.Join(is(*w.Spec.MaximumExecutionTimeSeconds, 2), is(w.Status.AccumulatedPastExecutionTimeSeconds, nil)))
+		check(m.t, errors.Join(expect.Is(*w.Spec.MaximumExecutionTimeSeconds, 2), expect.Is(w.Status.AccumulatedPastExecutionTimeSeconds, nil)))
 		m.awaitEvents(name, "MaximumExecutionTimeExceeded", "EvictedDueToDeactivatedDueToMaximumExecutionTimeExceeded")
 
 		m.patchJob("slow", `{"metadata": {"labels": {"`+maxExecTimeLabel+`": "600"}}}`)
@@ -40,9 +42,9 @@ func TestLifecycle(t *testing.T) {
 	c.run(t, "a Job is admitted in part, and gets its size back when it stops", 3, func(m *team) {
 		submitted := m.submit("elastic", inPart(5))
 		job := m.awaitPods("elastic", 3)
-		check(m.t, errors.Join(is(*job.Spec.Parallelism, 3), is(*job.Spec.Completions, 3)))
+		check(m.t, errors.Join(expect.Is(*job.Spec.Parallelism, 3), expect.Is(*job.Spec.Completions, 3)))
 		w := m.awaitCondition(m.workloadOf("elastic"), kueue.WorkloadPodsReady, "True", "Started")
-		check(m.t, errors.Join(is(w.Spec.PodSets[0].Count, 5), is(*w.Spec.PodSets[0].MinCount, 2), is(*w.Status.Admission.PodSetAssignments[0].Count, 3)))
+		check(m.t, errors.Join(expect.Is(w.Spec.PodSets[0].Count, 5), expect.Is(*w.Spec.PodSets[0].MinCount, 2), expect.Is(*w.Status.Admission.PodSetAssignments[0].Count, 3)))
 		_, err := m.tryPatchJob("elastic", `{"spec": {"parallelism": 5, "completions": 5}}`)
 		m.mustRefuse(err, "only while the Job is suspended")
 
@@ -67,7 +69,7 @@ func TestLifecycle(t *testing.T) {
 			if cq.Status.AdmittedWorkloads != 1 || cq.Status.FairSharing == nil {
 				return fmt.Errorf("it is %v", cq.Status)
 			}
-			return errors.Join(is(cq.Status.FlavorsUsage[0].Resources[0].Borrowed.String(), "2"), is(cq.Status.FairSharing.WeightedShare, 1000))
+			return errors.Join(expect.Is(cq.Status.FlavorsUsage[0].Resources[0].Borrowed.String(), "2"), expect.Is(cq.Status.FairSharing.WeightedShare, 1000))
 		})
 		borrower.awaitCohortShare(500)
 
@@ -102,10 +104,10 @@ func TestLifecycle(t *testing.T) {
 		m.submit("train")
 		m.awaitRunning("train")
 		m.awaitClusterQueue(func(cq *kueue.ClusterQueue) error {
-			return errors.Join(is(cq.Status.AdmittedWorkloads, 1), is(cq.Status.FairSharing, nil))
+			return errors.Join(expect.Is(cq.Status.AdmittedWorkloads, 1), expect.Is(cq.Status.FairSharing, nil))
 		})
 		// Usage is zero at the admission, and is next shown when the status changes.
-		m.awaitLocalQueue(func(lq *kueue.LocalQueue) error { return is(lq.Status.AdmittedWorkloads, 1) })
+		m.awaitLocalQueue(func(lq *kueue.LocalQueue) error { return expect.Is(lq.Status.AdmittedWorkloads, 1) })
 		m.deleteJob("train", metav1.DeletePropagationBackground)
 		m.consumed()
 	})
@@ -135,7 +137,7 @@ func (m *team) lendTo(borrower *team) {
 	borrower.patchClusterQueue(fmt.Sprintf(`{"spec": {"cohortName": %q, "resourceGroups": [{"coveredResources": ["cpu"],
 		"flavors": [{"name": %q, "resources": [{"name": "cpu", "nominalQuota": 0}]}]}]}}`, borrower.name, m.name))
 	borrower.awaitClusterQueue(func(cq *kueue.ClusterQueue) error {
-		return is(len(cq.Status.FlavorsUsage) == 1 && string(cq.Status.FlavorsUsage[0].Name) == m.name, true)
+		return expect.Is(len(cq.Status.FlavorsUsage) == 1 && string(cq.Status.FlavorsUsage[0].Name) == m.name, true)
 	})
 }
 
@@ -146,14 +148,14 @@ func (m *team) awaitCohortShare(share int64) {
 		if err != nil || cohort.Status.FairSharing == nil {
 			return errors.Join(errors.New("it has none"), err)
 		}
-		return is(cohort.Status.FairSharing.WeightedShare, share)
+		return expect.Is(cohort.Status.FairSharing.WeightedShare, share)
 	})
 }
 
 // awaitRestored waits until the Job's spec is as it was submitted.
 func (m *team) awaitRestored(submitted *batchv1.Job) {
 	m.t.Helper()
-	m.eventually(submitted.Name+" to be restored", func() error { return is(cmp.Diff(submitted.Spec, m.job(submitted.Name).Spec), "") })
+	m.eventually(submitted.Name+" to be restored", func() error { return expect.Is(cmp.Diff(submitted.Spec, m.job(submitted.Name).Spec), "") })
 }
 
 func (m *team) awaitWorkload(name string, holds func(*kueue.Workload) error) (w *kueue.Workload) {
@@ -175,8 +177,8 @@ func (m *team) awaitDeactivated(name string, cause kueue.EvictionUnderlyingCause
 		return errors.Join(
 			hasCondition(w.Status.Conditions, kueue.WorkloadEvicted, "True", "DeactivatedDueTo"+string(cause)),
 			hasCondition(w.Status.Conditions, kueue.WorkloadQuotaReserved, "False", "deactivated"),
-			is(w.Spec.Active != nil && !*w.Spec.Active, true),
-			is(w.Status.SchedulingStats != nil && slices.Contains(w.Status.SchedulingStats.Evictions, counted), true),
+			expect.Is(w.Spec.Active != nil && !*w.Spec.Active, true),
+			expect.Is(w.Status.SchedulingStats != nil && slices.Contains(w.Status.SchedulingStats.Evictions, counted), true),
 		)
 	})
 }

@@ -12,6 +12,8 @@ import (
 	registrationv1 "k8s.io/api/admissionregistration/v1"
 	corev1 "k8s.io/api/core/v1"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+
+	"usher.dev/usher/libs/expect"
 )
 
 // serveWebhook gives every review the same answer, or breaks if there is none.
@@ -57,7 +59,7 @@ func (m *team) addWebhook(resource, condition string, code int32) (remove func()
 	check(m.t, err)
 	m.eventually("the webhook to be called", func() error {
 		_, err := m.client.CoreV1().ConfigMaps(m.name).Create(m.t.Context(), &corev1.ConfigMap{ObjectMeta: named("probe")}, metav1.CreateOptions{DryRun: []string{"All"}})
-		return is(strings.Contains(fmt.Sprint(err), "policy.example.com"), true)
+		return expect.Is(strings.Contains(fmt.Sprint(err), "policy.example.com"), true)
 	})
 	return func() { check(m.t, webhooks.Delete(m.t.Context(), m.name, metav1.DeleteOptions{})) }
 }

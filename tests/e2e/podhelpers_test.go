@@ -13,6 +13,8 @@ import (
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/apimachinery/pkg/types"
 	kueue "sigs.k8s.io/kueue/apis/kueue/v1beta2"
+
+	"usher.dev/usher/libs/expect"
 )
 
 const (
@@ -90,7 +92,7 @@ func (m *team) awaitPod(name string) (pod *corev1.Pod) {
 		if pod, err = m.getPod(name); err != nil {
 			return err
 		}
-		return errors.Join(is(pod.Status.Phase, corev1.PodRunning), is(pod.Spec.NodeName, "spot"), is(pod.Annotations[stampAnnotation] != "", true))
+		return errors.Join(expect.Is(pod.Status.Phase, corev1.PodRunning), expect.Is(pod.Spec.NodeName, "spot"), expect.Is(pod.Annotations[stampAnnotation] != "", true))
 	})
 	return pod
 }
@@ -104,7 +106,7 @@ func (m *team) mustBeGated(names ...string) {
 	m.t.Helper()
 	for _, name := range names {
 		pod, err := m.getPod(name)
-		check(m.t, errors.Join(err, is(isGated(pod), true)))
+		check(m.t, errors.Join(err, expect.Is(isGated(pod), true)))
 	}
 }
 
@@ -131,7 +133,7 @@ func (m *team) awaitCensus(running, gated int, also ...func(*corev1.Pod) error) 
 				err = errors.Join(err, holds(&pod))
 			}
 		}
-		return errors.Join(err, is(got, [3]int{running, gated, 0}))
+		return errors.Join(err, expect.Is(got, [3]int{running, gated, 0}))
 	})
 	return pods
 }
@@ -148,7 +150,7 @@ func (m *team) awaitWorkloads(prefix string, count int) (names []string) {
 				}
 			}
 		}
-		return errors.Join(err, is(len(names), count))
+		return errors.Join(err, expect.Is(len(names), count))
 	})
 	return names
 }
@@ -161,7 +163,7 @@ func (m *team) awaitUsage(cpus string) {
 		if err != nil || len(cq.Status.FlavorsReservation) == 0 {
 			return errors.Join(errors.New("it has no status"), err)
 		}
-		return is(cq.Status.FlavorsReservation[0].Resources[0].Total.String(), cpus)
+		return expect.Is(cq.Status.FlavorsReservation[0].Resources[0].Total.String(), cpus)
 	})
 }
 

@@ -10,6 +10,7 @@ import (
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	kueue "sigs.k8s.io/kueue/apis/kueue/v1beta2"
 
+	"usher.dev/usher/libs/expect"
 	"usher.dev/usher/tests/kubelet"
 	"usher.dev/usher/tests/rig"
 )
@@ -32,9 +33,9 @@ func TestPodsOutlastACrashAndALostLog(t *testing.T) {
 
 	dev.Kill()
 	for _, namespace := range []string{"kube-system", "usher-system"} {
-		check(t, is(isGated((&team{cluster: c, t: t, name: namespace}).createPod("repair", uncounted)), false))
+		check(t, expect.Is(isGated((&team{cluster: c, t: t, name: namespace}).createPod("repair", uncounted)), false))
 	}
-	check(t, is(isGated(group.createPod("agent", unlabelled)), false))
+	check(t, expect.Is(isGated(group.createPod("agent", unlabelled)), false))
 	_, err := group.tryPod("refused")
 	group.mustRefuse(err, "failed calling webhook")
 	_, err = group.tryPatchPod("trespasser", `{"spec": {"schedulingGates": null}}`)
@@ -58,21 +59,21 @@ func TestPodsOutlastACrashAndALostLog(t *testing.T) {
 	group.createPod("replacement", inGroup("train", 2))
 	group.awaitPod("replacement")
 	group.mustBeGated("waiter")
-	check(t, errors.Join(is(group.awaitPod(driver.Name).UID, driver.UID), is(sets.awaitPod(stateful.Name).UID, stateful.UID)))
+	check(t, errors.Join(expect.Is(group.awaitPod(driver.Name).UID, driver.UID), expect.Is(sets.awaitPod(stateful.Name).UID, stateful.UID)))
 	sets.deletePod("db-1")
 	sets.awaitCensus(2, 0, func(pod *corev1.Pod) error {
-		return is(pod.Annotations[stampAnnotation], stateful.Annotations[stampAnnotation])
+		return expect.Is(pod.Annotations[stampAnnotation], stateful.Annotations[stampAnnotation])
 	})
 
 	kueues.awaitCensus(2, 0, func(pod *corev1.Pod) error {
-		return errors.Join(is(len(pod.Finalizers), 0), is(pod.Annotations[stampAnnotation] != "", true))
+		return errors.Join(expect.Is(len(pod.Finalizers), 0), expect.Is(pod.Annotations[stampAnnotation] != "", true))
 	})
 	kueues.awaitUsage("2")
 	kueues.endPod("pair-1", corev1.PodFailed)
 	kueues.createPod("pair-2", inGroup("pair", 2))
 	// Kueue finds a pod's pod set by this, should it take the cluster back.
-	check(t, is(kueues.awaitPod("pair-2").Annotations["kueue.x-k8s.io/role-hash"], string(inherited.Spec.PodSets[0].Name)))
-	check(t, is(kueues.awaitAdmitted("pair").UID, inherited.UID))
+	check(t, expect.Is(kueues.awaitPod("pair-2").Annotations["kueue.x-k8s.io/role-hash"], string(inherited.Spec.PodSets[0].Name)))
+	check(t, expect.Is(kueues.awaitAdmitted("pair").UID, inherited.UID))
 
 	// What Kueue admits while Usher observes is kept too.
 	observed := c.newTeam(t, 2)

@@ -11,6 +11,7 @@ import (
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	kueue "sigs.k8s.io/kueue/apis/kueue/v1beta2"
 
+	"usher.dev/usher/libs/expect"
 	"usher.dev/usher/libs/kube"
 )
 
@@ -18,13 +19,13 @@ func (c *cluster) testPods(t *testing.T) {
 	c.run(t, "a Pod waits, runs on its flavor and finishes", 1, func(m *team) {
 		release := m.hold(1)
 		pod := m.createPod("step")
-		check(m.t, errors.Join(is(isGated(pod), true), is(len(pod.Finalizers), 0)))
+		check(m.t, errors.Join(expect.Is(isGated(pod), true), expect.Is(len(pod.Finalizers), 0)))
 		w := m.awaitReason(m.awaitWorkloads("pod-step-", 1)[0], noRoom)
-		check(m.t, errors.Join(is(metav1.IsControlledBy(w, pod), true), is(w.Spec.PodSets[0].Template.Spec.Containers[0].Image, "worker")))
+		check(m.t, errors.Join(expect.Is(metav1.IsControlledBy(w, pod), true), expect.Is(w.Spec.PodSets[0].Template.Spec.Containers[0].Image, "worker")))
 
 		release()
 		pod = m.awaitPod("step")
-		check(m.t, errors.Join(is(pod.Spec.NodeSelector[poolLabel], "spot"), is(pod.Labels["kueue.x-k8s.io/local-queue-name"], "main")))
+		check(m.t, errors.Join(expect.Is(pod.Spec.NodeSelector[poolLabel], "spot"), expect.Is(pod.Labels["kueue.x-k8s.io/local-queue-name"], "main")))
 		m.createPod("next")
 		m.createPod("last")
 		m.endPod("step", corev1.PodSucceeded)
@@ -54,7 +55,7 @@ func (c *cluster) testPods(t *testing.T) {
 		m.preempt()
 		m.awaitNoPod("victim")
 		m.awaitWorkloads("pod-victim-", 0)
-		check(m.t, is(told.Load(), true))
+		check(m.t, expect.Is(told.Load(), true))
 	})
 
 	c.run(t, "a group is admitted whole, mended and finished", 4, func(m *team) {
@@ -67,7 +68,7 @@ func (c *cluster) testPods(t *testing.T) {
 		w := m.awaitReason("train", noRoom)
 		counts := []int32{w.Spec.PodSets[0].Count, w.Spec.PodSets[1].Count}
 		slices.Sort(counts)
-		check(m.t, errors.Join(is(len(w.Spec.PodSets), 2), is([2]int32(counts), [2]int32{1, 2})))
+		check(m.t, errors.Join(expect.Is(len(w.Spec.PodSets), 2), expect.Is([2]int32(counts), [2]int32{1, 2})))
 		m.mustBeGated("driver", "worker-1", "worker-2")
 
 		release()
@@ -98,7 +99,7 @@ func (c *cluster) testPods(t *testing.T) {
 		m.createPod("again", inGroup("train", 1))
 		m.awaitPod("again")
 		m.awaitWorkload("train", func(again *kueue.Workload) error {
-			return is(again.UID != w.UID && again.Status.Admission != nil, true)
+			return expect.Is(again.UID != w.UID && again.Status.Admission != nil, true)
 		})
 		check(m.t, m.client.CoreV1().Pods(m.name).DeleteCollection(m.t.Context(), metav1.DeleteOptions{}, metav1.ListOptions{LabelSelector: groupLabel}))
 		m.awaitWorkloads("train", 0)
@@ -121,9 +122,9 @@ func (c *cluster) testPods(t *testing.T) {
 		m.createPod("second")
 		const strip = `"metadata": {"labels": {"kueue.x-k8s.io/managed": null}, "annotations": {"usher.dev/stamp": "{}"}}`
 		pod, err := m.tryPatchPod("second", `{"spec": {"schedulingGates": null}, `+strip+`}`)
-		check(m.t, errors.Join(err, is(isGated(pod), true), is(pod.Labels[managedLabel], "true"), is(pod.Annotations[stampAnnotation], "")))
+		check(m.t, errors.Join(err, expect.Is(isGated(pod), true), expect.Is(pod.Labels[managedLabel], "true"), expect.Is(pod.Annotations[stampAnnotation], "")))
 		pod, err = m.tryPatchPod("first", "{"+strip+"}", "status")
-		check(m.t, errors.Join(err, is(pod.Labels[managedLabel], "true"), is(pod.Annotations[stampAnnotation], stamp)))
+		check(m.t, errors.Join(err, expect.Is(pod.Labels[managedLabel], "true"), expect.Is(pod.Annotations[stampAnnotation], stamp)))
 
 		_, err = m.tryPatchPod("first", `{"spec": {"containers": [{"name": "main", "resources": {"requests": {"cpu": "2"}, "limits": {"cpu": "2"}}}]}}`, "resize")
 		m.mustRefuse(err, "cannot be given more resources")
@@ -140,7 +141,7 @@ func (c *cluster) testPods(t *testing.T) {
 		m.labelPodsLater()
 		m.eventually("the other webhook", func() error {
 			pod, err := m.client.CoreV1().Pods(m.name).Create(m.t.Context(), m.podManifest("late", unlabelled), metav1.CreateOptions{DryRun: []string{"All"}})
-			return errors.Join(err, is(pod.Labels[queueLabel], "main"), is(isGated(pod), true))
+			return errors.Join(err, expect.Is(pod.Labels[queueLabel], "main"), expect.Is(isGated(pod), true))
 		})
 	})
 
@@ -148,7 +149,7 @@ func (c *cluster) testPods(t *testing.T) {
 		m.addQueue("default")
 		m.eventually("the default queue to take a pod", func() error {
 			pod, err := m.client.CoreV1().Pods(m.name).Create(m.t.Context(), m.podManifest("probe", unlabelled), metav1.CreateOptions{DryRun: []string{"All"}})
-			return errors.Join(err, is(pod.Labels[queueLabel], "default"), is(isGated(pod), true))
+			return errors.Join(err, expect.Is(pod.Labels[queueLabel], "default"), expect.Is(isGated(pod), true))
 		})
 		m.submit("plain")
 		job := m.submit("labelled", func(job *batchv1.Job) { job.Spec.Template.Labels[queueLabel] = "main" })
@@ -159,6 +160,6 @@ func (c *cluster) testPods(t *testing.T) {
 		forged := m.createPod("forged", func(pod *corev1.Pod) {
 			pod.OwnerReferences = []metav1.OwnerReference{*metav1.NewControllerRef(job, batchv1.SchemeGroupVersion.WithKind("Job"))}
 		})
-		check(m.t, is(isGated(forged), true))
+		check(m.t, expect.Is(isGated(forged), true))
 	})
 }

@@ -7,6 +7,8 @@ import (
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/apimachinery/pkg/types"
 	kueue "sigs.k8s.io/kueue/apis/kueue/v1beta2"
+
+	"usher.dev/usher/libs/expect"
 )
 
 func TestQueues(t *testing.T) {
@@ -17,22 +19,22 @@ func TestQueues(t *testing.T) {
 		m.submit("waiter")
 		m.awaitClusterQueue(func(cq *kueue.ClusterQueue) error {
 			s := cq.Status
-			if err := errors.Join(is(s.PendingWorkloads, 1), is(s.ReservingWorkloads, 1), is(s.AdmittedWorkloads, 1)); err != nil {
+			if err := errors.Join(expect.Is(s.PendingWorkloads, 1), expect.Is(s.ReservingWorkloads, 1), expect.Is(s.AdmittedWorkloads, 1)); err != nil {
 				return err
 			}
-			return errors.Join(hasCondition(s.Conditions, "Active", "True", "Ready"), is(len(s.Conditions), 1),
-				is(s.FlavorsReservation[0].Resources[0].Total.String(), "1"), is(s.FlavorsUsage[0].Resources[0].Total.String(), "1"))
+			return errors.Join(hasCondition(s.Conditions, "Active", "True", "Ready"), expect.Is(len(s.Conditions), 1),
+				expect.Is(s.FlavorsReservation[0].Resources[0].Total.String(), "1"), expect.Is(s.FlavorsUsage[0].Resources[0].Total.String(), "1"))
 		})
 		m.awaitLocalQueue(func(lq *kueue.LocalQueue) error {
 			s := lq.Status
-			if err := errors.Join(is(s.PendingWorkloads, 1), is(s.AdmittedWorkloads, 1)); err != nil {
+			if err := errors.Join(expect.Is(s.PendingWorkloads, 1), expect.Is(s.AdmittedWorkloads, 1)); err != nil {
 				return err
 			}
-			return errors.Join(hasCondition(s.Conditions, "Active", "True", "Ready"), is(s.FlavorsUsage[0].Resources[0].Total.String(), "1"))
+			return errors.Join(hasCondition(s.Conditions, "Active", "True", "Ready"), expect.Is(s.FlavorsUsage[0].Resources[0].Total.String(), "1"))
 		})
 		// Nothing changes now but time, and usage rises toward the one CPU that is held.
 		before := m.consumed()
-		m.eventually("usage to rise", func() error { now := m.consumed(); return is(before < now && now < 1, true) })
+		m.eventually("usage to rise", func() error { now := m.consumed(); return expect.Is(before < now && now < 1, true) })
 	})
 
 	c.run(t, "conditions say why a queue is inactive", 1, func(m *team) {
@@ -105,7 +107,7 @@ func (m *team) consumed() (cpus float64) {
 		if f := lq.Status.FairSharing; f != nil {
 			cpus = f.AdmissionFairSharingStatus.ConsumedResources.Cpu().AsApproximateFloat64()
 		}
-		return is(cpus > 0, true)
+		return expect.Is(cpus > 0, true)
 	})
 	return cpus
 }

@@ -10,6 +10,7 @@ import (
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/apimachinery/pkg/types"
 
+	"usher.dev/usher/libs/expect"
 	"usher.dev/usher/tests/kubelet"
 	"usher.dev/usher/tests/rig"
 )
@@ -44,8 +45,8 @@ func (c *cluster) testRelease(t *testing.T, release *kubelet.Kubelet) {
 	}
 
 	release.Uninstall()
-	check(t, is(m.podUIDs(), pods))
-	check(t, is(*m.job("waiter").Spec.Suspend, true))
+	check(t, expect.Is(m.podUIDs(), pods))
+	check(t, expect.Is(*m.job("waiter").Spec.Suspend, true))
 	m.awaitAdmitted(m.workloadOf("steady"))
 	m.eventually("the webhooks to be gone", func() error {
 		_, err := c.client.BatchV1().Jobs(m.name).Create(t.Context(), m.manifest("free", unmanaged), metav1.CreateOptions{})
@@ -107,7 +108,7 @@ func (m *team) rotateCertificates(release *kubelet.Kubelet) {
 				return err
 			}
 			defer conn.Close()
-			return is(conn.(*tls.Conn).ConnectionState().PeerCertificates[0].Equal(next[name].Leaf), true)
+			return expect.Is(conn.(*tls.Conn).ConnectionState().PeerCertificates[0].Equal(next[name].Leaf), true)
 		})
 	}
 }

@@ -14,6 +14,7 @@ import (
 	"k8s.io/apimachinery/pkg/types"
 	kueue "sigs.k8s.io/kueue/apis/kueue/v1beta2"
 
+	"usher.dev/usher/libs/expect"
 	"usher.dev/usher/libs/frameworks"
 	"usher.dev/usher/libs/kube"
 	"usher.dev/usher/tests/rig"
@@ -53,9 +54,9 @@ func TestDevCarriesOnWhereItStopped(t *testing.T) {
 		m.awaitRunning(next)
 		m.submit(last)
 		m.awaitWaiting(last, noRoom)
-		m.awaitLocalQueue(func(lq *kueue.LocalQueue) error { return is(lq.Status.PendingWorkloads, 1) })
+		m.awaitLocalQueue(func(lq *kueue.LocalQueue) error { return expect.Is(lq.Status.PendingWorkloads, 1) })
 		m.deleteJob(last, metav1.DeletePropagationBackground)
-		m.awaitLocalQueue(func(lq *kueue.LocalQueue) error { return is(lq.Status.PendingWorkloads, 0) })
+		m.awaitLocalQueue(func(lq *kueue.LocalQueue) error { return expect.Is(lq.Status.PendingWorkloads, 0) })
 		if now := m.consumed(); now <= used {
 			t.Errorf("usage fell from %g to %g", used, now)
 		}
@@ -133,7 +134,7 @@ func TestARebuildWaitsForStartsThatAreUnderWay(t *testing.T) {
 	usher, err := kube.NewClient(account)
 	check(t, err)
 	ingest, _ := dev.Serve("ingest")
-	ingest.Eventually("the rebuild", func() error { return is(strings.Contains(ingest.Log(), "rebuilding the log"), true) })
+	ingest.Eventually("the rebuild", func() error { return expect.Is(strings.Contains(ingest.Log(), "rebuilding the log"), true) })
 	stamp := fmt.Sprintf(`{"epoch": 1, "clusterQueue": %[1]q, "localQueue": "main",
 		"podSets": [{"name": "main", "count": 1, "grants": {"cpu": {"flavor": %[1]q, "perPod": 1000}}}]}`, m.pool)
 	start := fmt.Sprintf(`{"metadata": {"annotations": {%q: %q}}, "spec": {"suspend": false}}`, stampAnnotation, stamp)
@@ -186,7 +187,7 @@ func TestAnEmptyLogAdoptsWhatIsInStatus(t *testing.T) {
 	light.awaitRunning("newer")
 	heavy.awaitWaiting("older", noRoom)
 	mustBeUndisturbed(t, running, light.awaitRunning("running"))
-	heavy.eventually("the inherited usage to decay", func() error { cpus := heavy.consumed(); return is(90 < cpus && cpus < 100, true) })
+	heavy.eventually("the inherited usage to decay", func() error { cpus := heavy.consumed(); return expect.Is(90 < cpus && cpus < 100, true) })
 
 	light.deleteJob("running", metav1.DeletePropagationBackground)
 	heavy.awaitRunning("older")
@@ -195,7 +196,7 @@ func TestAnEmptyLogAdoptsWhatIsInStatus(t *testing.T) {
 	partial.patchWorkload(frameworks.WorkloadName(frameworks.Batch{Job: shrunk}), `{"spec": {"active": false}}`)
 	partial.eventually("its size to come back", func() error {
 		spec := partial.job("shrunk").Spec
-		return is([2]int32{*spec.Parallelism, *spec.Completions}, [2]int32{5, 5})
+		return expect.Is([2]int32{*spec.Parallelism, *spec.Completions}, [2]int32{5, 5})
 	})
 }
 
@@ -209,7 +210,7 @@ func TestWebhooksAnswerWithoutNATSAndPostgres(t *testing.T) {
 	m.eventually("the webhook", func() error {
 		job, err := c.client.BatchV1().Jobs(m.name).Create(t.Context(), m.manifest("probe"), metav1.CreateOptions{DryRun: []string{"All"}})
 		check(t, err)
-		return is(*job.Spec.Suspend, true)
+		return expect.Is(*job.Spec.Suspend, true)
 	})
 	m.submit("train")
 

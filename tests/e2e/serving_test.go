@@ -16,6 +16,7 @@ import (
 	"k8s.io/apimachinery/pkg/util/json"
 	kueue "sigs.k8s.io/kueue/apis/kueue/v1beta2"
 
+	"usher.dev/usher/libs/expect"
 	"usher.dev/usher/tests/rig"
 )
 
@@ -48,7 +49,7 @@ func (c *cluster) testServing(t *testing.T) {
 		release := m.hold(2)
 		set := m.createStatefulSet("db", 2)
 		w := m.awaitReason(m.awaitWorkloads("statefulset-db-", 1)[0], noRoom)
-		check(m.t, errors.Join(is(w.Spec.PodSets[0].Count, 2), is(w.OwnerReferences[0].UID, set.UID), is(w.Labels["kueue.x-k8s.io/job-uid"], string(set.UID))))
+		check(m.t, errors.Join(expect.Is(w.Spec.PodSets[0].Count, 2), expect.Is(w.OwnerReferences[0].UID, set.UID), expect.Is(w.Labels["kueue.x-k8s.io/job-uid"], string(set.UID))))
 		m.awaitCensus(0, 1)
 		release()
 		first := m.awaitCensus(2, 0)[0].Annotations[stampAnnotation]
@@ -56,12 +57,12 @@ func (c *cluster) testServing(t *testing.T) {
 		// It keeps its quota while each pod is away, though another waits for it.
 		m.createPod("waiter", withCPUs("2"), func(pod *corev1.Pod) { pod.Spec.Containers[0].Image = "newer" })
 		m.patchApp("statefulsets", "db", newImage)
-		check(m.t, is(m.awaitCensus(2, 1, hasNewImage)[0].Annotations[stampAnnotation], first))
+		check(m.t, expect.Is(m.awaitCensus(2, 1, hasNewImage)[0].Annotations[stampAnnotation], first))
 
 		kept := m.awaitPod("db-0").UID
 		m.patchApp("statefulsets", "db", `{"spec": {"replicas": 1}}`, "scale")
 		m.awaitPod("waiter")
-		check(m.t, is(m.awaitPod("db-0").UID, kept))
+		check(m.t, expect.Is(m.awaitPod("db-0").UID, kept))
 		m.deletePod("waiter")
 
 		m.patchApp("statefulsets", "db", `{"spec": {"replicas": 3}}`, "scale")
@@ -101,14 +102,14 @@ func (c *cluster) testServing(t *testing.T) {
 		m.playWorkers(set, &running)
 		m.awaitCensus(3, 1)
 		w := m.awaitAdmitted(running.Labels[groupLabel])
-		check(m.t, is(fmt.Sprint(w.Spec.PodSets[0].Name, w.Spec.PodSets[0].Count, w.Spec.PodSets[1].Name, w.Spec.PodSets[1].Count), "leader1worker2"))
+		check(m.t, expect.Is(fmt.Sprint(w.Spec.PodSets[0].Name, w.Spec.PodSets[0].Count, w.Spec.PodSets[1].Name, w.Spec.PodSets[1].Count), "leader1worker2"))
 		m.awaitWorkloads("leaderworkerset-llm-", 2)
 
 		// An update replaces a replica's leader, and its workers go with that.
 		m.deletePod(running.Name)
-		m.awaitCensus(1, 1, func(pod *corev1.Pod) error { return is(pod.UID != running.UID, true) })
+		m.awaitCensus(1, 1, func(pod *corev1.Pod) error { return expect.Is(pod.UID != running.UID, true) })
 		leader := m.awaitPod(running.Name)
-		check(m.t, is(leader.Annotations[stampAnnotation], running.Annotations[stampAnnotation]))
+		check(m.t, expect.Is(leader.Annotations[stampAnnotation], running.Annotations[stampAnnotation]))
 		m.playWorkers(set, leader)
 		m.awaitCensus(3, 1)
 
@@ -127,7 +128,7 @@ func (c *cluster) testServing(t *testing.T) {
 
 const newImage = `{"spec": {"template": {"spec": {"containers": [{"name": "main", "image": "newer"}]}}}}`
 
-func hasNewImage(pod *corev1.Pod) error { return is(pod.Spec.Containers[0].Image, "newer") }
+func hasNewImage(pod *corev1.Pod) error { return expect.Is(pod.Spec.Containers[0].Image, "newer") }
 
 func queued(name string) metav1.ObjectMeta {
 	return metav1.ObjectMeta{Name: name, Labels: map[string]string{queueLabel: "main"}}

@@ -16,6 +16,7 @@ import (
 	"k8s.io/apimachinery/pkg/types"
 	kueue "sigs.k8s.io/kueue/apis/kueue/v1beta2"
 
+	"usher.dev/usher/libs/expect"
 	"usher.dev/usher/tests/rig"
 	"usher.dev/usher/tools/controlplane"
 )
@@ -174,7 +175,7 @@ func (m *team) awaitPods(name string, pods int32) (job *batchv1.Job) {
 		if job = m.job(name); *job.Spec.Suspend || job.Status.Ready == nil || job.Annotations[stampAnnotation] == "" {
 			return errors.New("it has not been started")
 		}
-		return is(*job.Status.Ready, pods)
+		return expect.Is(*job.Status.Ready, pods)
 	})
 	return job
 }
@@ -186,7 +187,7 @@ func (m *team) awaitRunning(name string) *batchv1.Job {
 
 func (m *team) awaitComplete(name string) {
 	m.t.Helper()
-	m.eventually(name+" to complete", func() error { return is(m.job(name).Status.CompletionTime != nil, true) })
+	m.eventually(name+" to complete", func() error { return expect.Is(m.job(name).Status.CompletionTime != nil, true) })
 }
 
 // awaitWaiting waits until Usher has looked at the Job and says why it may not run.

@@ -19,6 +19,7 @@ import (
 	"k8s.io/client-go/dynamic"
 
 	"usher.dev/usher/libs/armada/queues"
+	"usher.dev/usher/libs/expect"
 	"usher.dev/usher/libs/process"
 	"usher.dev/usher/tests/rig"
 )
@@ -59,16 +60,18 @@ metrics:
 	m.awaitPods("original", 2)
 	m.submit("copy", runFor("10ms"), func(job *batchv1.Job) { job.Annotations = original.Annotations })
 	edited := m.submit("edited", func(job *batchv1.Job) { job.Annotations[traceAnnotation] = strings.Repeat("x", 10_000) })
-	check(t, is(m.patchJob("edited", fmt.Sprintf(`{"metadata": {"annotations": {%q: "mine"}}}`, traceAnnotation)).Annotations[traceAnnotation], edited.Annotations[traceAnnotation]))
+	check(t, expect.Is(m.patchJob("edited", fmt.Sprintf(`{"metadata": {"annotations": {%q: "mine"}}}`, traceAnnotation)).Annotations[traceAnnotation], edited.Annotations[traceAnnotation]))
 	m.awaitWaiting("copy", noRoom)
 	m.awaitWaiting("edited", noRoom)
 
 	// The next leader knows the waiting Jobs only from a snapshot, and admits both in one record.
 	logged := sum(scrape(t, firstAddress), "usher_log_sequence")
-	first.Eventually("a snapshot", func() error { return is(sum(scrape(t, firstAddress), "usher_snapshot_sequence") >= logged, true) })
+	first.Eventually("a snapshot", func() error {
+		return expect.Is(sum(scrape(t, firstAddress), "usher_snapshot_sequence") >= logged, true)
+	})
 	second, secondAddress := admission()
 	both := scrape(t, firstAddress) + scrape(t, secondAddress)
-	check(t, errors.Join(is(sum(both, "kueue_pending_workloads"), 2), is(sum(both, "kueue_admitted_workloads_total"), 1)))
+	check(t, errors.Join(expect.Is(sum(both, "kueue_pending_workloads"), 2), expect.Is(sum(both, "kueue_admitted_workloads_total"), 1)))
 	check(t, first.Stop())
 	m.patchWorkload(m.workloadOf("original"), `{"spec": {"active": false}}`)
 	m.awaitComplete("copy")
@@ -81,7 +84,7 @@ metrics:
 				err = errors.Join(err, fmt.Errorf("%s is not exported", name))
 			}
 		}
-		return errors.Join(err, is(strings.Contains(exported, `name="quiet"`), false))
+		return errors.Join(err, expect.Is(strings.Contains(exported, `name="quiet"`), false))
 	})
 	check(t, second.Stop())
 
@@ -106,7 +109,7 @@ metrics:
 	}
 	check(t, process.Run(t.Context(), process.Command{Path: rig.Usher(t), Args: []string{"audit", "verify"}, Env: dev.Env(), Log: t.TempDir() + "/log"}))
 	natsLog, err := os.ReadFile(filepath.Join(dev.DataDir, "nats", "nats.log"))
-	check(t, errors.Join(err, is(len(jsonLines(t, string(natsLog))) > 0, true)))
+	check(t, errors.Join(err, expect.Is(len(jsonLines(t, string(natsLog))) > 0, true)))
 }
 
 // isTraceOf wants one tree, about that job alone, that has spans of those names.
@@ -121,7 +124,7 @@ func isTraceOf(job string, spans []span, names []string) (err error) {
 		if s.name != "usher-ingest webhook" && !has(func(parent span) bool { return parent.id == s.parent }) {
 			err = errors.Join(err, fmt.Errorf("it lacks the parent of %s", s.name))
 		}
-		err = errors.Join(err, is(s.attributes["usher.job.name"], job))
+		err = errors.Join(err, expect.Is(s.attributes["usher.job.name"], job))
 	}
 	return err
 }
@@ -169,6 +172,6 @@ func jsonLines(t *testing.T, log string) (lines []map[string]any) {
 func metricsInUse(t *testing.T) []string {
 	t.Helper()
 	names := regexp.MustCompile(`\b(usher|kueue|process|go)_\w+`).FindAllString(readFile(t, alertsFile)+readFile(t, "deploy/helm/usher/files/dashboard.json"), -1)
-	check(t, is(len(names) > 0, true))
+	check(t, expect.Is(len(names) > 0, true))
 	return slices.Compact(slices.Sorted(slices.Values(names)))
 }

@@ -9,6 +9,7 @@ import (
 	"k8s.io/utils/ptr"
 	kueue "sigs.k8s.io/kueue/apis/kueue/v1beta2"
 
+	"usher.dev/usher/libs/expect"
 	"usher.dev/usher/libs/frameworks"
 	"usher.dev/usher/tests/rig"
 )
@@ -26,11 +27,11 @@ func TestTimeoutsAndRetentionOutlastRestarts(t *testing.T) {
 	m.createWorkload("alone")
 	stuck, revived := m.workloadOf("stuck"), m.workloadOf("revived")
 	w := m.awaitCondition(stuck, kueue.WorkloadRequeued, "False", "PodsReadyTimeout")
-	check(t, errors.Join(is(*w.Status.RequeueState.Count, 1), is(w.Status.RequeueState.RequeueAt != nil, true),
-		is(ptr.Deref(w.Status.AccumulatedPastExecutionTimeSeconds, 0) >= 2, true), hasCondition(w.Status.Conditions, kueue.WorkloadPodsReady, "False", "WaitForStart")))
+	check(t, errors.Join(expect.Is(*w.Status.RequeueState.Count, 1), expect.Is(w.Status.RequeueState.RequeueAt != nil, true),
+		expect.Is(ptr.Deref(w.Status.AccumulatedPastExecutionTimeSeconds, 0) >= 2, true), hasCondition(w.Status.Conditions, kueue.WorkloadPodsReady, "False", "WaitForStart")))
 	m.awaitCondition(stuck, kueue.WorkloadRequeued, "True", "BackoffFinished")
 	for _, name := range []string{stuck, revived, "alone"} {
-		check(t, is(m.awaitDeactivated(name, "RequeuingLimitExceeded").Status.RequeueState, nil))
+		check(t, expect.Is(m.awaitDeactivated(name, "RequeuingLimitExceeded").Status.RequeueState, nil))
 	}
 
 	check(t, dev.Stop())
@@ -61,10 +62,10 @@ func TestTimeoutsAndRetentionOutlastRestarts(t *testing.T) {
 	rig.StartDev(t, c.Kubeconfig, t.TempDir(), "--config", retaining)
 	checked.submit("behind")
 	checked.awaitWaiting("behind", noRoom)
-	check(t, errors.Join(is(checked.awaitPendingCheck(awaiting, 1).ResourceVersion, reserved.ResourceVersion), is(*checked.job("awaiting").Spec.Suspend, true)))
+	check(t, errors.Join(expect.Is(checked.awaitPendingCheck(awaiting, 1).ResourceVersion, reserved.ResourceVersion), expect.Is(*checked.job("awaiting").Spec.Suspend, true)))
 	checked.answer(awaiting, readyWithUpdates)
 	template := checked.awaitRunning("awaiting").Spec.Template
-	check(t, errors.Join(is(template.Labels["budget"], "granted"), is(template.Spec.NodeSelector[poolLabel], "spot")))
+	check(t, errors.Join(expect.Is(template.Labels["budget"], "granted"), expect.Is(template.Spec.NodeSelector[poolLabel], "spot")))
 
 	mustBeUndisturbed(t, shrunk, partial.job("shrunk"))
 	partial.patchWorkload(partial.workloadOf("shrunk"), `{"spec": {"active": false}}`)

@@ -11,6 +11,7 @@ import (
 	"k8s.io/apimachinery/pkg/types"
 	kueue "sigs.k8s.io/kueue/apis/kueue/v1beta2"
 
+	"usher.dev/usher/libs/expect"
 	"usher.dev/usher/libs/frameworks"
 )
 
@@ -23,7 +24,7 @@ func (c *cluster) testStandaloneWorkloads(t *testing.T) {
 			w.Spec.PodSets = []kueue.PodSet{{Name: "driver", Count: 1, Template: m.pod()}, {Name: "workers", Count: 2, Template: m.pod()}}
 		})
 		workers := m.awaitAdmitted("gang").Status.Admission.PodSetAssignments[1]
-		check(m.t, errors.Join(is(workers.Name, "workers"), is(*workers.Count, 2), is(workers.ResourceUsage.Cpu().String(), "2")))
+		check(m.t, errors.Join(expect.Is(workers.Name, "workers"), expect.Is(*workers.Count, 2), expect.Is(workers.ResourceUsage.Cpu().String(), "2")))
 		m.awaitEvents("gang", "QuotaReserved", "Admitted")
 
 		m.submit("job")
@@ -54,7 +55,7 @@ func (c *cluster) testStandaloneWorkloads(t *testing.T) {
 		m.createWorkload("second")
 		m.patchWorkload("first", `{"spec": {"active": false}}`)
 		m.awaitAdmitted("second")
-		check(m.t, is(m.awaitCondition("first", kueue.WorkloadEvicted, "True", "Deactivated").Status.Admission, nil))
+		check(m.t, expect.Is(m.awaitCondition("first", kueue.WorkloadEvicted, "True", "Deactivated").Status.Admission, nil))
 
 		m.patchWorkload("first", `{"spec": {"active": true}}`)
 		m.awaitCondition("first", kueue.WorkloadQuotaReserved, "False", noRoom)
@@ -80,14 +81,14 @@ func (c *cluster) testStandaloneWorkloads(t *testing.T) {
 		m.createWorkload("forger")
 		m.awaitCondition("forger", kueue.WorkloadQuotaReserved, "False", noRoom)
 		m.patchWorkload("forger", m.forgedAdmission(), "status")
-		check(m.t, is(m.awaitCondition("forger", kueue.WorkloadEvicted, "True", "NotAdmitted").Status.Admission, nil))
+		check(m.t, expect.Is(m.awaitCondition("forger", kueue.WorkloadEvicted, "True", "NotAdmitted").Status.Admission, nil))
 	})
 
 	c.run(t, "the stamp in its status cannot be forged, and comes back", 1, func(m *team) {
 		m.createWorkload("holder")
 		stamp := frameworks.StampInStatus(m.awaitAdmitted("holder"))
 		m.createWorkload("forger", func(w *kueue.Workload) { w.Annotations = map[string]string{stampAnnotation: stamp} })
-		check(m.t, is(m.awaitCondition("forger", kueue.WorkloadQuotaReserved, "False", noRoom).Annotations[stampAnnotation], ""))
+		check(m.t, expect.Is(m.awaitCondition("forger", kueue.WorkloadQuotaReserved, "False", noRoom).Annotations[stampAnnotation], ""))
 		forged := fmt.Sprintf(`{"status": {"conditions": [
 			{"type": %q, "status": "True", "reason": "QuotaReserved", "message": %q, "lastTransitionTime": "2030-01-01T00:00:00Z"}]}}`, frameworks.StampCondition, stamp)
 		_, err := m.client.Workloads(m.name).Patch(m.t.Context(), "forger", types.MergePatchType, []byte(forged), metav1.PatchOptions{}, "status")

@@ -8,6 +8,8 @@ import (
 	"k8s.io/apimachinery/pkg/types"
 	"k8s.io/client-go/dynamic"
 	"k8s.io/client-go/rest"
+
+	"usher.dev/usher/libs/expect"
 )
 
 func (c *cluster) testChildren(t *testing.T) {
@@ -39,7 +41,7 @@ func (c *cluster) testChildren(t *testing.T) {
 				m.settle(k)
 			}
 			for _, part := range parts {
-				check(m.t, errors.Join(is(len(m.workloadsOf(part)), 0), is(m.get(part).suspended(), false)))
+				check(m.t, errors.Join(expect.Is(len(m.workloadsOf(part)), 0), expect.Is(m.get(part).suspended(), false)))
 			}
 			m.awaitHolders(1)
 		})
@@ -55,13 +57,13 @@ func (c *cluster) testChildren(t *testing.T) {
 			forged := m.with(m.childOf(owner, job, name), "parallelism", "100")
 			forged.SetAnnotations(map[string]string{partOfAnnotation: string(owner.GetUID())})
 			created := m.as(user).apply(forged)
-			check(m.t, errors.Join(is(created.suspended(), true), is(created.isPartOf(owner), false)))
+			check(m.t, errors.Join(expect.Is(created.suspended(), true), expect.Is(created.isPartOf(owner), false)))
 			m.awaitWaiting(created, noRoom)
 
 			patched, err := m.as(user).tryPatch(created, types.MergePatchType,
 				parse(m.t, "{metadata: {annotations: {%s: %s}}, spec: {suspend: false}}", partOfAnnotation, owner.GetUID()))
 			check(m.t, err)
-			check(m.t, errors.Join(is(patched.suspended(), true), is(patched.isPartOf(owner), false)))
+			check(m.t, errors.Join(expect.Is(patched.suspended(), true), expect.Is(patched.isPartOf(owner), false)))
 		}
 	})
 
@@ -73,11 +75,11 @@ func (c *cluster) testChildren(t *testing.T) {
 			child := operator.apply(m.with(m.childOf(owner, k, "child"), k.suspend, "true"))
 			_, err := tenant.trySet(child, k.suspend, false)
 			m.mustRefuse(err, "tenant is not listed")
-			check(m.t, is(operator.set(child, k.suspend, false).suspended(), false))
+			check(m.t, expect.Is(operator.set(child, k.suspend, false).suspended(), false))
 
 			_, err = tenant.trySet(child, k.size, 4)
 			m.mustRefuse(err, "tenant is not listed")
-			check(m.t, is(operator.set(child, k.size, 4).suspended(), false))
+			check(m.t, expect.Is(operator.set(child, k.size, 4).suspended(), false))
 		}
 	})
 
@@ -113,7 +115,7 @@ func (m *team) childOf(owner object, k kind, name string) object {
 func (m *team) mustBePart(manifest, owner object) object {
 	m.t.Helper()
 	child := m.apply(manifest)
-	check(m.t, errors.Join(is(child.isPartOf(owner), true), is(child.stamp(), ""), is(child.suspended(), false)))
+	check(m.t, errors.Join(expect.Is(child.isPartOf(owner), true), expect.Is(child.stamp(), ""), expect.Is(child.suspended(), false)))
 	return child
 }
 
@@ -130,7 +132,7 @@ func (m *team) addDefaultQueue() {
 	m.eventually("the webhook to know the queue", func() error {
 		created, err := m.tryApply(probe, metav1.DryRunAll)
 		check(m.t, err)
-		return is(created.GetLabels()[queueLabel], "default")
+		return expect.Is(created.GetLabels()[queueLabel], "default")
 	})
 }
 
@@ -142,6 +144,6 @@ func (m *team) awaitHolders(n int) {
 			ClusterQueue struct{ PendingWorkloads, ReservingWorkloads int }
 		}
 		err := m.ask(m.t, "clusterqueues/"+m.name, &answer)
-		return errors.Join(err, is(answer.ClusterQueue.ReservingWorkloads, n), is(answer.ClusterQueue.PendingWorkloads, 0))
+		return errors.Join(err, expect.Is(answer.ClusterQueue.ReservingWorkloads, n), expect.Is(answer.ClusterQueue.PendingWorkloads, 0))
 	})
 }

@@ -19,6 +19,7 @@ import (
 	kueue "sigs.k8s.io/kueue/apis/kueue/v1beta2"
 	"sigs.k8s.io/yaml"
 
+	"usher.dev/usher/libs/expect"
 	"usher.dev/usher/libs/kube"
 	"usher.dev/usher/tests/rig"
 	"usher.dev/usher/tools/controlplane"
@@ -149,7 +150,7 @@ func (c *cluster) awaitState(t testing.TB, framework, state string, words ...str
 		}
 		for _, item := range list.Items {
 			if item.Name == framework {
-				return says(item.State+": "+item.Message, append(words, state+": ")...)
+				return expect.Says(item.State+": "+item.Message, append(words, state+": ")...)
 			}
 		}
 		return fmt.Errorf("it is not among %v", list.Items)
@@ -159,7 +160,7 @@ func (c *cluster) awaitState(t testing.TB, framework, state string, words ...str
 func (c *cluster) testUnsupported(t *testing.T) {
 	c.awaitState(t, unsupported, "Unsupported")
 	for line := range strings.Lines(c.usher.Log()) {
-		if says(line, "WARN", unsupported) == nil {
+		if expect.Says(line, "WARN", unsupported) == nil {
 			return
 		}
 	}
@@ -173,22 +174,4 @@ func check(t testing.TB, err error) {
 	if err != nil {
 		t.Fatal(err)
 	}
-}
-
-// is returns an error, for rig.Eventually, unless got is want.
-func is[T comparable](got, want T) error {
-	if got != want {
-		return fmt.Errorf("got %v, want %v", got, want)
-	}
-	return nil
-}
-
-// says returns an error unless text has all of the words.
-func says(text string, words ...string) error {
-	for _, word := range words {
-		if !strings.Contains(text, word) {
-			return fmt.Errorf("no %q in %q", word, text)
-		}
-	}
-	return nil
 }

@@ -17,6 +17,8 @@ import (
 	"k8s.io/apimachinery/pkg/runtime"
 	"k8s.io/apimachinery/pkg/types"
 	kueue "sigs.k8s.io/kueue/apis/kueue/v1beta2"
+
+	"usher.dev/usher/libs/expect"
 )
 
 func (c *cluster) testKinds(t *testing.T) {
@@ -53,7 +55,7 @@ func (m *team) takeThroughLife(k kind, submit func(object) object) {
 		m.t.Fatalf("some of what its user wrote was lost: %v", same(submitted.spec(), manifest.spec()))
 	}
 	m.checkWorkload(submitted, m.awaitWaiting(submitted, noRoom))
-	check(m.t, is(m.set(submitted, k.suspend, false).suspended(), true))
+	check(m.t, expect.Is(m.set(submitted, k.suspend, false).suspended(), true))
 	m.awaitState(m.t, k.framework(), "Available")
 
 	m.delete(holder)
@@ -78,8 +80,8 @@ func (m *team) checkWorkload(o object, w *kueue.Workload) {
 		want[name] = podSet.Count
 	}
 	check(m.t, errors.Join(
-		same(got, want), is(metav1.IsControlledBy(w, o), true), is(w.OwnerReferences[0].Kind, o.kind.Kind),
-		is(w.OwnerReferences[0].APIVersion, o.GetAPIVersion()), is(strings.HasPrefix(w.Name, strings.ToLower(o.kind.Kind)+"-train-"), true),
+		same(got, want), expect.Is(metav1.IsControlledBy(w, o), true), expect.Is(w.OwnerReferences[0].Kind, o.kind.Kind),
+		expect.Is(w.OwnerReferences[0].APIVersion, o.GetAPIVersion()), expect.Is(strings.HasPrefix(w.Name, strings.ToLower(o.kind.Kind)+"-train-"), true),
 	))
 }
 
@@ -96,9 +98,9 @@ func (m *team) awaitPlaced(o object) object {
 		template := templates[name]
 		got[name] = podSet{*assigned.Count, template.at}
 		check(m.t, errors.Join(
-			is(assigned.ResourceUsage.Cpu().MilliValue(), perPod*int64(*assigned.Count)), is(template.Spec.NodeSelector[poolLabel], "spot"),
-			is(slices.ContainsFunc(template.Spec.Tolerations, func(t corev1.Toleration) bool { return t.Key == "spot" }), true),
-			is(template.Labels["kueue.x-k8s.io/cluster-queue-name"], m.name),
+			expect.Is(assigned.ResourceUsage.Cpu().MilliValue(), perPod*int64(*assigned.Count)), expect.Is(template.Spec.NodeSelector[poolLabel], "spot"),
+			expect.Is(slices.ContainsFunc(template.Spec.Tolerations, func(t corev1.Toleration) bool { return t.Key == "spot" }), true),
+			expect.Is(template.Labels["kueue.x-k8s.io/cluster-queue-name"], m.name),
 		))
 	}
 	check(m.t, same(got, o.kind.podSets))
@@ -159,7 +161,7 @@ func (m *team) preempt(submitted object, end func()) {
 
 func (m *team) awaitSuspended(o object) {
 	m.t.Helper()
-	m.eventually(o.String()+" to be suspended", func() error { return is(m.get(o).suspended(), true) })
+	m.eventually(o.String()+" to be suspended", func() error { return expect.Is(m.get(o).suspended(), true) })
 }
 
 // grow enlarges a running job, which may go on only once it has been admitted at that size.
@@ -173,7 +175,7 @@ func (m *team) grow(o object) {
 		for _, assigned := range m.awaitCondition(o, kueue.WorkloadAdmitted, "True", "").Status.Admission.PodSetAssignments {
 			pods += *assigned.Count
 		}
-		return is(pods, o.kind.grown)
+		return expect.Is(pods, o.kind.grown)
 	})
 	m.awaitStarted(o)
 }
@@ -213,7 +215,7 @@ func (m *team) schedule(manifest object) object {
 		if cronJob, err = cronJobs.Get(m.t.Context(), cronJob.Name, metav1.GetOptions{}); err != nil {
 			return err
 		}
-		return is(len(cronJob.Status.Active), 1)
+		return expect.Is(len(cronJob.Status.Active), 1)
 	})
 	made.SetName(cronJob.Status.Active[0].Name)
 	return m.get(made)
@@ -246,7 +248,7 @@ func (c *cluster) testRefusals(t *testing.T) {
 			manifest.SetLabels(nil)
 			created, err := m.tryApply(manifest, metav1.DryRunAll)
 			check(t, err)
-			check(t, is(created.suspended(), false))
+			check(t, expect.Is(created.suspended(), false))
 		})
 	}
 }

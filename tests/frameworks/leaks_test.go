@@ -7,6 +7,7 @@ import (
 	"strings"
 	"testing"
 
+	"usher.dev/usher/libs/expect"
 	"usher.dev/usher/tests/rig"
 )
 
@@ -59,7 +60,7 @@ func (m *team) census() census {
 func total(t testing.TB, metrics, prefix string, labels ...string) (sum int) {
 	t.Helper()
 	for line := range strings.Lines(metrics) {
-		if strings.HasPrefix(line, prefix) && says(line, labels...) == nil {
+		if strings.HasPrefix(line, prefix) && expect.Says(line, labels...) == nil {
 			value, err := strconv.Atoi(strings.TrimSpace(line[strings.LastIndex(line, " "):]))
 			check(t, err)
 			sum += value

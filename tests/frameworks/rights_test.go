@@ -7,6 +7,8 @@ import (
 	authorizationv1 "k8s.io/api/authorization/v1"
 	rbacv1 "k8s.io/api/rbac/v1"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+
+	"usher.dev/usher/libs/expect"
 )
 
 var (
@@ -51,7 +53,7 @@ func (c *cluster) testRights(t *testing.T) {
 func (m *team) passThenHeal(stuck object) {
 	m.t.Helper()
 	m.delete(m.start(m.hog("passer")))
-	check(m.t, is(m.get(stuck).suspended(), true))
+	check(m.t, expect.Is(m.get(stuck).suspended(), true))
 
 	m.allow(stuck.kind, allVerbs)
 	m.awaitState(m.t, stuck.kind.framework(), "Available")
@@ -83,6 +85,6 @@ func (m *team) allow(k kind, verbs []string) {
 			},
 		}, metav1.CreateOptions{})
 		check(m.t, err)
-		return is(review.Status.Allowed, slices.Contains(verbs, "patch"))
+		return expect.Is(review.Status.Allowed, slices.Contains(verbs, "patch"))
 	})
 }

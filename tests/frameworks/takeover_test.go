@@ -9,6 +9,7 @@ import (
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/apimachinery/pkg/apis/meta/v1/unstructured"
 
+	"usher.dev/usher/libs/expect"
 	"usher.dev/usher/tests/rig"
 )
 
@@ -80,7 +81,7 @@ spec:
 func (m *team) mustBeAdopted(o, waiter object) {
 	m.t.Helper()
 	started := m.awaitStarted(o)
-	check(m.t, says(started.stamp(), `{"epoch":1,`))
+	check(m.t, expect.Says(started.stamp(), `{"epoch":1,`))
 	check(m.t, same(started.spec(), o.spec()))
 	m.mustWait(waiter, o.kind)
 	m.mustBeUndisturbed(started)

@@ -18,6 +18,7 @@ import (
 	"k8s.io/client-go/dynamic"
 	kueue "sigs.k8s.io/kueue/apis/kueue/v1beta2"
 
+	"usher.dev/usher/libs/expect"
 	"usher.dev/usher/tests/rig"
 )
 
@@ -234,7 +235,7 @@ func (m *team) awaitCondition(o object, kind string, status metav1.ConditionStat
 		}
 		w = workloads[0]
 		if c := meta.FindStatusCondition(w.Status.Conditions, kind); c != nil && c.Status == status {
-			return says(c.Reason+": "+c.Message, text)
+			return expect.Says(c.Reason+": "+c.Message, text)
 		}
 		return fmt.Errorf("its conditions are %v", w.Status.Conditions)
 	})
@@ -261,12 +262,12 @@ func (m *team) mustWait(o object, known kind) {
 func (m *team) mustBeUndisturbed(started object) {
 	m.t.Helper()
 	now := m.get(started)
-	check(m.t, errors.Join(is(now.suspended(), false), is(now.stamp(), started.stamp()), same(now.spec(), started.spec())))
+	check(m.t, errors.Join(expect.Is(now.suspended(), false), expect.Is(now.stamp(), started.stamp()), same(now.spec(), started.spec())))
 }
 
 func (m *team) mustRefuse(err error, why string) {
 	m.t.Helper()
-	if err := says(fmt.Sprint(err), "usher", "denied the request", why); err != nil {
+	if err := expect.Says(fmt.Sprint(err), "usher", "denied the request", why); err != nil {
 		m.t.Fatal(err)
 	}
 }

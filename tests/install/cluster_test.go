@@ -75,10 +75,3 @@ func must(t *testing.T, err error) {
 		t.Fatal(err)
 	}
 }
-
-func wantError(t *testing.T, err error, part string) {
-	t.Helper()
-	if err == nil || !strings.Contains(err.Error(), part) {
-		t.Errorf("got error %v, want one with %q", err, part)
-	}
-}

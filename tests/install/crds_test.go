@@ -12,6 +12,7 @@ import (
 	"k8s.io/apimachinery/pkg/apis/meta/v1/unstructured"
 	"k8s.io/apimachinery/pkg/types"
 
+	"usher.dev/usher/libs/expect"
 	"usher.dev/usher/libs/install"
 	"usher.dev/usher/tests/rig"
 	"usher.dev/usher/tools/controlplane"
@@ -58,7 +59,7 @@ func TestCRDs(t *testing.T) {
   admissionChecks: [{name: c, state: Ready, message: m, lastTransitionTime: "2026-01-01T00:00:00Z", podSetUpdates: `+perPodSet(18, "")+"}]"), "status")
 
 		_, err := admin.apply(manifest(t, kueueAPI, "Workload", "default/wide", "spec: {podSets: "+perPodSet(19, podSet)+"}"))
-		wantError(t, err, "at most 18 items")
+		expect.Error(t, err, "at most 18 items")
 	})
 
 	t.Run("a field selector finds Workloads by ClusterQueue", func(t *testing.T) {
@@ -128,7 +129,7 @@ func TestCRDsOfAnotherInstaller(t *testing.T) {
 	}
 
 	admin.mustApply(flavors(false))
-	wantError(t, install.CRDs(t.Context(), cluster, converter), "resourceflavors.kueue.x-k8s.io: it is already installed and does not serve v1beta2")
+	expect.Error(t, install.CRDs(t.Context(), cluster, converter), "resourceflavors.kueue.x-k8s.io: it is already installed and does not serve v1beta2")
 	queues := manifest(t, "apiextensions.k8s.io/v1", "CustomResourceDefinition", "clusterqueues.kueue.x-k8s.io", "")
 	if _, err := admin.get(queues); !apierrors.IsNotFound(err) {
 		t.Errorf("a refused installation went ahead with other CRDs: %v", err)

@@ -10,6 +10,7 @@ import (
 	"k8s.io/apimachinery/pkg/apis/meta/v1/unstructured"
 	"k8s.io/apimachinery/pkg/types"
 
+	"usher.dev/usher/libs/expect"
 	"usher.dev/usher/libs/install"
 	"usher.dev/usher/tests/rig"
 	"usher.dev/usher/tools/controlplane"
@@ -60,7 +61,7 @@ func TestLeavingACluster(t *testing.T) {
 	store("clusterqueues", `["v1beta1", "v1beta2"]`)
 	must(t, install.CheckUninstall(t.Context(), cluster))
 	store("workloads", `["v1beta1", "v1beta2"]`)
-	wantError(t, install.CheckUninstall(t.Context(), cluster), "some workloads may be stored as v1beta1")
+	expect.Error(t, install.CheckUninstall(t.Context(), cluster), "some workloads may be stored as v1beta1")
 	store("workloads", `["v1beta2"]`)
 
 	t.Log("finalizers are left to Kueue's own Lease, and not to a tenant's")

@@ -7,6 +7,7 @@ import (
 	"strings"
 	"testing"
 
+	"usher.dev/usher/libs/expect"
 	"usher.dev/usher/tests/rig"
 	"usher.dev/usher/tools/controlplane"
 )
@@ -41,7 +42,7 @@ func (k kubectl) run(command string, input ...string) string {
 func (k kubectl) refused(command, input, reason string) {
 	k.t.Helper()
 	_, _, err := k.try(command, input)
-	wantError(k.t, err, reason)
+	expect.Error(k.t, err, reason)
 }
 
 // await waits until a JSONPath template gives want for an object, which is written as "RESOURCE.VERSION NAME".

@@ -17,6 +17,7 @@ import (
 	"k8s.io/apimachinery/pkg/apis/meta/v1/unstructured"
 	"k8s.io/apimachinery/pkg/util/validation/field"
 
+	"usher.dev/usher/libs/expect"
 	"usher.dev/usher/libs/frameworks"
 	"usher.dev/usher/libs/install"
 	"usher.dev/usher/services/ingest/webhook"
@@ -73,7 +74,7 @@ func TestWebhooks(t *testing.T) {
 	must(t, install.CRDs(t.Context(), cluster, serveConversion(t)))
 	account, own := signIn(t, cluster, "usher-system")
 	probe := func() error { return install.ProbeWebhooks(t.Context(), cluster) }
-	wantError(t, probe(), "does not call Usher's mutating webhook")
+	expect.Error(t, probe(), "does not call Usher's mutating webhook")
 
 	server, caBundle := serve(t, webhook.Handler(reviewJob))
 	mutating, validating := webhook.Configurations(webhook.Registration{
@@ -96,7 +97,7 @@ func TestWebhooks(t *testing.T) {
 		wantSuspended(t, admin.mustApply(job(t, "default/j", "")), true)
 		wantSuspended(t, admin.mustApply(job(t, "default/j", "suspend: false")), true)
 		_, err := admin.apply(job(t, "default/j", "parallelism: 2"))
-		wantError(t, err, `Job.batch "j" is invalid: spec.parallelism: Forbidden: is fixed`)
+		expect.Error(t, err, `Job.batch "j" is invalid: spec.parallelism: Forbidden: is fixed`)
 		wantSuspended(t, newUser(t, own).mustApply(job(t, "default/j", "suspend: false")), false)
 	})
 
@@ -116,7 +117,7 @@ func TestWebhooks(t *testing.T) {
 		}
 		for kind, name := range map[string]string{"ClusterQueue": "q", "Cohort": "c", "LocalQueue": "default/q"} {
 			_, err := admin.apply(manifest(t, kueueAPI, kind, name, "spec: {fairSharing: {weight: -1}}"))
-			wantError(t, err, "must not be negative")
+			expect.Error(t, err, "must not be negative")
 		}
 	})
 
@@ -144,7 +145,7 @@ func TestWebhooks(t *testing.T) {
 
 		status := manifest(t, kueueAPI, "Workload", "default/w", "status: {reclaimablePods: [{name: main, count: 2}]}")
 		_, err := admin.apply(status, "status")
-		wantError(t, err, "must not be more than the pod set's count")
+		expect.Error(t, err, "must not be more than the pod set's count")
 
 		// The mutating webhook does not see status writes, which is safe only because they cannot change metadata.
 		status = manifest(t, kueueAPI, "Workload", "default/w", "status: {}")
@@ -157,9 +158,9 @@ func TestWebhooks(t *testing.T) {
 	t.Run("an outage spares the system's namespaces and Job status", func(t *testing.T) {
 		admin := newUser(t, cluster)
 		server.Close()
-		wantError(t, probe(), "failed calling webhook")
+		expect.Error(t, probe(), "failed calling webhook")
 		_, err := admin.apply(job(t, "default/late", ""))
-		wantError(t, err, "failed calling webhook")
+		expect.Error(t, err, "failed calling webhook")
 		wantSuspended(t, admin.mustApply(job(t, "kube-system/late", "")), false)
 		wantSuspended(t, admin.mustApply(job(t, "usher-system/late", "")), false)
 		admin.mustApply(manifest(t, "batch/v1", "Job", "default/j", "status: {active: 1}"), "status")

@@ -16,6 +16,7 @@ import (
 
 	"github.com/jackc/pgx/v5"
 
+	"usher.dev/usher/libs/expect"
 	"usher.dev/usher/libs/localpg"
 	"usher.dev/usher/libs/process"
 	"usher.dev/usher/tests/rig"
@@ -73,7 +74,7 @@ func TestDataSurvivesEveryKindOfEnd(t *testing.T) {
 
 	must(t, syscall.Kill(postmaster(t, dir), syscall.SIGKILL))
 	<-server.Done()
-	wantError(t, server.Err(), "postgres exited", "killed")
+	expect.Error(t, server.Err(), "postgres exited", "killed")
 	// As if another process had since been given the dead server's ID.
 	must(t, os.WriteFile(filepath.Join(dir, "data", "postmaster.pid"), []byte("1\n"), 0o600))
 	server = restart()
@@ -97,17 +98,17 @@ func TestAServerIsPrivate(t *testing.T) {
 	must(t, err)
 	guess.User = url.UserPassword("usher", "guess")
 	_, err = pgx.Connect(t.Context(), guess.String())
-	wantError(t, err, "password authentication failed")
+	expect.Error(t, err, "password authentication failed")
 
 	impatient, cancel := context.WithCancel(t.Context())
 	cancel()
 	_, err = localpg.Start(impatient, dir, 0)
-	wantError(t, err, "is in use by another process")
+	expect.Error(t, err, "is in use by another process")
 
 	port, err := strconv.Atoi(guess.Port())
 	must(t, err)
 	_, err = localpg.Start(t.Context(), t.TempDir(), port)
-	wantError(t, err, "Address already in use")
+	expect.Error(t, err, "Address already in use")
 }
 
 func TestADatabaseOfAnotherVersionIsExplained(t *testing.T) {
@@ -115,7 +116,7 @@ func TestADatabaseOfAnotherVersionIsExplained(t *testing.T) {
 	must(t, os.Mkdir(filepath.Join(dir, "data"), 0o700))
 	must(t, os.WriteFile(filepath.Join(dir, "data", "PG_VERSION"), []byte("9.6\n"), 0o600))
 	_, err := localpg.Start(t.Context(), dir, 0)
-	wantError(t, err, dir+" holds a database of PostgreSQL 9.6", "delete the directory")
+	expect.Error(t, err, dir+" holds a database of PostgreSQL 9.6", "delete the directory")
 }
 
 func start(t *testing.T, dir string) *localpg.Server {
@@ -148,14 +149,5 @@ func must(t *testing.T, err error) {
 	t.Helper()
 	if err != nil {
 		t.Fatal(err)
-	}
-}
-
-func wantError(t *testing.T, err error, parts ...string) {
-	t.Helper()
-	for _, part := range parts {
-		if err == nil || !strings.Contains(err.Error(), part) {
-			t.Errorf("got %v, want an error with %q", err, part)
-		}
 	}
 }

@@ -9,6 +9,7 @@ import (
 	"google.golang.org/protobuf/proto"
 
 	"usher.dev/usher/libs/eventlog"
+	"usher.dev/usher/libs/expect"
 	"usher.dev/usher/libs/state"
 	logv1 "usher.dev/usher/proto/usher/log/v1"
 	"usher.dev/usher/tests/rig"
@@ -193,7 +194,7 @@ func TestARecordFromANewerUsherStopsTheReader(t *testing.T) {
 	must(t, err)
 
 	for _, r := range []*replica{r, open(t, url).follow()} {
-		wantError(t, receive(t, "the reader to stop", r.stopped), "record 1", "upgrade this service")
+		expect.Error(t, receive(t, "the reader to stop", r.stopped), "record 1", "upgrade this service")
 	}
 }
 

@@ -7,6 +7,7 @@ import (
 	"time"
 
 	"usher.dev/usher/libs/eventlog"
+	"usher.dev/usher/libs/expect"
 	"usher.dev/usher/tests/rig"
 )
 
@@ -20,14 +21,14 @@ func TestTheLogCarriesOnAfterNATSRestarts(t *testing.T) {
 
 	server.stop()
 	leader.logged.await(t, "dependency=nats", "lost the connection")
-	wantError(t, leader.Check(), "NATS")
+	expect.Error(t, leader.Check(), "NATS")
 	failure := interrupted.append(fact("during"))
-	wantError(t, failure, "not connected to NATS")
+	expect.Error(t, failure, "not connected to NATS")
 	server.start()
 
 	// Wait with another role, so that only its own failure can have spent the writer.
 	leader.claimOnceBack(eventlog.QueueSync(0))
-	wantError(t, interrupted.append(fact("spent")), fmt.Sprint(failure))
+	expect.Error(t, interrupted.append(fact("spent")), fmt.Sprint(failure))
 	write(t, leader.claim(eventlog.Ingest), "new term")
 	write(t, idle, "old term")
 	reader.catchUpWith(leader)
@@ -71,7 +72,7 @@ func TestAMalformedNATSURLIsRefused(t *testing.T) {
 		if err == nil {
 			log.Close()
 		}
-		wantError(t, err, "NATS URL", want)
+		expect.Error(t, err, "NATS URL", want)
 		wantNoSecret(t, fmt.Sprint(err))
 	}
 }

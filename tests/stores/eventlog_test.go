@@ -12,6 +12,7 @@ import (
 	"google.golang.org/protobuf/proto"
 
 	"usher.dev/usher/libs/eventlog"
+	"usher.dev/usher/libs/expect"
 	"usher.dev/usher/libs/state"
 	"usher.dev/usher/libs/telemetry"
 	logv1 "usher.dev/usher/proto/usher/log/v1"
@@ -208,5 +209,5 @@ func TestAFullBatchOfLargeEventsFits(t *testing.T) {
 
 	batch = eventlog.Batch{}
 	batch.Add(padded("oversized", 1<<20))
-	wantError(t, writer.append(batch), "maximum payload")
+	expect.Error(t, writer.append(batch), "maximum payload")
 }

@@ -10,6 +10,7 @@ import (
 
 	"go.uber.org/goleak"
 
+	"usher.dev/usher/libs/expect"
 	"usher.dev/usher/libs/leader"
 	"usher.dev/usher/libs/localpg"
 	"usher.dev/usher/tests/rig"
@@ -230,7 +231,7 @@ func TestAMalformedPostgresURLIsRefused(t *testing.T) {
 	} {
 		service, _ := newService(t)
 		_, err := leader.New(singleton(url, role), service) // it does not connect
-		wantError(t, err, "Postgres URL", want)
+		expect.Error(t, err, "Postgres URL", want)
 		wantNoSecret(t, fmt.Sprint(err))
 	}
 }

@@ -11,6 +11,7 @@ import (
 	"github.com/nats-io/nats.go/jetstream"
 
 	"usher.dev/usher/libs/eventlog"
+	"usher.dev/usher/libs/expect"
 	"usher.dev/usher/libs/replay"
 	"usher.dev/usher/tests/rig"
 )
@@ -57,12 +58,12 @@ func TestAScanCreatesNoLogAndNamesAGap(t *testing.T) {
 	t.Parallel()
 	url := rig.NATS(t)
 	_, err := scan(t, url, replay.Point{})
-	wantError(t, err, "has no stream USHER")
+	expect.Error(t, err, "has no stream USHER")
 	if _, err := operator(t, url).Stream(t.Context(), eventlog.Stream); !errors.Is(err, jetstream.ErrStreamNotFound) {
 		t.Errorf("after a scan: %v", err)
 	}
 	_, err = scan(t, withWrongPassword(t, url), replay.Point{})
-	wantError(t, err, "not connected to NATS")
+	expect.Error(t, err, "not connected to NATS")
 
 	leader := join(t, url)
 	w := leader.claim(eventlog.Ingest)
@@ -101,5 +102,5 @@ func TestAFollowingScanOutlastsAnOutageAndNotALoss(t *testing.T) {
 		t.Errorf("the writers are %s and %s", first, second)
 	}
 	must(t, operator(t, server.url).DeleteStream(t.Context(), eventlog.Stream))
-	wantError(t, receive(t, "the scan's end", ended), "stream USHER was")
+	expect.Error(t, receive(t, "the scan's end", ended), "stream USHER was")
 }

@@ -13,6 +13,7 @@ import (
 	"testing"
 	"time"
 
+	"usher.dev/usher/libs/expect"
 	"usher.dev/usher/libs/host"
 	"usher.dev/usher/tests/rig"
 )
@@ -43,7 +44,7 @@ func (o *output) await(t *testing.T, phrases ...string) {
 	t.Helper()
 	rig.Eventually(t, "a line in the service's log", func() error {
 		for line := range strings.Lines(o.String()) {
-			if containsAll(line, phrases) {
+			if expect.Says(line, phrases...) == nil {
 				return nil
 			}
 		}
@@ -101,22 +102,6 @@ func withWrongPassword(t *testing.T, raw string) string {
 	wrong := parseURL(t, raw)
 	wrong.User = url.UserPassword(wrong.User.Username(), secret)
 	return wrong.String()
-}
-
-func containsAll(text string, phrases []string) bool {
-	for _, phrase := range phrases {
-		if !strings.Contains(text, phrase) {
-			return false
-		}
-	}
-	return true
-}
-
-func wantError(t *testing.T, err error, phrases ...string) {
-	t.Helper()
-	if err == nil || !containsAll(err.Error(), phrases) {
-		t.Errorf("got %v, want an error with %q", err, phrases)
-	}
 }
 
 func wantNoSecret(t *testing.T, message string) {

@@ -13,6 +13,7 @@ import (
 	reflectionv1 "google.golang.org/grpc/reflection/grpc_reflection_v1"
 	"google.golang.org/grpc/status"
 
+	"usher.dev/usher/libs/expect"
 	"usher.dev/usher/tests/rig"
 )
 
@@ -22,7 +23,7 @@ func (a answer) is(want codes.Code, parts ...string) error {
 	if a.code != want {
 		return fmt.Errorf("got %s, want %s: %s", a.code, want, a.text)
 	}
-	return contains(a.text, parts...)
+	return expect.Says(a.text, parts...)
 }
 
 func (a answer) lacks(secret string) error {
@@ -103,12 +104,12 @@ func (w *world) testDashboard(t *testing.T) {
 	for _, page := range []string{"/", "/workloads", "/search?q=-ns", "/clusterqueues/commons", "/namespaces/kiwi-ns/workloads/kiwi-behind"} {
 		for account, seesMango := range map[string]bool{"admin": true, "kiwi": false} {
 			body, err := rig.GetAs(t, w.tokens[account], "http://"+w.plain[0].address+page)
-			if err := errors.Join(err, contains(body, "kiwi-"), is(strings.Contains(body, "mango"), seesMango)); err != nil {
+			if err := errors.Join(err, expect.Says(body, "kiwi-"), expect.Is(strings.Contains(body, "mango"), seesMango)); err != nil {
 				t.Errorf("%s opens %s: %v", account, page, err)
 			}
 		}
 		_, err := rig.Get(t, "http://"+w.plain[0].address+page)
-		check(t, contains(fmt.Sprint(err), "401"))
+		check(t, expect.Says(fmt.Sprint(err), "401"))
 	}
 }
 
@@ -152,18 +153,18 @@ func (w *world) testReflection(t *testing.T) {
 	for _, version := range []string{"v1", "v1alpha"} {
 		for token, want := range w.strangers() {
 			_, err := list(version, token)
-			check(t, is(status.Code(err), want.code))
+			check(t, expect.Is(status.Code(err), want.code))
 		}
 		for _, account := range []string{"kiwi", "admin"} {
 			names, err := list(version, w.tokens[account])
 			check(t, err)
 			// Another service would need tests here.
-			check(t, is(strings.Join(names, " "),
+			check(t, expect.Is(strings.Join(names, " "),
 				"grpc.health.v1.Health grpc.reflection.v1.ServerReflection grpc.reflection.v1alpha.ServerReflection "+string(service.FullName())))
 		}
 	}
 	health, err := grpc_health_v1.NewHealthClient(conn).Check(t.Context(), &grpc_health_v1.HealthCheckRequest{})
-	check(t, errors.Join(err, is(health.GetStatus(), grpc_health_v1.HealthCheckResponse_SERVING)))
+	check(t, errors.Join(err, expect.Is(health.GetStatus(), grpc_health_v1.HealthCheckResponse_SERVING)))
 }
 
 func (w *world) testReverseProxy(t *testing.T) {
@@ -171,19 +172,19 @@ func (w *world) testReverseProxy(t *testing.T) {
 	header.Set("Host", "usher.example")
 	for address, want := range map[string]int{w.plain[0].address: http.StatusOK, w.dev.Address: http.StatusForbidden} {
 		got, err := send(t.Context(), clientWith(t, nil), "http://"+address+"/api/v1/system", header)
-		check(t, errors.Join(err, is(got.status, want)))
+		check(t, errors.Join(err, expect.Is(got.status, want)))
 	}
 }
 
 func (w *world) testOutage(t *testing.T) {
 	w.KillAPIServer()
 	w.each(t, w.tokens["latecomer"], questionsAbout(t, kiwi)[:3], func(_ question, a answer) error { return a.is(codes.Unavailable, "API server") })
-	check(t, contains(w.plain[0].Log(), "dependency=kubernetes"))
+	check(t, expect.Says(w.plain[0].Log(), "dependency=kubernetes"))
 }
 
 func (w *world) testLogs(t *testing.T) {
 	logs := w.dev.Log() + w.plain[0].Log() + w.plain[1].Log() + w.secure.Log()
-	check(t, contains(w.secure.Log(), "Response Body")) // so client-go is as verbose as it gets
+	check(t, expect.Says(w.secure.Log(), "Response Body")) // so client-go is as verbose as it gets
 	for account, token := range w.tokens {
 		if strings.Contains(logs, token[len(token)-12:]) {
 			t.Errorf("the token of %s is in a log", account)

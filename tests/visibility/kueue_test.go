@@ -16,6 +16,7 @@ import (
 	"sigs.k8s.io/kueue/apis/visibility/v1beta2"
 	kueueclient "sigs.k8s.io/kueue/client-go/clientset/versioned/typed/visibility/v1beta2"
 
+	"usher.dev/usher/libs/expect"
 	"usher.dev/usher/libs/kube"
 	"usher.dev/usher/tests/rig"
 )
@@ -60,8 +61,8 @@ func (w *world) testKueueAPI(t *testing.T) {
 			kiwiLine + "?offset=1":                     "kiwi-last 2 1",
 		} {
 			got := w.throughCluster(t, "admin", version+path)
-			typed := contains(got.body, `"kind":"PendingWorkloadsSummary","apiVersion":"visibility.kueue.x-k8s.io/`+version, `"items":[`, "usher.dev/log-sequence", "usher.dev/log-age-seconds")
-			if err := errors.Join(typed, is(outline(t, got.body), want)); err != nil {
+			typed := expect.Says(got.body, `"kind":"PendingWorkloadsSummary","apiVersion":"visibility.kueue.x-k8s.io/`+version, `"items":[`, "usher.dev/log-sequence", "usher.dev/log-age-seconds")
+			if err := errors.Join(typed, expect.Is(outline(t, got.body), want)); err != nil {
 				t.Errorf("%s%s: %v", version, path, err)
 			}
 		}
@@ -83,7 +84,7 @@ func (w *world) testKueueAPI(t *testing.T) {
 			}
 		}
 	}
-	check(t, is(outline(t, w.kubectl(t, "get", "--raw", kueueGroup+"v1beta2"+commonsLine)), all))
+	check(t, expect.Is(outline(t, w.kubectl(t, "get", "--raw", kueueGroup+"v1beta2"+commonsLine)), all))
 	w.testKueuesClient(t, w.Config())
 }
 
@@ -93,7 +94,7 @@ func (w *world) testKueuesClient(t *testing.T, config *rest.Config) {
 	client, err := kube.NewClient(config)
 	check(t, err)
 	summary, err := queues.ClusterQueues().GetPendingWorkloadsSummary(t.Context(), "commons", metav1.GetOptions{})
-	check(t, errors.Join(err, is(len(summary.Items), 3)))
+	check(t, errors.Join(err, expect.Is(len(summary.Items), 3)))
 	for _, item := range summary.Items {
 		rig.Eventually(t, "Workload "+item.Name, func() error {
 			workload, err := client.Workloads(item.Namespace).Get(t.Context(), item.Name, metav1.GetOptions{})
@@ -102,7 +103,7 @@ func (w *world) testKueuesClient(t *testing.T, config *rest.Config) {
 			}
 			owner := workload.OwnerReferences[0]
 			owner.Controller, owner.BlockOwnerDeletion = nil, nil
-			return errors.Join(is(item.OwnerReferences[0], owner), is(item.Priority, *workload.Spec.Priority), is(item.LocalQueueName, workload.Spec.QueueName))
+			return errors.Join(expect.Is(item.OwnerReferences[0], owner), expect.Is(item.Priority, *workload.Spec.Priority), expect.Is(item.LocalQueueName, workload.Spec.QueueName))
 		})
 	}
 
@@ -110,20 +111,20 @@ func (w *world) testKueuesClient(t *testing.T, config *rest.Config) {
 	check(t, err)
 	rig.Eventually(t, "a stopped LocalQueue to be unknown", func() error {
 		_, err := queues.LocalQueues("kiwi-ns").GetPendingWorkloadsSummary(t.Context(), "kiwi-shared", metav1.GetOptions{})
-		return is(apierrors.IsNotFound(err), true)
+		return expect.Is(apierrors.IsNotFound(err), true)
 	})
-	check(t, is(outline(t, w.throughCluster(t, "admin", "v1beta2"+commonsLine).body), "mango-ahead 0 0"))
+	check(t, expect.Is(outline(t, w.throughCluster(t, "admin", "v1beta2"+commonsLine).body), "mango-ahead 0 0"))
 }
 
 func (w *world) testDiscovery(t *testing.T) {
-	check(t, contains(w.kubectl(t, "api-resources"), "clusterqueues")) // which fails if any group does
-	check(t, contains(w.kubectl(t, "get", "clusterqueue", "commons", "-o", "name"), "clusterqueue.kueue.x-k8s.io/commons"))
+	check(t, expect.Says(w.kubectl(t, "api-resources"), "clusterqueues")) // which fails if any group does
+	check(t, expect.Says(w.kubectl(t, "get", "clusterqueue", "commons", "-o", "name"), "clusterqueue.kueue.x-k8s.io/commons"))
 
 	namespaces := w.Client().CoreV1().Namespaces()
 	_, err := namespaces.Create(t.Context(), &corev1.Namespace{ObjectMeta: metav1.ObjectMeta{Name: "brief"}}, metav1.CreateOptions{})
 	check(t, errors.Join(err, namespaces.Delete(t.Context(), "brief", metav1.DeleteOptions{})))
 	rig.Eventually(t, "the namespace to go", func() error {
 		_, err := namespaces.Get(t.Context(), "brief", metav1.GetOptions{})
-		return is(apierrors.IsNotFound(err), true)
+		return expect.Is(apierrors.IsNotFound(err), true)
 	})
 }

@@ -15,6 +15,7 @@ import (
 	"k8s.io/apimachinery/pkg/api/meta"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 
+	"usher.dev/usher/libs/expect"
 	"usher.dev/usher/libs/process"
 	"usher.dev/usher/tests/rig"
 )
@@ -46,9 +47,9 @@ func (w *world) registered(t *testing.T) string {
 
 func (w *world) testRegistration(t *testing.T) {
 	const ushers = "v1beta1 usher-visibility true, v1beta2 usher-visibility true"
-	check(t, is(w.registered(t), ushers))
+	check(t, expect.Is(w.registered(t), ushers))
 	w.dev.Kill()
-	check(t, contains(w.registered(t), "v1beta1 usher-visibility", "v1beta2 usher-visibility"))
+	check(t, expect.Says(w.registered(t), "v1beta1 usher-visibility", "v1beta2 usher-visibility"))
 
 	// This start is also the one on more than loopback, where even usher dev asks for tokens.
 	address := rig.Address(t)
@@ -56,35 +57,35 @@ func (w *world) testRegistration(t *testing.T) {
 		"dev", "--kubeconfig", w.Kubeconfig, "--data-dir", w.dev.DataDir, "--listen", strings.TrimPrefix(address, "127.0.0.1"),
 	}})
 	wide.AwaitReady(address)
-	check(t, errors.Join(is(w.registered(t), ushers), is(w.throughCluster(t, "admin", "v1beta2"+commonsLine).status, http.StatusOK)))
+	check(t, errors.Join(expect.Is(w.registered(t), ushers), expect.Is(w.throughCluster(t, "admin", "v1beta2"+commonsLine).status, http.StatusOK)))
 	_, err := rig.Get(t, "http://"+address+"/api/v1/system")
-	check(t, contains(fmt.Sprint(err), "401"))
+	check(t, expect.Says(fmt.Sprint(err), "401"))
 	_, err = rig.GetAs(t, w.tokens["kiwi"], "http://"+address+"/api/v1/system")
-	check(t, errors.Join(err, contains(wide.Log(), "tokens will cross the network unencrypted"), contains(fmt.Sprint(w.dev.Env()), "USHER_SERVER=http://"+address)))
+	check(t, errors.Join(err, expect.Says(wide.Log(), "tokens will cross the network unencrypted"), expect.Says(fmt.Sprint(w.dev.Env()), "USHER_SERVER=http://"+address)))
 
 	// Someone installs Kueue meanwhile, which gets as far as one version.
 	w.kubectl(t, "patch", "apiservice", "v1beta1.visibility.kueue.x-k8s.io", "--type=merge",
 		"--patch", `{"spec": {"service": {"namespace": "kueue-system", "name": "kueue-visibility-server"}}}`)
 	check(t, wide.Stop())
 	const kueues = "v1beta1 kueue-visibility-server false"
-	rig.Eventually(t, "only Kueue's to be left", func() error { return is(w.registered(t), kueues) })
+	rig.Eventually(t, "only Kueue's to be left", func() error { return expect.Is(w.registered(t), kueues) })
 	_, err = w.Client().CoreV1().Services("usher-system").Get(t.Context(), "usher-visibility", metav1.GetOptions{})
-	check(t, is(apierrors.IsNotFound(err), true))
+	check(t, expect.Is(apierrors.IsNotFound(err), true))
 
 	beside := rig.StartDev(t, w.Kubeconfig, w.dev.DataDir, "--without", "ingest,admission,queue-sync")
-	check(t, contains(beside.Log(), "Kueue's visibility API is not registered", "belongs to Service kueue-system/kueue-visibility-server"))
-	check(t, errors.Join(beside.Stop(), is(w.registered(t), kueues)))
+	check(t, expect.Says(beside.Log(), "Kueue's visibility API is not registered", "belongs to Service kueue-system/kueue-visibility-server"))
+	check(t, errors.Join(beside.Stop(), expect.Is(w.registered(t), kueues)))
 	check(t, w.Client().Discovery().RESTClient().Delete().AbsPath(apiServices, "v1beta1.visibility.kueue.x-k8s.io").Do(t.Context()).Error())
 
 	// A run that fails cleans up too. Here its database goes.
 	failing := rig.StartDev(t, w.Kubeconfig, w.dev.DataDir, "--without", "ingest,admission,queue-sync")
-	check(t, is(w.registered(t), ushers))
+	check(t, expect.Is(w.registered(t), ushers))
 	text, err := os.ReadFile(filepath.Join(w.dev.DataDir, "postgres", "data", "postmaster.pid"))
 	check(t, err)
 	var postgres int
 	_, err = fmt.Sscan(string(text), &postgres)
 	check(t, err)
 	check(t, syscall.Kill(postgres, syscall.SIGQUIT))
-	rig.Eventually(t, "usher dev to fail", func() error { return is(failing.Err() != nil, true) })
-	check(t, is(w.registered(t), ""))
+	rig.Eventually(t, "usher dev to fail", func() error { return expect.Is(failing.Err() != nil, true) })
+	check(t, expect.Is(w.registered(t), ""))
 }

@@ -18,6 +18,7 @@ import (
 	"google.golang.org/grpc/status"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 
+	"usher.dev/usher/libs/expect"
 	visibilityv1 "usher.dev/usher/proto/usher/visibility/v1"
 	"usher.dev/usher/tests/rig"
 )
@@ -36,18 +37,18 @@ func (w *world) revokeWhileWatching(t *testing.T) func(*testing.T) {
 	request.Header = bearer(token)
 	response, err := clientWith(t, nil).Do(request) //nolint:bodyclose // the rest of the test does
 	check(t, err)
-	check(t, is(response.StatusCode, http.StatusOK))
+	check(t, expect.Is(response.StatusCode, http.StatusOK))
 
 	check(t, w.Client().RbacV1().RoleBindings("kiwi-ns").Delete(ctx, "leaver", metav1.DeleteOptions{}))
 	return func(t *testing.T) {
 		defer time.AfterFunc(rig.Patience, cancel).Stop()
 		defer response.Body.Close()
 		events, err := io.ReadAll(response.Body)
-		check(t, errors.Join(err, contains(string(events), "kiwi-last", "event: error\ndata: ", "PERMISSION_DENIED")))
+		check(t, errors.Join(err, expect.Says(string(events), "kiwi-last", "event: error\ndata: ", "PERMISSION_DENIED")))
 		for err == nil {
 			_, err = stream.Recv()
 		}
-		check(t, is(status.Code(err), codes.PermissionDenied))
+		check(t, expect.Is(status.Code(err), codes.PermissionDenied))
 	}
 }
 
@@ -64,7 +65,7 @@ func (w *world) testFailover(t *testing.T) {
 			got, err := client.GetWorkload(as(t.Context(), w.tokens["mango"]), &visibilityv1.GetWorkloadRequest{Namespace: "mango-ns", Name: "mango-ahead"}, grpc.Peer(&from))
 			check(t, err) // not one request may fail
 			phases[from.Addr.String()] = got.Workload.Phase
-			return errors.Join(is(phases[w.plain[0].address], phase), is(phases[w.plain[1].address], phase))
+			return errors.Join(expect.Is(phases[w.plain[0].address], phase), expect.Is(phases[w.plain[1].address], phase))
 		})
 	}
 	awaitBoth("Pending")
@@ -74,7 +75,7 @@ func (w *world) testFailover(t *testing.T) {
 		for i := range w.admissions {
 			leader, standby = w.admissions[i], w.admissions[1-i]
 			metrics, _ := rig.Get(t, "http://"+leader.address+"/metrics")
-			if err = contains(metrics, `usher_leader{role="admission"} 1`); err == nil {
+			if err = expect.Says(metrics, `usher_leader{role="admission"} 1`); err == nil {
 				break
 			}
 		}

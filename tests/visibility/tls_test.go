@@ -19,6 +19,7 @@ import (
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/client-go/util/retry"
 
+	"usher.dev/usher/libs/expect"
 	"usher.dev/usher/libs/install"
 	"usher.dev/usher/libs/kube"
 	"usher.dev/usher/tests/rig"
@@ -31,7 +32,7 @@ func (w *world) testTLS(t *testing.T) {
 		check(t, ask(t, badToken, about("GetSystem")).is(codes.Unauthenticated))
 	}
 	plain, err := send(t.Context(), clientWith(t, nil), "http://"+r.address+"/api/v1/system", nil)
-	check(t, is(err == nil && plain.status != http.StatusBadRequest, false))
+	check(t, expect.Is(err == nil && plain.status != http.StatusBadRequest, false))
 
 	r.ca, err = install.Certificate(r.certDir, []string{"127.0.0.1", "localhost"})
 	check(t, err)
@@ -66,13 +67,13 @@ func (w *world) testFrontProxy(t *testing.T) {
 	dir := filepath.Dir(w.Kubeconfig)
 	proxy, err := tls.LoadX509KeyPair(filepath.Join(dir, "front-proxy.crt"), filepath.Join(dir, "front-proxy.key"))
 	check(t, err)
-	expect := func(certificate *tls.Certificate, header http.Header, path string, want int) error {
+	answered := func(certificate *tls.Certificate, header http.Header, path string, want int) error {
 		security := trusting(w.secure.ca)
 		if certificate != nil {
 			security.Certificates = []tls.Certificate{*certificate}
 		}
 		got, err := send(t.Context(), clientWith(t, security), "https://"+w.secure.kueueAddress+kueueGroup+"v1beta2"+path, header)
-		return errors.Join(err, is(got.status, want))
+		return errors.Join(err, expect.Is(got.status, want))
 	}
 	master := http.Header{"X-Remote-User": {"root"}, "X-Remote-Group": {"system:masters"}}
 	tenant := http.Header{"X-Remote-User": {"system:serviceaccount:default:mango"}}
@@ -82,18 +83,18 @@ func (w *world) testFrontProxy(t *testing.T) {
 	stranger := issue(t, "front-proxy", nil)
 
 	for name, err := range map[string]error{
-		"the proxy":                      expect(&proxy, master, commonsLine, http.StatusOK),
-		"a certificate that it signed":   expect(issue(t, "front-proxy", &proxy), master, commonsLine, http.StatusOK),
-		"the proxy for a tenant":         expect(&proxy, tenant, mangoLine, http.StatusOK),
-		"the proxy for another tenant":   expect(&proxy, tenant, kiwiLine, http.StatusForbidden),
-		"the proxy for nobody":           expect(&proxy, nil, commonsLine, http.StatusUnauthorized),
-		"no certificate":                 expect(nil, master, commonsLine, http.StatusUnauthorized),
-		"no certificate, for discovery":  expect(nil, master, "", http.StatusUnauthorized),
-		"another authority":              expect(stranger, master, commonsLine, http.StatusUnauthorized),
-		"another name":                   expect(issue(t, "kubelet", &proxy), master, commonsLine, http.StatusUnauthorized),
-		"a token":                        expect(nil, bearer(w.tokens["mango"]), mangoLine, http.StatusOK),
-		"a bad token":                    expect(nil, bearer(badToken), mangoLine, http.StatusUnauthorized),
-		"a token, and headers beyond it": expect(stranger, both, commonsLine, http.StatusForbidden),
+		"the proxy":                      answered(&proxy, master, commonsLine, http.StatusOK),
+		"a certificate that it signed":   answered(issue(t, "front-proxy", &proxy), master, commonsLine, http.StatusOK),
+		"the proxy for a tenant":         answered(&proxy, tenant, mangoLine, http.StatusOK),
+		"the proxy for another tenant":   answered(&proxy, tenant, kiwiLine, http.StatusForbidden),
+		"the proxy for nobody":           answered(&proxy, nil, commonsLine, http.StatusUnauthorized),
+		"no certificate":                 answered(nil, master, commonsLine, http.StatusUnauthorized),
+		"no certificate, for discovery":  answered(nil, master, "", http.StatusUnauthorized),
+		"another authority":              answered(stranger, master, commonsLine, http.StatusUnauthorized),
+		"another name":                   answered(issue(t, "kubelet", &proxy), master, commonsLine, http.StatusUnauthorized),
+		"a token":                        answered(nil, bearer(w.tokens["mango"]), mangoLine, http.StatusOK),
+		"a bad token":                    answered(nil, bearer(badToken), mangoLine, http.StatusUnauthorized),
+		"a token, and headers beyond it": answered(stranger, both, commonsLine, http.StatusForbidden),
 	} {
 		if err != nil {
 			t.Errorf("%s: %v", name, err)
@@ -109,5 +110,5 @@ func (w *world) testFrontProxy(t *testing.T) {
 		_, err = configMaps.Update(t.Context(), settings, metav1.UpdateOptions{})
 		return err
 	}))
-	rig.Eventually(t, "the new authority to count", func() error { return expect(stranger, master, commonsLine, http.StatusOK) })
+	rig.Eventually(t, "the new authority to count", func() error { return answered(stranger, master, commonsLine, http.StatusOK) })
 }

@@ -2,8 +2,6 @@
 package visibility
 
 import (
-	"fmt"
-	"strings"
 	"testing"
 )
 
@@ -38,21 +36,4 @@ func check(t *testing.T, err error) {
 	if err != nil {
 		t.Fatal(err)
 	}
-}
-
-// is returns an error, for rig.Eventually, unless got is want.
-func is[T comparable](got, want T) error {
-	if got != want {
-		return fmt.Errorf("got %v, want %v", got, want)
-	}
-	return nil
-}
-
-func contains(text string, parts ...string) error {
-	for _, part := range parts {
-		if !strings.Contains(text, part) {
-			return fmt.Errorf("there is no %q in: %s", part, text)
-		}
-	}
-	return nil
 }

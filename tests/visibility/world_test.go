@@ -9,6 +9,7 @@ import (
 	corev1 "k8s.io/api/core/v1"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 
+	"usher.dev/usher/libs/expect"
 	"usher.dev/usher/libs/install"
 	"usher.dev/usher/libs/process"
 	"usher.dev/usher/tests/rig"
@@ -77,7 +78,7 @@ func (w *world) startSecureReplica(t *testing.T) *secureReplica {
 		if err != nil {
 			return err
 		}
-		return is(reply.body, "ok\n")
+		return expect.Is(reply.body, "ok\n")
 	})
 	return r
 }
@@ -140,7 +141,7 @@ func (w *world) remove(t *testing.T, job string) {
 	check(t, w.Client().BatchV1().Jobs(namespaceOf(job)).Delete(t.Context(), job, metav1.DeleteOptions{PropagationPolicy: new(metav1.DeletePropagationBackground)}))
 	rig.Eventually(t, job+" to go", func() error {
 		_, err := w.describe(t, job)
-		return contains(fmt.Sprint(err), "404")
+		return expect.Says(fmt.Sprint(err), "404")
 	})
 }
 
@@ -156,6 +157,6 @@ func (w *world) awaitPhase(t *testing.T, job, phase string) {
 			return err
 		}
 		own, _, _ := strings.Cut(body, `"explanation"`)
-		return contains(own, `"phase":"`+phase+`"`)
+		return expect.Says(own, `"phase":"`+phase+`"`)
 	})
 }
