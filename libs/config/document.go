@@ -7,7 +7,6 @@ import (
 	"regexp"
 	"strconv"
 	"strings"
-	"unicode/utf8"
 
 	"go.yaml.in/yaml/v3"
 	"golang.org/x/text/encoding/unicode"
@@ -30,15 +29,13 @@ var configurationForm = form{kind, header}
 // readDocument checks the contents of a file by a rule.
 func readDocument(data []byte, want form, check rule, found *findings) {
 	data, _, err := transform.Bytes(unicode.BOMOverride(transform.Nop), data)
-	if err != nil || bytes.IndexByte(data, 0) >= 0 {
-		found.fail(0, "the file is binary, or UTF-16 without a byte order mark; save it as UTF-8")
+	if err != nil {
+		found.fail(0, "%s", notText)
 		return
 	}
-	for i, line := range strings.Split(string(data), "\n") {
-		if !utf8.ValidString(line) {
-			found.fail(i+1, "this line is not valid UTF-8; save the file as UTF-8")
-			return
-		}
+	if line, message := misencoded(string(data)); message != "" {
+		found.fail(line, "%s", message)
+		return
 	}
 	if root, ok := parse(data, want, found); ok {
 		check(root)

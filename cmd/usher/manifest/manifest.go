@@ -30,8 +30,12 @@ func Read(path string, stdin io.Reader) (text string, objects []*unstructured.Un
 		defer file.Close()
 		source = file
 	}
-	var read strings.Builder
-	documents := yaml.NewYAMLReader(bufio.NewReader(io.TeeReader(transform.NewReader(source, unicode.BOMOverride(transform.Nop)), &read)))
+	data, err := io.ReadAll(transform.NewReader(source, unicode.BOMOverride(transform.Nop)))
+	if err != nil {
+		return "", nil, fmt.Errorf("%s: %w", name, err)
+	}
+	text = string(data)
+	documents := yaml.NewYAMLReader(bufio.NewReader(strings.NewReader(text)))
 	for n := 1; ; n++ {
 		document, err := documents.Read()
 		if errors.Is(err, io.EOF) {
@@ -41,7 +45,7 @@ func Read(path string, stdin io.Reader) (text string, objects []*unstructured.Un
 		}
 		found, err := decode(document)
 		if err != nil {
-			if slip := config.FindSlip(read.String()); slip != "" {
+			if slip := config.FindSlip(text); slip != "" {
 				err = fmt.Errorf("%w (%s)", err, slip)
 			}
 			return "", nil, fmt.Errorf("%s, document %d: %w", name, n, err)
@@ -51,7 +55,7 @@ func Read(path string, stdin io.Reader) (text string, objects []*unstructured.Un
 	if len(objects) == 0 {
 		return "", nil, fmt.Errorf("%s holds no object", name)
 	}
-	return read.String(), objects, nil
+	return text, objects, nil
 }
 
 func decode(document []byte) (objects []*unstructured.Unstructured, err error) {
