@@ -3,6 +3,7 @@ package scheduler
 import (
 	"math/bits"
 	"slices"
+	"sort"
 
 	"usher.dev/usher/libs/state"
 )
@@ -23,9 +24,9 @@ func (c cut) sum() (total int) {
 	return total
 }
 
-// searchCost is how many steps are worth trying before a search, which compares all runs after each look.
+// searchCost is how many steps are worth trying before a search, which looks into every run.
 // So where nearly every workload has its own shape, there is none.
-func (s *strand) searchCost() int { return len(s.runs) * (2 + len(s.runs)/8) }
+func (s *strand) searchCost() int { return 2 * len(s.runs) }
 
 // bounds returns where it is, and its end.
 func (s *strand) bounds() (lo, hi cut) {
@@ -45,7 +46,6 @@ func (s *strand) moveTo(c cut) {
 
 // interval is what a search has left of a run, and the workload in the middle of that.
 type interval struct {
-	run            int
 	lo, middle, hi int
 	rank           state.Rank
 }
@@ -67,40 +67,35 @@ func middleOf(lo, hi int) int {
 // the latest is not ahead, since it has no less. Either way one look halves an interval. The latest can have
 // less only if it precedes one that was found to be ahead, and then so does the earliest, which settles it.
 func (s *strand) search(lo, hi cut, ahead func(key) bool) cut {
-	found, owed, open := slices.Clone(lo), slices.Clone(s.owed), make([]interval, 0, len(lo))
-	narrow := func(i, lo, hi int) {
-		v, middle := &open[i], middleOf(lo, hi)
-		s.charge(owed, &s.runs[v.run], middle-v.middle)
-		if v.lo, v.middle, v.hi = lo, middle, hi; lo < hi {
-			v.rank = s.lineup.look(s.runs[v.run].shape, middle).Rank()
-		} else {
-			found[v.run] = lo
-			open = slices.Delete(open, i, i+1)
+	found, owed, left := slices.Clone(lo), slices.Clone(s.owed), make([]interval, len(lo))
+	open := make([]int, 0, len(lo)) // the runs that have any left, by the rank of their middles
+	narrow := func(run, lo, hi int) {
+		v, middle := &left[run], middleOf(lo, hi)
+		s.charge(owed, &s.runs[run], middle-v.middle)
+		if v.lo, v.middle, v.hi = lo, middle, hi; lo == hi {
+			found[run] = lo
+			return
 		}
+		v.rank = s.lineup.look(s.runs[run].shape, middle).Rank()
+		open = slices.Insert(open, sort.Search(len(open), func(i int) bool { return v.rank.Before(left[open[i]].rank) }), run)
 	}
-	for i, r := range s.runs {
-		open = append(open, interval{run: i, middle: r.at})
-		narrow(len(open)-1, lo[i], hi[i])
+	for run := range s.runs {
+		left[run].middle = s.runs[run].at
+		narrow(run, lo[run], hi[run])
 	}
-	var furthest state.Rank // of those found to be ahead, if any
+	var furthest state.Rank // of those found to be ahead, if there are some
 	for some := false; len(open) > 0; {
-		earliest, latest := 0, 0
-		for i := 1; i < len(open); i++ {
-			if open[i].rank.Before(open[earliest].rank) {
-				earliest = i
-			} else if open[latest].rank.Before(open[i].rank) {
-				latest = i
+		earliest, latest := open[0], open[len(open)-1]
+		rank := left[earliest].rank
+		if known := some && rank.Before(furthest); known || ahead(s.keyOf(rank, owed)) {
+			if !known {
+				furthest, some = rank, true
 			}
-		}
-		s.lineup.unpaid += len(open) / 16
-		switch v := open[earliest]; {
-		case some && v.rank.Before(furthest):
-			narrow(earliest, v.middle+1, v.hi)
-		case ahead(s.keyOf(v.rank, owed)):
-			furthest, some = v.rank, true
-			narrow(earliest, v.middle+1, v.hi)
-		default:
-			narrow(latest, open[latest].lo, open[latest].middle)
+			open = slices.Delete(open, 0, 1)
+			narrow(earliest, left[earliest].middle+1, left[earliest].hi)
+		} else {
+			open = open[:len(open)-1]
+			narrow(latest, left[latest].lo, left[latest].middle)
 		}
 	}
 	return found

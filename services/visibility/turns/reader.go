@@ -24,7 +24,7 @@ const (
 	// orderCost is that of putting one shape in order.
 	orderCost = 20
 	// lookCost is that of a look at one workload in a line, by a step or a search.
-	lookCost = 2
+	lookCost = 4
 )
 
 // Reader reads one replica's state.
