@@ -131,17 +131,14 @@ func (k *Walker) SkipTo(w *state.Workload) {
 	}
 }
 
-// Omit passes those behind the front of whom done is true, wherever they stand. In each LocalQueue they must
-// be the first in base order. It is for a listing that goes on from another state of the line.
-func (k *Walker) Omit(done func(*state.LocalQueue) func(state.Rank) bool) {
+// Omit passes each LocalQueue's workloads up to and including a rank, if it has one, wherever they stand behind
+// the front. It is for a listing that goes on from an earlier state of the line. Passed is then no position.
+func (k *Walker) Omit(upTo func(*state.LocalQueue) (state.Rank, bool)) {
 	k.leaveFront()
 	for _, s := range k.open {
-		if k.lineup.spent() {
-			break
+		if rank, found := upTo(s.queue); found && !k.lineup.spent() {
+			s.skipWhile(func(other key) bool { return !rank.Before(other.rank) })
 		}
-		isDone, before := done(s.queue), s.passed
-		s.skipWhile(func(other key) bool { return isDone(other.rank) })
-		k.passed += s.passed - before
 	}
 	k.reopen()
 }

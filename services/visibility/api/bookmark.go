@@ -53,20 +53,20 @@ func (b *bookmark) pass(w *state.Workload) {
 	}
 	if w.Claim != nil {
 		b.ranks[hashOf(w.Object.Uid)] = w.Rank()
-	} else if !b.passedOf(w.Queue())(w.Rank()) {
+	} else if last, found := b.lastOf(w.Queue()); !found || last.Before(w.Rank()) {
 		b.ranks[hashOf(pathOf(w.Queue()))] = w.Rank()
 	}
 }
 
 func (b *bookmark) passedInLine(w *state.Workload) bool {
 	_, listed := b.ranks[hashOf(w.Object.Uid)]
-	return listed || b.passedOf(w.Queue())(w.Rank())
+	last, found := b.lastOf(w.Queue())
+	return listed || found && !last.Before(w.Rank())
 }
 
-// passedOf tells which ranks of a LocalQueue are done.
-func (b *bookmark) passedOf(lq *state.LocalQueue) func(state.Rank) bool {
-	last, found := b.ranks[hashOf(pathOf(lq))]
-	return func(rank state.Rank) bool { return found && !last.Before(rank) }
+func (b *bookmark) lastOf(lq *state.LocalQueue) (last state.Rank, found bool) {
+	last, found = b.ranks[hashOf(pathOf(lq))]
+	return last, found
 }
 
 func hashOf(text string) uint64 {

@@ -153,7 +153,7 @@ func (all *waiting) from(b *bookmark, skip int) iter.Seq[*state.Workload] {
 				walker = l.Walk(all.hasQueue)
 			}
 			if resumed {
-				walker.Omit(start.passedOf)
+				walker.Omit(start.lastOf)
 			} else if !all.picksWorkloads() {
 				walker.Skip(skip)
 				skip = 0
