@@ -9,8 +9,7 @@
 //   - An answer about the present is made in one read of the state, and as of log time.
 //     Replicas at one sequence therefore agree on everything but the answer's age.
 //   - A read holds up the fold, so it only copies out what it needs, and walks workloads on a budget.
-//     Asking Kubernetes or
-//     Postgres, running the scheduler forward and writing to a client all happen outside it.
+//     Asking Kubernetes or Postgres, running the scheduler forward and writing to a client all happen outside it.
 package api
 
 import (
