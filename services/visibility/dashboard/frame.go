@@ -42,7 +42,7 @@ func parseParts() *template.Template {
 
 func parsePages() map[string]*template.Template {
 	parsed, unused := map[string]*template.Template{}, parseParts() // a set that has been executed cannot be cloned
-	names, _ := fs.Glob(files, "templates/pages/*.html") // the pattern is valid
+	names, _ := fs.Glob(files, "templates/pages/*.html")            // the pattern is valid
 	for _, name := range names {
 		parsed[strings.TrimSuffix(path.Base(name), ".html")] = template.Must(template.Must(unused.Clone()).ParseFS(files, name))
 	}
