@@ -7,6 +7,7 @@ import (
 	"maps"
 	"slices"
 
+	fastjson "github.com/go-json-experiment/json"
 	batchv1 "k8s.io/api/batch/v1"
 	corev1 "k8s.io/api/core/v1"
 	"k8s.io/apimachinery/pkg/api/meta"
@@ -87,7 +88,7 @@ func stampIn(object metav1.Object, annotation string) Stamp {
 
 func parseStamp(text string) Stamp {
 	var stamp Stamp
-	if text == "" || json.Unmarshal([]byte(text), &stamp) != nil || !stamp.plausible() {
+	if text == "" || fastjson.Unmarshal([]byte(text), &stamp) != nil || !stamp.plausible() {
 		return Stamp{}
 	}
 	return stamp
