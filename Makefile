@@ -83,7 +83,7 @@ lint: ## Run go vet, golangci-lint, buf lint, and buf breaking against every rel
 	for release in tests/releases/testdata/*/proto.binpb.gz; do hack/with buf buf breaking --against "$$release" || exit; done
 
 fuzz: ## Fuzz the readers of exports, records and traces, each for FUZZTIME
-	for package in ./libs/archive ./libs/audit ./libs/swf; do \
+	for package in ./libs/archive ./libs/audit ./libs/state ./libs/swf; do \
 		for target in $$(go test $$package -list '^Fuzz' | grep '^Fuzz'); do \
 			go test $$package -run '^$$' -fuzz "^$$target$$" -fuzztime $(FUZZTIME) -fuzzminimizetime 10x || exit; \
 		done; \

@@ -31,9 +31,5 @@ func decode(stored []byte) (*state.State, error) {
 	if err != nil {
 		return nil, err
 	}
-	snapshot := &logv1.Snapshot{}
-	if err := proto.Unmarshal(data, snapshot); err != nil {
-		return nil, err
-	}
-	return state.Restore(snapshot)
+	return state.RestoreEncoded(data)
 }

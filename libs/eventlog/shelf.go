@@ -122,8 +122,8 @@ func (s *shelf) describe(ctx context.Context, subject string) (snapshot, error) 
 
 func fingerprint(record []byte) string { return fmt.Sprintf("%x", sha256.Sum256(record)) }
 
-// read fails with errDamaged if the fault is the snapshot's, and not the connection's.
-func (s *shelf) read(ctx context.Context, from snapshot) (*state.State, error) {
+// fetch and read fail with errDamaged if the fault is the snapshot's, and not the connection's.
+func (s *shelf) fetch(ctx context.Context, from snapshot) ([]byte, error) {
 	var data []byte
 	for i, next := uint32(0), uint64(1); i < from.Chunks; i++ {
 		chunk, err := s.bucket.GetMsg(ctx, next, jetstream.WithGetMsgSubject(chunkPrefix+from.NUID))
@@ -138,6 +138,14 @@ func (s *shelf) read(ctx context.Context, from snapshot) (*state.State, error) {
 	if digest.Write(data); jetstream.GetObjectDigestValue(digest) != from.Digest {
 		return nil, fmt.Errorf("%w: its content does not match its digest", errDamaged)
 	}
+	return data, nil
+}
+
+func (s *shelf) read(ctx context.Context, from snapshot) (*state.State, error) {
+	data, err := s.fetch(ctx, from)
+	if err != nil {
+		return nil, err
+	}
 	restored, err := decode(data)
 	if err == nil && restored.Sequence != from.sequence {
 		err = fmt.Errorf("it holds the state at record %d", restored.Sequence)
@@ -148,7 +156,8 @@ func (s *shelf) read(ctx context.Context, from snapshot) (*state.State, error) {
 	return restored, nil
 }
 
-// write stores the fold as it is now, and reads it back.
+// write stores the fold as it is now, and fetches it back. It does not restore it, which would take
+// as much memory again: trim does that before any record depends on it.
 func (s *shelf) write(ctx context.Context, f *Fold) error {
 	var taken *logv1.Snapshot
 	var written snapshot
@@ -172,7 +181,7 @@ func (s *shelf) write(ctx context.Context, f *Fold) error {
 	if written.ObjectInfo, err = store.Put(upload, meta, bytes.NewReader(data)); err != nil {
 		return err
 	}
-	if _, err := s.read(ctx, written); errors.Is(err, errDamaged) {
+	if _, err := s.fetch(ctx, written); errors.Is(err, errDamaged) {
 		return errors.Join(err, store.Delete(ctx, meta.Name))
 	} else if err != nil {
 		return err

@@ -60,10 +60,8 @@ func Granted(admission *logv1.Admission) Amounts {
 }
 
 // Keys returns the keys sorted by flavor, then resource.
-func (a Amounts) Keys() []Key { return sortedKeys(a) }
+func (a Amounts) Keys() []Key { return slices.SortedFunc(maps.Keys(a), Key.compare) }
 
-func sortedKeys[V any](m map[Key]V) []Key {
-	return slices.SortedFunc(maps.Keys(m), func(x, y Key) int {
-		return cmp.Or(cmp.Compare(x.Flavor, y.Flavor), cmp.Compare(x.Resource, y.Resource))
-	})
+func (k Key) compare(other Key) int {
+	return cmp.Or(cmp.Compare(k.Flavor, other.Flavor), cmp.Compare(k.Resource, other.Resource))
 }

@@ -17,9 +17,9 @@ func (u *Usage) Share(n *Node) Share {
 		return share
 	}
 	borrowed := map[string]int64{}
-	for key, c := range n.cells {
+	for _, c := range n.cells {
 		if excess := u.used[c.index] - c.subtree; excess > 0 {
-			borrowed[key.Resource] = sum(borrowed[key.Resource], excess)
+			borrowed[c.Resource] = sum(borrowed[c.Resource], excess)
 		}
 	}
 	for resource, amount := range borrowed {

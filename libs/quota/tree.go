@@ -2,6 +2,7 @@ package quota
 
 import (
 	"maps"
+	"slices"
 
 	logv1 "usher.dev/usher/proto/usher/log/v1"
 )
@@ -33,12 +34,13 @@ type Node struct {
 	// Height is the distance to its furthest leaf.
 	Height int
 
-	cells    map[Key]*cell
+	cells    []*cell          // sorted by key
 	lendable map[string]int64 // to its children, by resource
 }
 
 // cell is one node's figures for one key. Its parent's cell always exists.
 type cell struct {
+	Key
 	parent                                             *cell
 	index                                              int // into a Usage
 	nominal, subtree, local, borrowingLimit, potential int64
@@ -46,11 +48,11 @@ type cell struct {
 
 // NewNode returns a node with that quota of its own, and makes it the children's parent.
 func NewNode(name string, weight float64, groups []*logv1.ResourceGroup, children ...*Node) *Node {
-	n := &Node{Name: name, Weight: weight, Children: children, cells: map[Key]*cell{}}
+	n := &Node{Name: name, Weight: weight, Children: children}
 	for _, child := range children {
 		child.Parent, n.Height = n, max(n.Height, child.Height+1)
-		for key, below := range child.cells {
-			below.parent = n.ensure(key)
+		for _, below := range child.cells {
+			below.parent = n.ensure(below.Key)
 			below.parent.subtree = sum(below.parent.subtree, below.subtree-below.local)
 		}
 	}
@@ -72,10 +74,29 @@ func NewNode(name string, weight float64, groups []*logv1.ResourceGroup, childre
 }
 
 func (n *Node) ensure(key Key) *cell {
-	if n.cells[key] == nil {
-		n.cells[key] = &cell{borrowingLimit: maxTotal}
+	i, found := slices.BinarySearchFunc(n.cells, key, (*cell).compare)
+	if !found {
+		n.cells = slices.Insert(n.cells, i, &cell{Key: key, borrowingLimit: maxTotal})
 	}
-	return n.cells[key]
+	return n.cells[i]
+}
+
+// fewCells is up to where looking at each is quicker than a search.
+const fewCells = 16
+
+// cell returns nil if the node has none for the key.
+func (n *Node) cell(key Key) *cell {
+	cells := n.cells
+	if len(cells) > fewCells {
+		i, _ := slices.BinarySearchFunc(cells, key, (*cell).compare)
+		cells = cells[i:min(i+1, len(cells))]
+	}
+	for _, c := range cells {
+		if c.Resource == key.Resource && c.Flavor == key.Flavor {
+			return c
+		}
+	}
+	return nil
 }
 
 // NewTree completes the tree under root.
@@ -91,8 +112,8 @@ func (t *Tree) complete(n *Node) {
 		// What it does not list itself, it can pass on from above.
 		n.lendable = maps.Clone(n.Parent.lendable)
 	}
-	for _, key := range sortedKeys(n.cells) {
-		c := n.cells[key]
+	for _, c := range n.cells {
+		key := c.Key
 		c.index, c.potential = t.cells, c.subtree
 		t.cells++
 		t.Total[key.Resource] = sum(t.Total[key.Resource], c.nominal)
@@ -111,11 +132,16 @@ func (t *Tree) complete(n *Node) {
 }
 
 // Keys returns those that the node or any below it defines, sorted.
-func (n *Node) Keys() []Key { return sortedKeys(n.cells) }
+func (n *Node) Keys() (keys []Key) {
+	for _, c := range n.cells {
+		keys = append(keys, c.Key)
+	}
+	return keys
+}
 
 // Quota is the node's own quota, with what its children lend it.
 func (n *Node) Quota(key Key) int64 {
-	if c := n.cells[key]; c != nil {
+	if c := n.cell(key); c != nil {
 		return c.subtree
 	}
 	return 0
@@ -123,7 +149,7 @@ func (n *Node) Quota(key Key) int64 {
 
 // Potential is the most that the node could have if nobody used anything.
 func (n *Node) Potential(key Key) int64 {
-	if c := n.cells[key]; c != nil {
+	if c := n.cell(key); c != nil {
 		return c.potential
 	}
 	return 0
@@ -131,7 +157,7 @@ func (n *Node) Potential(key Key) int64 {
 
 // Ceiling is its quota and its borrowing limit.
 func (n *Node) Ceiling(key Key) int64 {
-	if c := n.cells[key]; c != nil {
+	if c := n.cell(key); c != nil {
 		return sum(c.subtree, c.borrowingLimit)
 	}
 	return 0

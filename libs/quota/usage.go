@@ -41,7 +41,7 @@ func (u *Usage) Remove(n *Node, amounts Amounts) {
 func (u *Usage) change(n *Node, key Key, by int64) {
 	var c *cell
 	for ; n != nil; n = n.Parent {
-		if c = n.cells[key]; c != nil {
+		if c = n.cell(key); c != nil {
 			break
 		}
 		if u.stray == nil {
@@ -58,7 +58,7 @@ func (u *Usage) change(n *Node, key Key, by int64) {
 
 // Of returns what counts against the node's Quota.
 func (u *Usage) Of(n *Node, key Key) int64 {
-	if c := n.cells[key]; c != nil {
+	if c := n.cell(key); c != nil {
 		return u.used[c.index]
 	}
 	return u.stray[strayKey{n, key}]
@@ -66,7 +66,7 @@ func (u *Usage) Of(n *Node, key Key) int64 {
 
 // Available is how much more the node can take now, borrowing included.
 func (u *Usage) Available(n *Node, key Key) int64 {
-	if c := n.cells[key]; c != nil {
+	if c := n.cell(key); c != nil {
 		return max(0, u.available(c))
 	}
 	return 0
@@ -125,7 +125,7 @@ func (u *Usage) SourceOf(n *Node, key Key, amount int64) *Node {
 // reaching is the part of an amount that the local quota from n up to ancestor leaves over.
 func (u *Usage) reaching(ancestor, n *Node, key Key, amount int64) int64 {
 	for ; n != ancestor; n = n.Parent {
-		if c := n.cells[key]; c != nil {
+		if c := n.cell(key); c != nil {
 			amount = max(0, amount-max(0, c.local-u.used[c.index]))
 		}
 	}

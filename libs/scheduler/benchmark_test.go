@@ -49,8 +49,8 @@ func newBacklog(b *testing.B, cores int64, shapes int) *cluster {
 	return c
 }
 
-// BenchmarkPassAfterOneFinishes times the pass that refills one slot. With 1,000
-// shapes no two of a tenant's jobs are alike, which is the worst case.
+// BenchmarkPassAfterOneFinishes times the pass that refills one slot in one very long line. With
+// 1,000 shapes no two of a tenant's jobs are alike, which is the worst case. tests/bench has the usual ones.
 func BenchmarkPassAfterOneFinishes(b *testing.B) {
 	for _, shapes := range []int{1, 10, 1000} {
 		b.Run(fmt.Sprint("shapes=", shapes), func(b *testing.B) {
@@ -67,41 +67,6 @@ func BenchmarkPassAfterOneFinishes(b *testing.B) {
 			}
 		})
 	}
-}
-
-// BenchmarkDrain decides, marshals and folds the whole backlog, in records of 500.
-func BenchmarkDrain(b *testing.B) {
-	for b.Loop() {
-		b.StopTimer()
-		c := newBacklog(b, backlog, 10)
-		b.StartTimer()
-		for c.state.ClusterQueue("main").Pending() > 0 {
-			var events []*logv1.Event
-			for event := range scheduler.Decide(c.state, c.now, 0) {
-				if events = append(events, event); len(events) == 500 {
-					break
-				}
-			}
-			if len(c.append(c.state.Basis(), events...).Decisions) == 0 {
-				b.Fatal("a pass admitted nothing")
-			}
-		}
-	}
-	b.ReportMetric(float64(b.N*backlog)/b.Elapsed().Seconds(), "admissions/s")
-}
-
-// BenchmarkFold replays the backlog's submission, one job to a record.
-func BenchmarkFold(b *testing.B) {
-	records := newBacklog(b, 0, 10).records
-	for b.Loop() {
-		s := state.New()
-		for i, record := range records {
-			if _, err := s.Apply(uint64(i+1), record); err != nil {
-				b.Fatal(err)
-			}
-		}
-	}
-	b.ReportMetric(float64(b.N*len(records))/b.Elapsed().Seconds(), "records/s")
 }
 
 // BenchmarkFullCohort times a pass over one tree of 100 ClusterQueues in which 10,000

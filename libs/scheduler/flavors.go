@@ -101,7 +101,7 @@ func (a *assigner) choose(n *nominee, podSet int, assignment *logv1.PodSetAssign
 		if enough && (o.level == 0 || !fungibility.GetAvoidBorrowing()) {
 			return o
 		}
-		if o.beats(best.prospect, fungibility) {
+		if n.fellBack = true; o.beats(best.prospect, fungibility) {
 			best = o
 		}
 	}
@@ -148,11 +148,11 @@ func (a prospect) beats(b prospect, fungibility *logv1.Fungibility) bool {
 }
 
 // charged returns what one pod counts against a resource group.
-func charged(group *logv1.ResourceGroup, requests []*logv1.Request) (wanted []*logv1.Request) {
-	for _, request := range requests {
-		if slices.Contains(group.Resources, request.Resource) {
-			wanted = append(wanted, request)
-		}
+func charged(group *logv1.ResourceGroup, requests []*logv1.Request) []*logv1.Request {
+	foreign := func(r *logv1.Request) bool { return !slices.Contains(group.Resources, r.Resource) }
+	wanted := slices.Clip(requests)
+	if slices.ContainsFunc(wanted, foreign) {
+		wanted = slices.DeleteFunc(slices.Clone(wanted), foreign)
 	}
 	if slices.Contains(group.Resources, quota.Pods) {
 		wanted = append(wanted, &logv1.Request{Resource: quota.Pods, Amount: 1})

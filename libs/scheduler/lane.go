@@ -45,6 +45,8 @@ func (l *lane) nominate() *nominee {
 		// An older look-alike may preempt or reserve where a newer one could not.
 		case failed != nil && !reserved && (state.Precedes(failed, w) || !preempts(l.cq) && l.cq.Spec.ReserveAfterNanos == 0):
 			l.skipShape()
+		case !l.cq.Spec.StrictFifo && l.pass.sieve.excludes(l.cq, shape):
+			return &nominee{Workload: w, queue: l.cq, lane: l, sifted: true}
 		default:
 			return l.present(l.pass.nominate(w, l.barred))
 		}

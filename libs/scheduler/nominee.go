@@ -35,6 +35,10 @@ type nominee struct {
 	admission *logv1.Admission
 	amounts   quota.Amounts
 	victims   []victim
+	// fellBack says that a flavor which suits it was passed over, or taken only for want of a better.
+	fellBack bool
+	// sifted says that it is only known not to be viable. Its true grade may be noVictims.
+	sifted bool
 
 	lane               *lane
 	score, cohortScore *float64
@@ -46,7 +50,11 @@ func (n *nominee) viable() bool { return n.grade > noVictims }
 // nominate finds the best that w can do: at its full size, or failing that at the
 // largest that it allows. It does without what is barred.
 func (p *pass) nominate(w *state.Workload, barred []quota.Key) *nominee {
+	if n := p.byPrecedent(w); n != nil && len(barred) == 0 {
+		return n
+	}
 	full := p.nominateAt(w, nil, barred)
+	p.setPrecedent(full)
 	i, least := shrinkable(w)
 	if full.viable() || i < 0 {
 		return full

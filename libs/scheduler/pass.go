@@ -34,15 +34,18 @@ type pass struct {
 
 	// ended says that a preemption, or the caller, has cut the rounds short.
 	ended bool
+	// sieve saves work if only the decisions matter. It may be nil.
+	sieve *sieve
 
-	claims   []*nominee
-	spoilt   []*state.Workload // those whose claims no longer fit
-	reserves []*reserve
-	keepers  []*nominee                        // the blocked heads that kept quota in the last round
-	holders  map[*state.ClusterQueue][]*holder // filled when first needed
-	entrants []*nominee                        // admitted in this pass
-	entered  map[*state.Workload]bool          // the same, in a tree whose lanes have runners
-	accounts map[*state.ClusterQueue]*fairshare.Account
+	claims     []*nominee
+	spoilt     []*state.Workload // those whose claims no longer fit
+	reserves   []*reserve
+	keepers    []*nominee                        // the blocked heads that kept quota in the last round
+	holders    map[*state.ClusterQueue][]*holder // filled when first needed
+	entrants   []*nominee                        // admitted in this pass
+	entered    map[*state.Workload]bool          // the same, in a tree whose lanes have runners
+	precedents map[*state.Shape]*nominee
+	accounts   map[*state.ClusterQueue]*fairshare.Account
 }
 
 func newPass(s *state.State, tree *state.Tree, now time.Time) *pass {
@@ -81,7 +84,7 @@ func (p *pass) decisions(yield func(*logv1.Event) bool) {
 		return open
 	}
 	for _, phase := range [][]*lane{p.firstCall(lanes), lanes} {
-		for again := true; again && !p.ended; {
+		for again := true; again && !p.ended && !p.sieve.full(); {
 			again = p.play(phase, emit)
 		}
 	}
@@ -100,6 +103,7 @@ func (p *pass) decisions(yield func(*logv1.Event) bool) {
 func (p *pass) admit(n *nominee) *logv1.Event {
 	p.held.Add(n.queue.Node, n.amounts)
 	p.planned.Add(n.queue.Node, n.amounts)
+	p.sieve.shrink()
 	p.entrants = append(p.entrants, n)
 	delete(p.holders, n.queue)
 	p.lift(n)

@@ -64,14 +64,19 @@ func tolerated(taint *logv1.Taint, tolerations []*logv1.Toleration) bool {
 }
 
 func (a *assigner) grant(to *logv1.PodSetAssignment, name string, wanted []*logv1.Request) {
+	to.Grants = slices.Grow(to.Grants, len(wanted))
 	for _, request := range wanted {
 		to.Grants = append(to.Grants, &logv1.Grant{Resource: request.Resource, Flavor: name, PerPod: request.Amount})
 	}
 	flavor := a.pass.state.Flavor(name)
-	if to.NodeSelector == nil && len(flavor.NodeLabels) > 0 {
-		to.NodeSelector = map[string]string{}
+	switch {
+	case len(flavor.NodeLabels) == 0:
+	case to.NodeSelector == nil:
+		to.NodeSelector = flavor.NodeLabels // neither message ever changes
+	default:
+		to.NodeSelector = maps.Clone(to.NodeSelector)
+		maps.Copy(to.NodeSelector, flavor.NodeLabels)
 	}
-	maps.Copy(to.NodeSelector, flavor.NodeLabels)
 	for _, toleration := range flavor.Tolerations {
 		if !slices.ContainsFunc(to.Tolerations, func(t *logv1.Toleration) bool { return proto.Equal(t, toleration) }) {
 			to.Tolerations = append(to.Tolerations, toleration)

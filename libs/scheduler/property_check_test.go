@@ -117,7 +117,7 @@ func dump(s *state.State) []string {
 	for o := range s.Objects() {
 		lines = append(lines, o.Uid+"@"+o.Version)
 		if w := s.Workload(o.Uid); w != nil {
-			lines = append(lines, fmt.Sprintln(o.Uid, w.Gone, w.Priority, w.Class, w.Epoch, w.Stop, w.Evictions, w.Refusal, w.Held, w.StopCause))
+			lines = append(lines, fmt.Sprintln(o.Uid, w.Gone, w.Priority, w.Class(), w.Epoch, w.Stop, w.Evictions, w.Refusal, w.Held, w.StopCause))
 			if r := w.Reservation; r != nil {
 				lines = append(lines, fmt.Sprintln(o.Uid, describeAdmission("", 0, 0, 0, r.Admission), r.Since, r.Pods))
 			}

@@ -101,9 +101,20 @@ func (p *pass) putUp(lanes []*lane) (heads []*nominee, moved bool) {
 			l.advance()
 		}
 	}
+	var nominees []*nominee
 	for _, l := range lanes {
-		switch n := l.nominate(); {
-		case n == nil:
+		if n := l.nominate(); n != nil {
+			nominees = append(nominees, n)
+		}
+	}
+	// What a blocked head keeps matters only if another could take it.
+	contested := len(nominees) > 1 && slices.ContainsFunc(nominees, (*nominee).viable)
+	for _, n := range nominees {
+		l := n.lane
+		if n.sifted && contested {
+			n = l.present(p.nominate(n.Workload, l.barred))
+		}
+		switch {
 		case n.grade > noFit:
 			heads = append(heads, n)
 		case l.cq.Spec.StrictFifo:

@@ -35,6 +35,17 @@ const Version = 1
 // has folded. It only saves work: a tree that has not changed since then has nothing
 // to decide.
 func Decide(s *state.State, now time.Time, settled uint64) iter.Seq[*logv1.Event] {
+	return new(Memo).Decide(s, now, settled)
+}
+
+// Memo saves a caller whose passes are cut short, so that settled stands still, from looking
+// at the same full trees each time. It changes no decision. The zero value knows nothing.
+type Memo struct {
+	full map[*state.Tree]uint64 // when each had last changed
+}
+
+// Decide is the function of that name. Each call must be given the same State.
+func (m *Memo) Decide(s *state.State, now time.Time, settled uint64) iter.Seq[*logv1.Event] {
 	return func(yield func(*logv1.Event) bool) {
 		if s.Synced == 0 {
 			return // what runs in the cluster is not yet known
@@ -70,11 +81,13 @@ func Decide(s *state.State, now time.Time, settled uint64) iter.Seq[*logv1.Event
 		}
 		for tree := range s.Trees() {
 			// A pass before the first sync looked at nothing, so a sync counts as a change.
-			if max(tree.Changed(), s.Synced) <= settled && !drifts(tree) {
+			changed := max(tree.Changed(), s.Synced)
+			if changed <= settled && !drifts(tree) || changed == m.full[tree] {
 				continue
 			}
 			p := newPass(s, tree, now)
-			if p.full() {
+			if p.sift(); p.sieve.full() {
+				m.noteFull(tree, changed)
 				continue
 			}
 			for event := range p.decisions {
@@ -83,7 +96,15 @@ func Decide(s *state.State, now time.Time, settled uint64) iter.Seq[*logv1.Event
 				}
 			}
 		}
+		m.full = nil
 	}
+}
+
+func (m *Memo) noteFull(tree *state.Tree, changed uint64) {
+	if m.full == nil {
+		m.full = map[*state.Tree]uint64{}
+	}
+	m.full[tree] = changed
 }
 
 // drifts reports whether time alone can give a tree something to decide, by moving

@@ -3,6 +3,7 @@ package scheduler_test
 import (
 	"reflect"
 	"slices"
+	"unique"
 
 	"github.com/google/go-cmp/cmp"
 	"github.com/google/go-cmp/cmp/cmpopts"
@@ -11,19 +12,14 @@ import (
 
 	"usher.dev/usher/libs/quota"
 	"usher.dev/usher/libs/state"
-	logv1 "usher.dev/usher/proto/usher/log/v1"
 )
 
 // restored returns the state as it comes back from a stored snapshot.
 func restored(t failer, s *state.State) *state.State {
 	t.Helper()
 	data, err := proto.Marshal(s.Snapshot())
-	snapshot := &logv1.Snapshot{}
 	if err == nil {
-		err = proto.Unmarshal(data, snapshot)
-	}
-	if err == nil {
-		s, err = state.Restore(snapshot)
+		s, err = state.RestoreEncoded(data)
 	}
 	if err != nil {
 		t.Fatalf("restore a snapshot: %v", err)
@@ -46,9 +42,15 @@ var wholeState = cmp.Options{
 	cmp.Comparer(func(a, b [256]state.Digest) bool { return a == b }),
 	cmpopts.EquateEmpty(),
 	cmpopts.IgnoreTypes(state.Effects{}),
+	cmp.Comparer(func(a, b unique.Handle[state.Name]) bool { return a == b }),
+
+	// These only save work, and what they hold depends on the past.
+	cmpopts.IgnoreFields(state.State{}, "decoder", "shapes", "directory"),
+	cmpopts.IgnoreFields(state.Shape{}, "needs"),
 
 	// A tree's inner shape depends on its past, so only its items count.
-	cmp.Transformer("Workloads", func(set *btree.BTreeG[*state.Workload]) []string { return uids(set.Scan) }),
+	cmp.Transformer("Workloads", func(set btree.BTreeG[*state.Workload]) []string { return uids(set.Scan) }),
+	cmp.Transformer("Roster", func(set btree.Map[uint64, *state.Workload]) []string { return uids(slices.Values(set.Values())) }),
 	items[*state.ClusterQueue](), items[*state.LocalQueue](), items[*state.Shape](),
 
 	// Quota is compared where the state lists its trees, and elsewhere by name.

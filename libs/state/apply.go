@@ -73,6 +73,7 @@ func (s *State) Apply(sequence uint64, data []byte) (Effects, error) {
 	}
 	s.voided = false
 	s.replant()
+	s.decoder.forget(len(s.workloads))
 	return s.effects, nil
 }
 
@@ -171,7 +172,7 @@ func (s *State) check(sequence uint64, data []byte) (*logv1.Record, error) {
 		return nil, fmt.Errorf("expected record %d: the log has a gap", s.Sequence+1)
 	}
 	record := &logv1.Record{}
-	if err := proto.Unmarshal(data, record); err != nil {
+	if err := decode(s.decoder, data, record, (*decoder).record); err != nil {
 		return nil, fmt.Errorf("not an Usher record: %w", err)
 	}
 	switch {

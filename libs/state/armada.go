@@ -45,17 +45,17 @@ func (s *State) ArmadaQueues() iter.Seq[ArmadaQueue] { return values(&s.armadaQu
 
 // ArmadaCRD returns how far ingest can see Queue resources, or nil if their CRD is not installed.
 func (s *State) ArmadaCRD() *logv1.Framework {
-	return s.named[Name{Kind: KindArmadaCRD}].GetArmadaCrd()
+	return s.named.get(Name{Kind: KindArmadaCRD}).GetArmadaCrd()
 }
 
 // ArmadaLink returns what queue-sync last said of its connection, or nil.
 func (s *State) ArmadaLink() *logv1.ArmadaLink {
-	return s.named[Name{Kind: KindArmadaLink}].GetArmadaLink()
+	return s.named.get(Name{Kind: KindArmadaLink}).GetArmadaLink()
 }
 
 // ClusterID returns the UID of the namespace kube-system, which lasts as long as the cluster.
 func (s *State) ClusterID() string {
-	return s.named[Name{Kind: KindNamespace, Name: "kube-system"}].GetUid()
+	return s.named.get(Name{Kind: KindNamespace, Name: "kube-system"}).GetUid()
 }
 
 // CompareArmadaResources orders the resources of one name. Creation times are in whole

@@ -77,7 +77,7 @@ func (s *State) clear(d *logv1.Cleared, basis uint64) bool {
 	if w == nil || w.revision > basis || d.Epoch != w.Epoch {
 		return false
 	}
-	if _, due := s.checked.Get(w); !due {
+	if !s.checked.has(w) {
 		return false
 	}
 	s.update(w, func() { w.Reservation.Admitted, w.Reservation.Updates = s.Time, d.Updates })

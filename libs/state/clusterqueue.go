@@ -38,8 +38,8 @@ type ClusterQueue struct {
 	stirred     uint64 // see Tree.Stirred
 	freed       uint64 // see Tree.Freed
 	parked      uint64 // the basis of its last Parked
-	leaving     *workloadSet
-	unreachable *workloadSet
+	leaving     roster
+	unreachable roster
 	localQueues btree.Map[string, *LocalQueue]
 }
 
@@ -47,10 +47,10 @@ type ClusterQueue struct {
 func (cq *ClusterQueue) LocalQueues() iter.Seq[*LocalQueue] { return values(&cq.localQueues) }
 
 // Leaving yields, by arrival, the holders that are about to give their quota back.
-func (cq *ClusterQueue) Leaving() iter.Seq[*Workload] { return cq.leaving.Scan }
+func (cq *ClusterQueue) Leaving() iter.Seq[*Workload] { return cq.leaving.all }
 
 // Unreachable yields, by arrival, the holders whose frameworks are not available.
-func (cq *ClusterQueue) Unreachable() iter.Seq[*Workload] { return cq.unreachable.Scan }
+func (cq *ClusterQueue) Unreachable() iter.Seq[*Workload] { return cq.unreachable.all }
 
 // Pending counts the workloads in line.
 func (cq *ClusterQueue) Pending() int {
@@ -98,7 +98,7 @@ func (cq *ClusterQueue) flavors() []string {
 func (s *State) ensureClusterQueue(name string) *ClusterQueue {
 	cq, found := s.clusterQueues.Get(name)
 	if !found {
-		cq = &ClusterQueue{Name: name, Ledger: newLedger(), leaving: newWorkloadSet(arrivedBefore), unreachable: newWorkloadSet(arrivedBefore), revision: s.Sequence}
+		cq = &ClusterQueue{Name: name, Ledger: newLedger(), revision: s.Sequence}
 		cq.Inactive = s.whyInactive(cq)
 		s.clusterQueues.Set(name, cq)
 	}

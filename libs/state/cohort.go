@@ -49,7 +49,7 @@ type cohortPlace struct {
 }
 
 func (s *State) cohortSpec(name string) *logv1.Cohort {
-	return s.named[Name{Kind: KindCohort, Name: name}].GetCohort()
+	return s.named.get(Name{Kind: KindCohort, Name: name}).GetCohort()
 }
 
 // ancestry returns a cohort and its ancestors. If they end in a cycle it returns that
@@ -87,10 +87,8 @@ func (s *State) replant() {
 	}
 	s.uprooted, s.trees, s.cohorts = false, nil, map[string]cohortPlace{}
 	f := forest{state: s, cohorts: map[string]map[string]bool{}, queues: map[string][]*ClusterQueue{}}
-	for name := range s.named {
-		if name.Kind == KindCohort {
-			f.add(name.Name)
-		}
+	for cohort := range s.named[KindCohort] {
+		f.add(cohort.name)
 	}
 	for cq := range s.ClusterQueues() {
 		if f.add(cq.Spec.Cohort) {

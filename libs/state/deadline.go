@@ -14,7 +14,7 @@ func (s *State) NextDeadline() (at time.Time, found bool) {
 	if !found {
 		return time.Time{}, false
 	}
-	return w.deadline, true
+	return *w.deadline, true
 }
 
 // vouch notes a heartbeat. Deadlines pass only here, so that nobody is evicted for
@@ -25,7 +25,7 @@ func (s *State) vouch() {
 	if at := time.Unix(0, s.effects.Record.TimeUnixNano).UTC(); at.After(s.VouchedAt) {
 		s.VouchedAt = at
 	}
-	for w, found := s.timed.Min(); found && s.passed(w.deadline); w, found = s.timed.Min() {
+	for w, found := s.timed.Min(); found && s.passed(*w.deadline); w, found = s.timed.Min() {
 		s.update(w, func() {})
 		if w.Reservation != nil {
 			s.free(w) // it may be open to preemption now
@@ -40,27 +40,29 @@ func (s *State) passed(deadline time.Time) bool {
 // schedule sets w's next deadline, if it has one.
 func (s *State) schedule(w *Workload) {
 	var times [3]time.Time
+	var next time.Time
 	switch {
 	case w.Reservation == nil:
-		times = [3]time.Time{w.retryAt(), w.requeueAt(), w.cools}
+		times = [3]time.Time{w.retryAt(), w.requeueAt(), fromNanos(w.coolsUnixNano)}
 	case w.Stop == nil && !w.Unreachable:
 		times = [3]time.Time{w.EndsBy(), s.ReadyBy(w), w.Reservation.ProtectedUntil()}
 		if w.StopCause == nil && s.whyTimedOut(w) != nil {
-			w.deadline = s.VouchedAt // it awaits a heartbeat, and any will do
+			next = s.VouchedAt // it awaits a heartbeat, and any will do
 		}
 	}
 	for _, at := range times {
-		if at.After(s.VouchedAt) && (w.deadline.IsZero() || at.Before(w.deadline)) {
-			w.deadline = at
+		if at.After(s.VouchedAt) && (next.IsZero() || at.Before(next)) {
+			next = at
 		}
 	}
-	if !w.deadline.IsZero() {
+	if !next.IsZero() {
+		w.deadline = new(next)
 		s.timed.Set(w)
 	}
 }
 
 func dueBefore(a, b *Workload) bool {
-	return cmp.Or(a.deadline.Compare(b.deadline), cmp.Compare(a.arrival, b.arrival)) < 0
+	return cmp.Or(a.deadline.Compare(*b.deadline), cmp.Compare(a.arrival, b.arrival)) < 0
 }
 
 func (w *Workload) retryAt() time.Time {
@@ -117,17 +119,17 @@ func (r *Reservation) ProtectedUntil() time.Time {
 func (s *State) Protected(w *Workload) bool { return w.Reservation.ProtectedUntil().After(s.VouchedAt) }
 
 // CoolingOff reports whether w has preempted so often that it may not again just yet.
-func (s *State) CoolingOff(w *Workload) bool { return w.cools.After(s.VouchedAt) }
+func (s *State) CoolingOff(w *Workload) bool { return fromNanos(w.coolsUnixNano).After(s.VouchedAt) }
 
 // timedOut returns the holders that are past a time limit and not yet evicted.
 func (s *State) timedOut() (found []*Workload) {
 	for w := range s.timed.Scan {
-		if !s.passed(w.deadline) {
+		if !s.passed(*w.deadline) {
 			break
 		}
 		found = append(found, w)
 	}
-	for w := range s.unjustified.Scan {
+	for w := range s.unjustified.all {
 		if w.Reservation != nil && s.whyTimedOut(w) != nil {
 			found = append(found, w)
 		}

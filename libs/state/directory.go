@@ -4,14 +4,89 @@ import (
 	"cmp"
 	"iter"
 	"strings"
+	"sync"
+
+	"github.com/tidwall/btree"
 
 	logv1 "usher.dev/usher/proto/usher/log/v1"
 )
 
-// WorkloadsFrom yields workloads by namespace, name and UID, beginning at those.
+// directory is all workloads by namespace, name and UID. Keeping that order is a quarter of the
+// cost of a submission, and most services never need it, so it begins when it is first asked for.
+type directory struct {
+	begin sync.Once // since readers may come together
+	// namespaces is nil until then.
+	namespaces *btree.Map[string, *folder]
+}
+
+// folder is one namespace's. It has the names in it, so that a search fetches no workload from memory.
+type folder = btree.BTreeG[listing]
+
+type listing struct {
+	name     string
+	workload *Workload
+}
+
+func listedBefore(a, b listing) bool {
+	if order := strings.Compare(a.name, b.name); order != 0 {
+		return order < 0
+	}
+	return a.workload.Object.Uid < b.workload.Object.Uid
+}
+
+func (d *directory) add(w *Workload) {
+	if d.namespaces == nil {
+		return
+	}
+	f, found := d.namespaces.Get(w.Object.Namespace)
+	if !found {
+		f = btree.NewBTreeGOptions(listedBefore, btree.Options{NoLocks: true})
+		d.namespaces.Set(w.Object.Namespace, f)
+	}
+	f.Set(listing{w.Object.Name, w})
+}
+
+func (d *directory) remove(w *Workload) {
+	if d.namespaces == nil {
+		return
+	}
+	f, _ := d.namespaces.Get(w.Object.Namespace)
+	if f.Delete(listing{w.Object.Name, w}); f.Len() == 0 {
+		d.namespaces.Delete(w.Object.Namespace)
+	}
+}
+
+// KeepDirectory spares the first call of WorkloadsFrom its sorting. It counts as a read.
+func (s *State) KeepDirectory() {
+	s.directory.begin.Do(func() {
+		s.directory.namespaces = &btree.Map[string, *folder]{}
+		byNamespace := map[string][]*Workload{}
+		for _, w := range s.workloads {
+			byNamespace[w.Object.Namespace] = append(byNamespace[w.Object.Namespace], w)
+		}
+		for _, workloads := range byNamespace { // so that each folder stays in the processor's cache
+			for _, w := range workloads {
+				s.directory.add(w)
+			}
+		}
+	})
+}
+
+// WorkloadsFrom yields workloads by namespace, name and UID, beginning at those. Where the order
+// does not matter, Workloads is cheaper.
 func (s *State) WorkloadsFrom(namespace, name, uid string) iter.Seq[*Workload] {
 	return func(yield func(*Workload) bool) {
-		s.directory.Ascend(&Workload{Object: &logv1.Object{Namespace: namespace, Name: name, Uid: uid}}, yield)
+		s.KeepDirectory()
+		more := true
+		visit := func(l listing) bool { more = yield(l.workload); return more }
+		s.directory.namespaces.Ascend(namespace, func(at string, f *folder) bool {
+			if at == namespace {
+				f.Ascend(listing{name, &Workload{Object: &logv1.Object{Uid: uid}}}, visit)
+			} else {
+				f.Scan(visit)
+			}
+			return more
+		})
 	}
 }
 
@@ -47,7 +122,7 @@ func (s *State) podGroupsFrom(namespace, name string) iter.Seq[*Workload] {
 }
 
 // Held yields, by arrival, the workloads that are Held.
-func (s *State) Held() iter.Seq[*Workload] { return s.held.Scan }
+func (s *State) Held() iter.Seq[*Workload] { return s.held.all }
 
 // KindOfJob returns the kind of object that was submitted. If ingest has not said
 // which that is, the framework's name still tells two jobs of one name apart.
@@ -76,20 +151,24 @@ func (w *Workload) NamedTo(reader *Workload) string {
 
 func (s *State) addWorkload(w *Workload) {
 	s.workloads[w.Object.Uid] = w
-	s.directory.Set(w)
+	s.directory.add(w)
 	if group := w.Fact.PodGroup; group != nil && !group.Lone {
 		s.podGroups.Set(w)
+	}
+}
+
+// replaceFact allows for a new name, which Kubernetes never gives an object, but a log might.
+func (s *State) replaceFact(w *Workload, o *logv1.Object) {
+	renamed := s.directory.namespaces != nil && (o.Namespace != w.Object.Namespace || o.Name != w.Object.Name)
+	if renamed {
+		s.directory.remove(w)
+	}
+	if w.Object, w.Fact = o, o.GetWorkload(); renamed {
+		s.directory.add(w)
 	}
 }
 
 func groupedBefore(a, b *Workload) bool {
 	return cmp.Or(strings.Compare(a.Object.Namespace, b.Object.Namespace), strings.Compare(a.Fact.WorkloadName, b.Fact.WorkloadName),
 		strings.Compare(a.Object.Uid, b.Object.Uid)) < 0
-}
-
-func namedBefore(a, b *Workload) bool {
-	if a.Object.Namespace != b.Object.Namespace {
-		return a.Object.Namespace < b.Object.Namespace
-	}
-	return cmp.Or(strings.Compare(a.Object.Name, b.Object.Name), strings.Compare(a.Object.Uid, b.Object.Uid)) < 0
 }

@@ -31,12 +31,12 @@ func (s *State) IsNews(o *logv1.Object) bool {
 	if !s.tombstones.allow(o.Uid, editionOf(o)) {
 		return false
 	}
-	known := s.objects[o.Uid]
-	if w := s.workloads[o.Uid]; w != nil && w.Gone {
-		return false
+	if w := s.workloads[o.Uid]; w != nil {
+		return !w.Gone && editionOf(o).follows(editionOf(w.Object))
 	}
+	known := s.objects[o.Uid]
 	if known == nil && o.GetWorkload() == nil {
-		known = s.named[nameOf(o)]
+		known = s.named.get(nameOf(o))
 	}
 	return known == nil || editionOf(o).follows(editionOf(known))
 }
@@ -45,7 +45,7 @@ func (s *State) IsNews(o *logv1.Object) bool {
 // very version of the object, or withdrawn it there, and 0 otherwise.
 func (s *State) NextTurn(uid, version string) uint32 {
 	last := s.tombstones.byUID[uid].at
-	if o := s.objects[uid]; o != nil {
+	if o := s.Object(uid); o != nil {
 		last = editionOf(o)
 	}
 	if last.version == version {

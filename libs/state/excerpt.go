@@ -16,12 +16,12 @@ func (s *State) Excerpt(clusterQueues []*ClusterQueue, workloads []*Workload, lo
 	excerpt := s.saveHead()
 	wanted := map[Name]bool{}
 	keep := func(name Name) {
-		if o := s.named[name]; o != nil && !wanted[name] {
+		if o := s.named.get(name); o != nil && !wanted[name] {
 			wanted[name], excerpt.Objects = true, append(excerpt.Objects, o)
 		}
 	}
-	for name := range s.named {
-		if name.Namespace == "" && name.Kind != KindNamespace && name.Kind != KindClusterQueue && name.Kind != KindKueue {
+	for o := range s.named.all() {
+		if name := nameOf(o); name.Namespace == "" && name.Kind != KindNamespace && name.Kind != KindClusterQueue && name.Kind != KindKueue {
 			keep(name)
 		}
 	}
@@ -75,7 +75,7 @@ func (s *State) Returning(w *Workload) bool {
 // AllReturning yields, by arrival, the workloads that are Returning.
 func (s *State) AllReturning() iter.Seq[*Workload] {
 	return func(yield func(*Workload) bool) {
-		s.held.Scan(func(w *Workload) bool { return !s.Returning(w) || yield(w) })
+		s.held.all(func(w *Workload) bool { return !s.Returning(w) || yield(w) })
 	}
 }
 
@@ -89,5 +89,5 @@ func (s *State) Revised(w *Workload) uint64 {
 
 // NamespaceLabels returns a namespace's labels, which never change, or nil.
 func (s *State) NamespaceLabels(name string) map[string]string {
-	return s.named[Name{Kind: KindNamespace, Name: name}].GetCoreNamespace().GetLabels()
+	return s.named.get(Name{Kind: KindNamespace, Name: name}).GetCoreNamespace().GetLabels()
 }

@@ -19,10 +19,8 @@ func (s *State) Framework(name string) *logv1.Framework {
 
 // Frameworks returns the names of those that ingest has spoken of, in order.
 func (s *State) Frameworks() (names []string) {
-	for name := range s.named {
-		if name.Kind == KindFramework {
-			names = append(names, name.Name)
-		}
+	for framework := range s.named[KindFramework] {
+		names = append(names, framework.name)
 	}
 	slices.Sort(names)
 	return names
@@ -44,7 +42,7 @@ func DescribeFrameworkState(state logv1.FrameworkState) string {
 }
 
 func (s *State) frameworkFacts(name string) (*logv1.Framework, *logv1.FrameworkAccess) {
-	return s.named[Name{Kind: KindFramework, Name: name}].GetFramework(), s.named[Name{Kind: KindFrameworkAccess, Name: name}].GetFrameworkAccess()
+	return s.named.get(Name{Kind: KindFramework, Name: name}).GetFramework(), s.named.get(Name{Kind: KindFrameworkAccess, Name: name}).GetFrameworkAccess()
 }
 
 func effective(f *logv1.Framework, access *logv1.FrameworkAccess) *logv1.Framework {

@@ -7,7 +7,7 @@ import (
 )
 
 // Kueue returns why the cluster is Kueue's to schedule, or nil if it is Usher's.
-func (s *State) Kueue() *logv1.Kueue { return s.named[Name{Kind: KindKueue}].GetKueue() }
+func (s *State) Kueue() *logv1.Kueue { return s.named.get(Name{Kind: KindKueue}).GetKueue() }
 
 // Defers reports whether Usher leaves every decision to Kueue.
 func (s *State) Defers() bool { return s.Kueue() != nil }

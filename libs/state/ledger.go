@@ -18,7 +18,7 @@ type Ledger struct {
 	// Runtimes is how long the last of them to finish had run, the oldest first. It is
 	// replaced, never changed.
 	Runtimes []time.Duration
-	holders  *workloadSet
+	holders  roster
 }
 
 // keptRuntimes is enough for a median, and few enough to follow a change of habit.
@@ -29,14 +29,14 @@ func (l *Ledger) noteRuntime(runtime time.Duration) {
 }
 
 func newLedger() Ledger {
-	return Ledger{Usage: quota.Amounts{}, holders: newWorkloadSet(arrivedBefore)}
+	return Ledger{Usage: quota.Amounts{}}
 }
 
 // Reserving counts the workloads that hold quota.
-func (l *Ledger) Reserving() int { return l.holders.Len() }
+func (l *Ledger) Reserving() int { return l.holders.len() }
 
 // Holders yields the workloads that hold quota, by arrival.
-func (l *Ledger) Holders() iter.Seq[*Workload] { return l.holders.Scan }
+func (l *Ledger) Holders() iter.Seq[*Workload] { return l.holders.all }
 
 // Admitted counts the holders that await no admission check, and sums what they hold.
 func (l *Ledger) Admitted() (count int, usage quota.Amounts) {

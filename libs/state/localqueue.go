@@ -6,7 +6,6 @@ import (
 	"slices"
 
 	"github.com/tidwall/btree"
-	"google.golang.org/protobuf/proto"
 
 	"usher.dev/usher/libs/fairshare"
 	logv1 "usher.dev/usher/proto/usher/log/v1"
@@ -30,30 +29,6 @@ type LocalQueue struct {
 	waiting   int
 	inherited bool // its usage was adopted once, and must not be again
 }
-
-// Shape is the waiting workloads of one LocalQueue that need exactly the same, at
-// one priority. If the first cannot start, none can, so a pass need not look at the others.
-type Shape struct {
-	// Key is equal for equal needs, across queues too.
-	Key       string
-	workloads *workloadSet
-}
-
-// Cursor returns a cursor on the first of its workloads in base order.
-func (sh *Shape) Cursor() btree.IterG[*Workload] {
-	cursor := sh.workloads.Iter()
-	cursor.First()
-	return cursor
-}
-
-// First returns the first of its workloads in base order.
-func (sh *Shape) First() *Workload {
-	w, _ := sh.workloads.Min()
-	return w
-}
-
-// Len counts its workloads.
-func (sh *Shape) Len() int { return sh.workloads.Len() }
 
 // Stopped reports whether its stop policy holds its workloads back.
 func (lq *LocalQueue) Stopped() bool {
@@ -94,6 +69,7 @@ func (s *State) ensureLocalQueue(namespace, name string) *LocalQueue {
 	if lq == nil {
 		lq = &LocalQueue{Namespace: namespace, Name: name, Ledger: newLedger(), revision: s.Sequence}
 		s.localQueues.Set(queueKey(namespace, name), lq)
+		s.queuesByName[place{namespace, name}] = lq
 	}
 	return lq
 }
@@ -101,6 +77,7 @@ func (s *State) ensureLocalQueue(namespace, name string) *LocalQueue {
 func (s *State) pruneLocalQueue(lq *LocalQueue) {
 	if lq.Spec == nil && lq.waiting == 0 && lq.Reserving() == 0 && lq.Account.Unused() {
 		s.localQueues.Delete(queueKey(lq.Namespace, lq.Name))
+		delete(s.queuesByName, place{lq.Namespace, lq.Name})
 	}
 }
 
@@ -141,7 +118,7 @@ func (s *State) reviseLocalQueue(lq *LocalQueue) {
 	lq.ClusterQueue.freed = s.Sequence // its workloads may be new to the line
 	// Until a namespace's labels are known, only the empty selector is sure to match.
 	selector := lq.ClusterQueue.Spec.GetNamespaceSelector()
-	namespace := s.named[Name{Kind: KindNamespace, Name: lq.Namespace}].GetCoreNamespace()
+	namespace := s.named.get(Name{Kind: KindNamespace, Name: lq.Namespace}).GetCoreNamespace()
 	if selector != nil && (namespace != nil || len(selector.Requirements) == 0) {
 		lq.Selected = !slices.ContainsFunc(selector.Requirements, func(r *logv1.Requirement) bool {
 			return !Meets(namespace.Labels, r)
@@ -154,45 +131,6 @@ func (s *State) touch(lq *LocalQueue) {
 	if lq.ClusterQueue != nil {
 		lq.ClusterQueue.Changed = s.Sequence
 	}
-}
-
-func (s *State) enqueue(w *Workload) {
-	lq, key := s.ensureLocalQueue(w.Object.Namespace, w.Fact.Demand.GetQueue()), shapeKey(w)
-	shape, found := lq.shapes.Get(key)
-	if !found {
-		shape = &Shape{Key: key, workloads: newWorkloadSet(Precedes)}
-		lq.shapes.Set(key, shape)
-	}
-	shape.workloads.Set(w)
-	lq.waiting++
-	w.line, w.shape = lq, shape
-	s.touch(lq)
-}
-
-func (s *State) dequeue(w *Workload) {
-	lq := w.line
-	if lq == nil {
-		return
-	}
-	if w.shape.workloads.Delete(w); w.shape.workloads.Len() == 0 {
-		lq.shapes.Delete(w.shape.Key)
-	}
-	lq.waiting--
-	w.line, w.shape = nil, nil
-	s.touch(lq)
-	s.pruneLocalQueue(lq)
-}
-
-func shapeKey(w *Workload) string {
-	needs := &logv1.Workload{
-		Demand: &logv1.Demand{PodSets: w.Fact.Demand.GetPodSets()}, Reclaimable: w.Fact.Reclaimable, Charges: w.Fact.Charges,
-		Priority: &logv1.Workload_PriorityValue{PriorityValue: w.Priority}, MaxExecutionSeconds: w.Fact.MaxExecutionSeconds,
-	}
-	key, err := proto.MarshalOptions{Deterministic: true}.Marshal(needs)
-	if err != nil {
-		panic(err) // these messages were unmarshalled a moment ago
-	}
-	return string(key)
 }
 
 // adoptUsage takes the figures as they stand: nothing tells what ran since.

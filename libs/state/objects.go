@@ -67,40 +67,32 @@ func KindOf(o *logv1.Object) Kind {
 	return KindWorkload
 }
 
-// Name is how objects refer to one another.
-type Name struct {
-	Kind            Kind
-	Namespace, Name string
-}
-
-func nameOf(o *logv1.Object) Name { return Name{KindOf(o), o.Namespace, o.Name} }
-
 func (s *State) observe(o *logv1.Object) {
 	if !s.IsNews(o) {
 		return
 	}
 	// A Workload object is a workload or an edit, and a change of owner can turn
 	// one into the other.
-	if old := s.objects[o.Uid]; old != nil && (old.GetWorkload() == nil) != (o.GetWorkload() == nil) {
+	if old := s.Object(o.Uid); old != nil && (old.GetWorkload() == nil) != (o.GetWorkload() == nil) {
 		s.remove(old)
 	}
-	s.objects[o.Uid] = o
 	if o.GetWorkload() != nil {
 		s.observeWorkload(o)
 		return
 	}
 	name := nameOf(o)
-	old := s.named[name]
+	old := s.named.get(name)
 	if old != nil && old.Uid != o.Uid { // deleted and re-created, and the Gone is yet to come
 		delete(s.objects, old.Uid)
 		s.tombstones.add(old.Uid, edition{}, s.Time)
 	}
-	s.named[name] = o
+	s.objects[o.Uid] = o
+	s.named.set(o)
 	s.redefine(name, old, o)
 }
 
 func (s *State) withdraw(gone *logv1.Gone) {
-	o, at := s.objects[gone.Uid], edition{gone.Version, gone.Turn}
+	o, at := s.Object(gone.Uid), edition{gone.Version, gone.Turn}
 	if o != nil && at.version != "" && !at.follows(editionOf(o)) {
 		return
 	}
@@ -116,13 +108,13 @@ func (s *State) withdraw(gone *logv1.Gone) {
 }
 
 func (s *State) remove(o *logv1.Object) {
-	delete(s.objects, o.Uid)
 	if w := s.workloads[o.Uid]; w != nil {
 		s.removeWorkload(w)
 		return
 	}
 	name := nameOf(o)
-	delete(s.named, name)
+	delete(s.objects, o.Uid)
+	s.named.delete(name)
 	s.redefine(name, o, nil)
 }
 

@@ -4,9 +4,26 @@ import (
 	"cmp"
 	"fmt"
 	"strings"
+	"unique"
 
 	logv1 "usher.dev/usher/proto/usher/log/v1"
 )
+
+// Class is the priority class that it resolved to, if any.
+func (w *Workload) Class() Name {
+	if w.class == (unique.Handle[Name]{}) {
+		return Name{}
+	}
+	return w.class.Value()
+}
+
+func (w *Workload) setClass(class Name) {
+	if class == (Name{}) {
+		w.class = unique.Handle[Name]{}
+	} else if class != w.Class() {
+		w.class = unique.Make(class)
+	}
+}
 
 // resolvePriority returns a cause if w names a class that it has never found. A
 // class that is deleted later leaves its value behind, as it does in a Pod.
@@ -20,13 +37,16 @@ func (s *State) resolvePriority(w *Workload, edit *logv1.WorkloadEdit) (unresolv
 	case nil:
 		class = Name{Kind: KindPodPriorityClass, Name: s.podDefault}
 	}
-	switch o := s.named[class]; {
+	switch o := s.named.get(class); {
 	case class.Name == "":
-		w.Class, w.ClassPriority = Name{}, w.Fact.GetPriorityValue()
+		w.setClass(Name{})
+		w.ClassPriority = w.Fact.GetPriorityValue()
 	case o != nil:
-		w.Class, w.ClassPriority = class, cmp.Or(o.GetWorkloadPriorityClass(), o.GetPodPriorityClass()).Value
-	case class != w.Class:
-		w.Class, w.ClassPriority = Name{}, 0
+		w.setClass(class)
+		w.ClassPriority = cmp.Or(o.GetWorkloadPriorityClass(), o.GetPodPriorityClass()).Value
+	case class != w.Class():
+		w.setClass(Name{})
+		w.ClassPriority = 0
 		unresolved = &Cause{ReasonInadmissible, fmt.Sprintf("%s %s does not exist", class.Kind, class.Name)}
 	}
 	w.Priority = w.ClassPriority
@@ -40,7 +60,7 @@ func (s *State) resolvePriority(w *Workload, edit *logv1.WorkloadEdit) (unresolv
 func (s *State) findPodDefault() string {
 	var name string
 	var value int32
-	for _, o := range s.named {
+	for _, o := range s.named[KindPodPriorityClass] {
 		class := o.GetPodPriorityClass()
 		if class.GetGlobalDefault() && (name == "" || cmp.Or(cmp.Compare(class.Value, value), strings.Compare(o.Name, name)) < 0) {
 			name, value = o.Name, class.Value

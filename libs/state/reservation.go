@@ -141,8 +141,8 @@ func (s *State) reserve(w *Workload, admission *logv1.Admission, awaitsChecks bo
 		r.Admitted = s.Time
 	}
 	w.Reservation = r
-	r.ClusterQueue.holders.Set(w)
-	r.LocalQueue.holders.Set(w)
+	r.ClusterQueue.holders.add(w)
+	r.LocalQueue.holders.add(w)
 	// This voids any decision that was made without knowing of the reservation.
 	r.ClusterQueue.revise(s.Sequence)
 	for i, podSet := range admission.PodSets {
@@ -223,8 +223,8 @@ func (s *State) release(w *Workload) {
 		s.hold(r, i, 0)
 	}
 	w.Reservation = nil
-	r.ClusterQueue.holders.Delete(w)
-	r.LocalQueue.holders.Delete(w)
+	r.ClusterQueue.holders.remove(w)
+	r.LocalQueue.holders.remove(w)
 	s.pruneClusterQueue(r.ClusterQueue)
 	s.pruneLocalQueue(r.LocalQueue)
 }

@@ -12,6 +12,19 @@ import (
 	logv1 "usher.dev/usher/proto/usher/log/v1"
 )
 
+// RestoreEncoded is Restore for a marshalled snapshot.
+func RestoreEncoded(data []byte) (*State, error) {
+	d, snapshot := &decoder{}, &logv1.Snapshot{}
+	if err := decode(d, data, snapshot, (*decoder).snapshot); err != nil {
+		return nil, err
+	}
+	s, err := Restore(snapshot)
+	if err == nil {
+		s.decoder = d // so that later facts share what these workloads do
+	}
+	return s, err
+}
+
 // Restore returns the state that a snapshot was taken of. What the snapshot leaves
 // out is derived by the code that derives it in the fold.
 func Restore(snapshot *logv1.Snapshot) (*State, error) {
@@ -30,7 +43,8 @@ func Restore(snapshot *logv1.Snapshot) (*State, error) {
 	}
 
 	for _, o := range snapshot.Objects {
-		s.objects[o.Uid], s.named[nameOf(o)] = o, o
+		s.objects[o.Uid] = o
+		s.named.set(o)
 	}
 	s.podDefault = s.findPodDefault()
 	for _, o := range snapshot.Objects {
@@ -43,8 +57,10 @@ func Restore(snapshot *logv1.Snapshot) (*State, error) {
 		s.changeArmadaQueue(saved.Standing.Name, func(q *ArmadaQueue) { q.Standing, q.Recent = saved.Standing, saved.Recent })
 	}
 	s.replant()
+	s.workloads = make(map[string]*Workload, len(snapshot.Workloads))
 	for _, saved := range snapshot.Workloads {
 		s.restoreWorkload(saved)
+		s.effects.Workloads = s.effects.Workloads[:0]
 	}
 
 	// These come last, because deriving the rest has marked every queue as changed.
@@ -70,11 +86,11 @@ func Restore(snapshot *logv1.Snapshot) (*State, error) {
 func (s *State) restoreWorkload(saved *logv1.WorkloadState) {
 	w := &Workload{
 		Object: saved.Object, Fact: saved.Object.GetWorkload(), Gone: saved.Gone, Epoch: saved.Epoch, KueueEpoch: saved.KueueEpoch, arrival: saved.Arrival,
-		Class: Name{Kind: Kind(saved.ClassKind), Name: saved.ClassName}, ClassPriority: saved.ClassPriority, Evictions: maps.Clone(saved.Evictions),
-		Claim: saved.Claim, Claimed: saved.Claimed, claims: saved.Claims, cools: fromNanos(saved.CoolsUnixNano),
+		ClassPriority: saved.ClassPriority, Evictions: maps.Clone(saved.Evictions),
+		Claim: saved.Claim, Claimed: saved.Claimed, claims: saved.Claims, coolsUnixNano: saved.CoolsUnixNano,
 		Ran: time.Duration(saved.RanNanos), Timeouts: saved.Timeouts,
 	}
-	s.objects[w.Object.Uid] = w.Object
+	w.setClass(Name{Kind: Kind(saved.ClassKind), Name: saved.ClassName})
 	s.addWorkload(w)
 	if stop := saved.Stop; stop != nil {
 		w.Stop = &Stop{

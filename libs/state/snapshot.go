@@ -2,7 +2,6 @@ package state
 
 import (
 	"bytes"
-	"cmp"
 	"maps"
 	"slices"
 	"strings"
@@ -19,7 +18,7 @@ const SnapshotFormat = 1
 // change, so it can be encoded while the fold moves on.
 func (s *State) Snapshot() *logv1.Snapshot {
 	snapshot := s.saveHead()
-	snapshot.Objects = slices.SortedFunc(maps.Values(s.named), func(a, b *logv1.Object) int { return strings.Compare(a.Uid, b.Uid) })
+	snapshot.Objects = slices.SortedFunc(s.named.all(), func(a, b *logv1.Object) int { return strings.Compare(a.Uid, b.Uid) })
 	for _, stone := range s.tombstones.oldest {
 		snapshot.Tombstones = append(snapshot.Tombstones, &logv1.Tombstone{
 			Uid: stone.uid, Version: stone.at.version, Turn: stone.at.turn, ExpiresUnixNano: toNanos(stone.expires),
@@ -36,10 +35,10 @@ func (s *State) Snapshot() *logv1.Snapshot {
 			snapshot.ArmadaQueues = append(snapshot.ArmadaQueues, &logv1.ArmadaQueueState{Standing: q.Standing, Recent: q.Recent})
 		}
 	}
-	for _, w := range s.workloads {
+	snapshot.Workloads = slices.Grow(snapshot.Workloads, len(s.workloads))
+	for _, w := range s.find(func(*Workload) bool { return true }) {
 		snapshot.Workloads = append(snapshot.Workloads, w.save())
 	}
-	slices.SortFunc(snapshot.Workloads, func(a, b *logv1.WorkloadState) int { return cmp.Compare(a.Arrival, b.Arrival) })
 	return snapshot
 }
 
@@ -79,8 +78,8 @@ func saveAccount(account *fairshare.Account) *logv1.Account {
 func (w *Workload) save() *logv1.WorkloadState {
 	saved := &logv1.WorkloadState{
 		Object: w.Object, Arrival: w.arrival, Revision: w.revision, Epoch: w.Epoch, KueueEpoch: w.KueueEpoch, Gone: w.Gone,
-		ClassKind: string(w.Class.Kind), ClassName: w.Class.Name, ClassPriority: w.ClassPriority, Evictions: maps.Clone(w.Evictions),
-		Claim: w.Claim, Claimed: w.Claimed, Claims: w.claims, CoolsUnixNano: toNanos(w.cools), RanNanos: int64(w.Ran), Timeouts: w.Timeouts,
+		ClassKind: string(w.Class().Kind), ClassName: w.Class().Name, ClassPriority: w.ClassPriority, Evictions: maps.Clone(w.Evictions),
+		Claim: w.Claim, Claimed: w.Claimed, Claims: w.claims, CoolsUnixNano: w.coolsUnixNano, RanNanos: int64(w.Ran), Timeouts: w.Timeouts,
 	}
 	if r := w.Reservation; r != nil {
 		saved.Reservation = &logv1.ReservationState{

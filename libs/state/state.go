@@ -26,6 +26,7 @@ package state
 
 import (
 	"iter"
+	"maps"
 	"time"
 
 	"github.com/tidwall/btree"
@@ -55,12 +56,14 @@ type State struct {
 	recent  [basisWindow]Digest // by sequence, modulo its length
 	leaders []*logv1.Leader
 
-	objects    map[string]*logv1.Object // the last fact of each live object, by UID
-	named      map[Name]*logv1.Object   // the same, but for workloads
+	objects    map[string]*logv1.Object // the last fact of each live object but workloads, by UID
+	named      registry                 // the same
 	tombstones tombstones
 
 	clusterQueues btree.Map[string, *ClusterQueue]
 	localQueues   btree.Map[string, *LocalQueue] // by namespace/name
+	queuesByName  map[place]*LocalQueue          // the same
+	shapes        map[needs]*Shape               // see shapeFor
 	workloads     map[string]*Workload           // by UID
 	arrivals      uint64
 	podDefault    string // the PriorityClass of pods that name none
@@ -71,14 +74,16 @@ type State struct {
 	cohorts  map[string]cohortPlace
 	uprooted bool // the trees are out of date; never so between records
 
-	directory   *workloadSet // all, by namespace and name
+	directory   *directory
 	podGroups   *workloadSet // the groups of pods, by namespace and Workload name
-	held        *workloadSet // those that are Held, by arrival
-	unjustified *workloadSet // those that must be stopped, by arrival
-	checked     *workloadSet // those whose checks let them start, by arrival
-	unready     *workloadSet // the holders whose pods are not ready, by arrival
+	held        roster       // those that are Held
+	unjustified roster       // those that must be stopped
+	checked     roster       // those whose checks let them start
+	unready     roster       // the holders whose pods are not ready, if they block admission
 	claimants   *workloadSet // those that have a Claim, oldest first
 	timed       *workloadSet // those that have a deadline, earliest first
+
+	decoder *decoder
 
 	// Of the record being applied.
 	effects Effects
@@ -92,25 +97,29 @@ func New() *State { return After(0) }
 // begins a new history with the next.
 func After(sequence uint64) *State {
 	return &State{
-		Sequence:    sequence,
-		Aging:       agingOf(nil),
-		objects:     map[string]*logv1.Object{},
-		named:       map[Name]*logv1.Object{},
-		tombstones:  tombstones{byUID: map[string]tombstone{}},
-		workloads:   map[string]*Workload{},
-		directory:   newWorkloadSet(namedBefore),
-		podGroups:   newWorkloadSet(groupedBefore),
-		held:        newWorkloadSet(arrivedBefore),
-		unjustified: newWorkloadSet(arrivedBefore),
-		checked:     newWorkloadSet(arrivedBefore),
-		unready:     newWorkloadSet(arrivedBefore),
-		claimants:   newWorkloadSet(claimedBefore),
-		timed:       newWorkloadSet(dueBefore),
+		Sequence:     sequence,
+		Aging:        agingOf(nil),
+		objects:      map[string]*logv1.Object{},
+		named:        registry{},
+		tombstones:   tombstones{byUID: map[string]tombstone{}},
+		workloads:    map[string]*Workload{},
+		directory:    &directory{},
+		decoder:      &decoder{},
+		queuesByName: map[place]*LocalQueue{},
+		shapes:       map[needs]*Shape{},
+		podGroups:    newWorkloadSet(groupedBefore),
+		claimants:    newWorkloadSet(claimedBefore),
+		timed:        newWorkloadSet(dueBefore),
 	}
 }
 
 // Object returns the last fact about a live object, or nil.
-func (s *State) Object(uid string) *logv1.Object { return s.objects[uid] }
+func (s *State) Object(uid string) *logv1.Object {
+	if w := s.workloads[uid]; w != nil {
+		return w.Object
+	}
+	return s.objects[uid]
+}
 
 // Objects yields the last fact about every live object, in no particular order.
 func (s *State) Objects() iter.Seq[*logv1.Object] {
@@ -120,38 +129,42 @@ func (s *State) Objects() iter.Seq[*logv1.Object] {
 				return
 			}
 		}
+		for w := range s.Workloads() {
+			if !yield(w.Object) {
+				return
+			}
+		}
 	}
 }
+
+// Workloads yields them all, in no particular order.
+func (s *State) Workloads() iter.Seq[*Workload] { return maps.Values(s.workloads) }
 
 // Workload returns the workload with that UID, or nil.
 func (s *State) Workload(uid string) *Workload { return s.workloads[uid] }
 
 // Unjustified yields, by arrival, the workloads that have a StopCause.
-func (s *State) Unjustified() iter.Seq[*Workload] { return s.unjustified.Scan }
+func (s *State) Unjustified() iter.Seq[*Workload] { return s.unjustified.all }
 
 // Checked yields, by arrival, the workloads that await checks which are all ready.
-func (s *State) Checked() iter.Seq[*Workload] { return s.checked.Scan }
+func (s *State) Checked() iter.Seq[*Workload] { return s.checked.all }
 
 // Claimants yields the workloads that have a Claim, the oldest claim first.
 func (s *State) Claimants() iter.Seq[*Workload] { return s.claimants.Scan }
 
 // Blocker returns a holder whose pods are not ready, and which holds up every admission, or nil.
 func (s *State) Blocker() *Workload {
-	if !s.Policy.GetPodsReady().GetBlockAdmission() {
-		return nil
-	}
-	w, _ := s.unready.Min()
-	return w
+	return s.unready.first()
 }
 
 // AdmissionCheck returns the check of that name, or nil.
 func (s *State) AdmissionCheck(name string) *logv1.AdmissionCheck {
-	return s.named[Name{Kind: KindAdmissionCheck, Name: name}].GetAdmissionCheck()
+	return s.named.get(Name{Kind: KindAdmissionCheck, Name: name}).GetAdmissionCheck()
 }
 
 // Flavor returns the ResourceFlavor of that name, or nil.
 func (s *State) Flavor(name string) *logv1.Flavor {
-	return s.named[Name{Kind: KindFlavor, Name: name}].GetFlavor()
+	return s.named.get(Name{Kind: KindFlavor, Name: name}).GetFlavor()
 }
 
 // ClusterQueue returns the ClusterQueue of that name, or nil if none is defined.
@@ -172,8 +185,7 @@ func (s *State) ClusterQueues() iter.Seq[*ClusterQueue] {
 // LocalQueue returns the LocalQueue of that name, or nil. It is a placeholder,
 // with no Spec, if workloads or past usage refer to a queue that is not defined.
 func (s *State) LocalQueue(namespace, name string) *LocalQueue {
-	lq, _ := s.localQueues.Get(queueKey(namespace, name))
-	return lq
+	return s.queuesByName[place{namespace, name}]
 }
 
 // LocalQueues yields all LocalQueues, placeholders too, by namespace/name.

@@ -126,7 +126,7 @@ func (s *State) preempt(d *logv1.Preempted, basis uint64) bool {
 			w.claims++
 		}
 		if w.Claim, w.Claimed = d.Claim, s.Sequence; w.claims > 1 {
-			w.cools = s.Time.Add(min(firstCoolOff<<min(w.claims-2, 16), lastCoolOff))
+			w.coolsUnixNano = toNanos(s.Time.Add(min(firstCoolOff<<min(w.claims-2, 16), lastCoolOff)))
 		}
 	})
 	w.line.ClusterQueue.revise(s.Sequence)

@@ -5,8 +5,8 @@ import (
 	"fmt"
 	"slices"
 	"time"
+	"unique"
 
-	"github.com/tidwall/btree"
 	"google.golang.org/protobuf/proto"
 
 	logv1 "usher.dev/usher/proto/usher/log/v1"
@@ -19,7 +19,8 @@ const (
 )
 
 // Workload is a job, or a Workload object that stands alone, and what was decided
-// about it. It waits in line, holds a Reservation, is Held, or has finished.
+// about it. It waits in line, holds a Reservation, is Held, or has finished. There may be a
+// million, so a field is worth its size in megabytes.
 type Workload struct {
 	Object *logv1.Object
 	Fact   *logv1.Workload
@@ -32,8 +33,7 @@ type Workload struct {
 	// Priority is the one that it is ordered by. ClassPriority is what its class
 	// gives it, which an edit of its Workload object can override.
 	Priority, ClassPriority int32
-	// Class is the priority class that it resolved to, if any.
-	Class Name
+	class                   unique.Handle[Name]
 
 	// QueuedUnix is the time that it is ordered by: its creation, or an eviction that
 	// sent it to the back.
@@ -54,13 +54,13 @@ type Workload struct {
 	Ran time.Duration
 	// Timeouts counts the evictions for pods that were not ready, since it was last inactive.
 	Timeouts int32
+	claims   int32 // how often it has preempted others
 
 	// Claim is what is held for it while its victims stop. It has one only in line.
 	Claim *logv1.Admission
 	// Claimed is the sequence of its latest preemption of others.
-	Claimed uint64
-	claims  int32
-	cools   time.Time // see CoolingOff
+	Claimed       uint64
+	coolsUnixNano int64 // see CoolingOff
 
 	// Held is why it stays out of line although it has no quota, or nil.
 	Held *Cause
@@ -69,7 +69,7 @@ type Workload struct {
 
 	arrival  uint64
 	revision uint64
-	deadline time.Time
+	deadline *time.Time
 	line     *LocalQueue // with shape, set while it waits
 	shape    *Shape
 }
@@ -148,7 +148,13 @@ func (w *Workload) Rank() Rank { return Rank{w.Priority, w.QueuedUnix, w.arrival
 
 // Before reports whether a goes first.
 func (a Rank) Before(b Rank) bool {
-	return cmp.Or(cmp.Compare(b.Priority, a.Priority), cmp.Compare(a.QueuedUnix, b.QueuedUnix), cmp.Compare(a.Arrival, b.Arrival)) < 0
+	switch {
+	case a.Priority != b.Priority:
+		return a.Priority > b.Priority
+	case a.QueuedUnix != b.QueuedUnix:
+		return a.QueuedUnix < b.QueuedUnix
+	}
+	return a.Arrival < b.Arrival
 }
 
 // Precedes is the base order.
@@ -167,16 +173,8 @@ func (w *Workload) WaitedLonger(other *Workload) bool {
 	return cmp.Or(w.WaitingSince().Compare(other.WaitingSince()), cmp.Compare(w.arrival, other.arrival)) < 0
 }
 
-func arrivedBefore(a, b *Workload) bool { return a.arrival < b.arrival }
-
 func claimedBefore(a, b *Workload) bool {
 	return cmp.Or(cmp.Compare(a.Claimed, b.Claimed), cmp.Compare(a.arrival, b.arrival)) < 0
-}
-
-type workloadSet = btree.BTreeG[*Workload]
-
-func newWorkloadSet(less func(a, b *Workload) bool) *workloadSet {
-	return btree.NewBTreeGOptions(less, btree.Options{NoLocks: true})
 }
 
 // update is the only way to change a workload. It takes w out of every index,
@@ -210,10 +208,10 @@ func (s *State) update(w *Workload, change func()) {
 		s.free(w)
 	}
 	if w.Leaving() {
-		w.Reservation.ClusterQueue.leaving.Set(w)
+		w.Reservation.ClusterQueue.leaving.add(w)
 	}
 	if w.Unreachable && w.Reservation != nil {
-		w.Reservation.ClusterQueue.unreachable.Set(w)
+		w.Reservation.ClusterQueue.unreachable.add(w)
 	}
 	if !w.Waiting() {
 		w.Claim = nil
@@ -225,7 +223,7 @@ func (s *State) update(w *Workload, change func()) {
 func (s *State) index(w *Workload, edit *logv1.WorkloadEdit, unresolved *Cause) {
 	verdicts := s.Verdicts(w)
 	if w.StopCause = s.whyStop(w, edit, verdicts); w.StopCause != nil {
-		s.unjustified.Set(w)
+		s.unjustified.add(w)
 	}
 	s.schedule(w)
 	switch r := w.Reservation; {
@@ -233,28 +231,40 @@ func (s *State) index(w *Workload, edit *logv1.WorkloadEdit, unresolved *Cause) 
 		if w.Held = cmp.Or(s.whyHeld(w, edit), unresolved); w.Held == nil {
 			s.enqueue(w)
 		} else {
-			s.held.Set(w)
+			s.held.add(w)
 		}
 	case w.Leaving(), w.Unreachable:
-	case r.AwaitsChecks():
-		if s.unready.Set(w); allReady(verdicts) {
-			s.checked.Set(w)
+	default:
+		if r.AwaitsChecks() && allReady(verdicts) {
+			s.checked.add(w)
 		}
-	case !r.Ready:
-		s.unready.Set(w)
+		if (r.AwaitsChecks() || !r.Ready) && s.Policy.GetPodsReady().GetBlockAdmission() {
+			s.unready.add(w)
+		}
 	}
 }
 
 func (s *State) unindex(w *Workload) {
 	s.dequeue(w)
-	for _, set := range []*workloadSet{s.held, s.unjustified, s.checked, s.unready, s.claimants, s.timed} {
-		set.Delete(w)
+	if w.Held != nil {
+		s.held.remove(w)
+	}
+	if w.StopCause != nil {
+		s.unjustified.remove(w)
+	}
+	if w.Claim != nil {
+		s.claimants.Delete(w)
+	}
+	if w.deadline != nil {
+		s.timed.Delete(w)
 	}
 	if w.Reservation != nil {
-		w.Reservation.ClusterQueue.leaving.Delete(w)
-		w.Reservation.ClusterQueue.unreachable.Delete(w)
+		s.checked.remove(w)
+		s.unready.remove(w)
+		w.Reservation.ClusterQueue.leaving.remove(w)
+		w.Reservation.ClusterQueue.unreachable.remove(w)
 	}
-	w.revision, w.deadline = s.Sequence, time.Time{}
+	w.revision, w.deadline = s.Sequence, nil
 	s.effects.Workloads = append(s.effects.Workloads, w)
 }
 
@@ -273,19 +283,28 @@ func (s *State) updateAll(affected func(*Workload) bool) {
 }
 
 // find returns the affected workloads by arrival.
-func (s *State) find(affected func(*Workload) bool) (found []*Workload) {
+func (s *State) find(affected func(*Workload) bool) []*Workload {
+	type entry struct {
+		arrival uint64 // a copy, so that sorting fetches no workload
+		*Workload
+	}
+	var entries []entry
 	for _, w := range s.workloads {
 		if affected(w) {
-			found = append(found, w)
+			entries = append(entries, entry{w.arrival, w})
 		}
 	}
-	slices.SortFunc(found, func(a, b *Workload) int { return cmp.Compare(a.arrival, b.arrival) })
+	slices.SortFunc(entries, func(a, b entry) int { return cmp.Compare(a.arrival, b.arrival) })
+	found := make([]*Workload, len(entries))
+	for i, e := range entries {
+		found[i] = e.Workload
+	}
 	return found
 }
 
 // reviewHolders lets a queue's new stop policy reach the workloads that it runs.
 func (s *State) reviewHolders(l *Ledger) {
-	for _, w := range l.holders.Items() {
+	for _, w := range slices.Collect(l.Holders()) {
 		s.update(w, func() {})
 	}
 }
@@ -301,7 +320,7 @@ func (s *State) observeWorkload(o *logv1.Object) {
 	if fact.Finished != nil {
 		s.stir(w)
 	}
-	changed := !proto.Equal(w.Fact.Demand, fact.Demand)
+	changed := w.Fact.Demand != fact.Demand && !proto.Equal(w.Fact.Demand, fact.Demand)
 	// It may have been let in because it was to end soon.
 	extended := w.Fact.MaxExecutionSeconds > 0 && (fact.MaxExecutionSeconds == 0 || fact.MaxExecutionSeconds > w.Fact.MaxExecutionSeconds)
 	s.update(w, func() {
@@ -313,7 +332,7 @@ func (s *State) observeWorkload(o *logv1.Object) {
 		if changed || fact.Running {
 			w.Refusal, w.Claim = nil, nil
 		}
-		w.Object, w.Fact = o, fact
+		s.replaceFact(w, o)
 	})
 	if !known || changed {
 		s.stir(w)
@@ -326,13 +345,13 @@ func (s *State) removeWorkload(w *Workload) {
 	s.unindex(w)
 	s.release(w)
 	delete(s.workloads, w.Object.Uid)
-	s.directory.Delete(w)
+	s.directory.remove(w)
 	s.podGroups.Delete(w)
 }
 
 // editOf returns what has been edited on a job's Workload object, or nil.
 func (s *State) editOf(w *Workload) *logv1.WorkloadEdit {
-	edit := s.named[Name{KindWorkload, w.Object.Namespace, w.Fact.WorkloadName}].GetWorkloadEdit()
+	edit := s.named.get(Name{KindWorkload, w.Object.Namespace, w.Fact.WorkloadName}).GetWorkloadEdit()
 	if edit.GetJobUid() != w.Object.Uid {
 		return nil
 	}

@@ -102,10 +102,10 @@ func (c *counters) countPreemption(cq, reason string) {
 // labels name the queue and the workload's priority class.
 func (m *metrics) count(w *state.Workload, cq *state.ClusterQueue, lq *state.LocalQueue, add func(q *queueCounters, labels ...string)) {
 	c := m.counters
-	add(c.byCluster, cq.Name, w.Class.Name)
+	add(c.byCluster, cq.Name, w.Class().Name)
 	c.note(state.Name{Kind: state.KindClusterQueue, Name: cq.Name})
 	if m.covers(lq) {
-		add(c.byLocal, lq.Namespace, lq.Name, w.Class.Name)
+		add(c.byLocal, lq.Namespace, lq.Name, w.Class().Name)
 		c.note(state.Name{Kind: state.KindLocalQueue, Namespace: lq.Namespace, Name: lq.Name})
 	}
 }

@@ -14,6 +14,7 @@ import (
 type Term struct {
 	log     eventlog.Journal
 	settled uint64 // the basis of the last complete pass
+	memo    scheduler.Memo
 }
 
 // NewTerm returns a term that has yet to look at anything.
@@ -31,7 +32,7 @@ func (t *Term) Pass(ctx context.Context) error {
 		if batch.Time.Before(s.Time) {
 			batch.Time = s.Time
 		}
-		for event := range scheduler.Decide(s, batch.Time, t.settled) {
+		for event := range t.memo.Decide(s, batch.Time, t.settled) {
 			if batch.Add(event); batch.Full() {
 				break
 			}

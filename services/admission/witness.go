@@ -44,7 +44,7 @@ func (m *metrics) watch(log eventlog.Journal) (w *witness, end func()) {
 		w.mu.Lock()
 		defer w.mu.Unlock()
 		w.notes = map[string]note{}
-		for workload := range s.WorkloadsFrom("", "", "") {
+		for workload := range s.Workloads() {
 			w.renew(s, workload)
 		}
 	})
@@ -194,7 +194,7 @@ func (w *witness) countEviction(workload *state.Workload, stopReason string) {
 	}
 	reason, cause := state.SplitStopReason(stopReason)
 	if workload.Evictions[stopReason] == 1 {
-		w.metrics.counters.evictedOnce.WithLabelValues(r.ClusterQueue.Name, workload.Class.Name, reason, cause).Inc()
+		w.metrics.counters.evictedOnce.WithLabelValues(r.ClusterQueue.Name, workload.Class().Name, reason, cause).Inc()
 	}
 	w.metrics.count(workload, r.ClusterQueue, r.LocalQueue, func(q *queueCounters, labels ...string) {
 		q.evicted.WithLabelValues(append(labels, reason, cause)...).Inc()

@@ -75,7 +75,7 @@ func (t *Term) planFor(uid string, detailed bool) (p *plan) {
 }
 
 func (p *plan) detail(s *state.State, w *state.Workload) {
-	p.class, p.classPriority = w.Class, w.ClassPriority
+	p.class, p.classPriority = w.Class(), w.ClassPriority
 	p.ran, p.timeouts, p.evictions = w.Ran, w.Timeouts, maps.Clone(w.Evictions)
 	for i := range w.Fact.Demand.GetPodSets() {
 		p.requests = append(p.requests, w.Requests(i))

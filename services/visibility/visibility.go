@@ -11,6 +11,7 @@ import (
 	"usher.dev/usher/libs/config"
 	"usher.dev/usher/libs/eventlog"
 	"usher.dev/usher/libs/host"
+	"usher.dev/usher/libs/state"
 	"usher.dev/usher/services/visibility/access"
 	"usher.dev/usher/services/visibility/api"
 	"usher.dev/usher/services/visibility/history"
@@ -64,6 +65,7 @@ func Run(ctx context.Context, config Config) error {
 	group.Go(func() error { past.Run(ctx); return nil })
 	group.Go(func() error {
 		if log.AwaitCaughtUp(ctx) == nil && (kueue == nil || kueue.Open(ctx) == nil) {
+			log.Read((*state.State).KeepDirectory)
 			answers.Open()
 			rpc.setHealth(grpc_health_v1.HealthCheckResponse_SERVING)
 			service.Ready()

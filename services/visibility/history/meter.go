@@ -39,7 +39,7 @@ func newMeter(s *state.State) *meter {
 	for o := range s.Objects() {
 		m.define(o)
 	}
-	for w := range allWorkloads(s) {
+	for w := range s.Workloads() {
 		m.follow(w.Object.Uid, w)
 	}
 	return m

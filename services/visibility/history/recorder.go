@@ -1,8 +1,6 @@
 package history
 
 import (
-	"iter"
-
 	"usher.dev/usher/libs/eventlog"
 	"usher.dev/usher/libs/readmodel"
 	"usher.dev/usher/libs/state"
@@ -19,14 +17,12 @@ type recorder struct {
 
 func newRecorder(at cursor, s *state.State) *recorder {
 	r := &recorder{at: at, marks: map[string]timeline.Mark{}, meter: newMeter(s)}
-	for w := range allWorkloads(s) {
+	for w := range s.Workloads() {
 		r.marks[w.Object.Uid] = timeline.MarkOf(s, w)
 	}
 	r.meter.read(s) // history has these levels already
 	return r
 }
-
-func allWorkloads(s *state.State) iter.Seq[*state.Workload] { return s.WorkloadsFrom("", "", "") }
 
 func (r *recorder) record(step eventlog.Step) entry {
 	r.at.Cursor = readmodel.CursorAt(step)

@@ -32,7 +32,7 @@ func join(ctx context.Context, db querier, from cursor, step eventlog.Step) (*re
 		return nil, entry{}, fmt.Errorf("read the workloads that history has: %w", err)
 	}
 	e := entry{cursor: at, samples: newMeter(s).read(s)}
-	for w := range allWorkloads(s) {
+	for w := range s.Workloads() {
 		uid := w.Object.Uid
 		before := known[uid]
 		before.Detail = r.marks[uid].Detail // which is not stored

@@ -111,8 +111,9 @@ func storeTimelines(ctx context.Context, tx pgx.Tx, entries []entry) error {
 		}
 		events = append(events, e.events...)
 	}
-	if len(workloads) > 0 {
-		if _, err := tx.Exec(ctx, upsertWorkloads, slices.Collect(maps.Values(workloads))); err != nil {
+	// A seam has a row for every workload, and Postgres takes no JSON value over 256 MiB.
+	for rows := range slices.Chunk(slices.Collect(maps.Values(workloads)), 2*batchSize) {
+		if _, err := tx.Exec(ctx, upsertWorkloads, rows); err != nil {
 			return err
 		}
 	}
