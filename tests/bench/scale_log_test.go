@@ -1,0 +1,198 @@
+package bench
+
+import (
+	"context"
+	"fmt"
+	"log/slog"
+	"os"
+	"path/filepath"
+	"regexp"
+	"runtime"
+	"runtime/debug"
+	"strconv"
+	"sync"
+	"testing"
+	"time"
+
+	"github.com/nats-io/nats.go"
+	"github.com/nats-io/nats.go/jetstream"
+
+	"usher.dev/usher/libs/eventlog"
+	"usher.dev/usher/libs/host"
+	"usher.dev/usher/libs/process"
+	"usher.dev/usher/libs/state"
+	"usher.dev/usher/services/visibility"
+	"usher.dev/usher/services/visibility/access"
+	"usher.dev/usher/services/visibility/history"
+	"usher.dev/usher/tests/rig"
+)
+
+// BenchmarkScaleLog measures services on a real log that holds the backlog and a snapshot of it.
+func BenchmarkScaleLog(b *testing.B) {
+	workloads, at := float64(*backlogSize), fmt.Sprintf(", %d waiting", *backlogSize)
+	config, postgres, usher := eventlog.Config{URL: rig.NATS(b), Replicas: 1}, rig.Postgres(b), rig.Usher(b)
+	f := storeBacklog(b, config, *backlogSize)
+
+	heap, resident := measureVisibility(b, config, "", func() {})
+	atMost("Visibility's live heap per waiting workload, unless it writes history", "B", heap/workloads, 1024)
+	note("The same, resident after a start", "B", resident/workloads)
+
+	settings := filepath.Join(b.TempDir(), "config.yaml")
+	must(b, os.WriteFile(settings, []byte("apiVersion: config.kueue.x-k8s.io/v1beta2\nkind: Configuration\nadmissionFairSharing: {usageHalfLifeTime: 168h, usageSamplingInterval: 5m}\n"), 0o600))
+	address, began := rig.Address(b), time.Now()
+	admission := rig.Start(b, process.Command{Path: usher, Env: []string{"GODEBUG=gctrace=1"}, Args: []string{
+		"serve", "admission", "--listen", address, "--nats-url", config.URL, "--postgres-url", postgres, "--config", settings, "--snapshot-interval", "1h",
+	}})
+	must(b, admission.Await(b.Context(), func(context.Context) error {
+		_, err := rig.Get(b, "http://"+address+"/readyz")
+		return err
+	}))
+	atMost("Admission's start from a snapshot"+at, "s", time.Since(began).Seconds(), 10)
+
+	log, stop := followLog(b, config)
+	defer stop()
+	term, err := log.Claim(b.Context(), nil, eventlog.Ingest)
+	must(b, err)
+	must(b, term.Await(b.Context(), func(s *state.State) bool { return s.Leaders()[0].SinceUnixNano > began.UnixNano() }))
+	f.attach(term)
+	f.vouch()
+	awaitDecisions(f, term)
+
+	f.facts = 0
+	cpu := cpuTime(b, admission.PID())
+	began = time.Now()
+	for turned := 0; turned < *backlogSize/10; {
+		jobs := f.turnOver(*backlogSize / 1000)
+		if turned += jobs; jobs == 0 {
+			awaitDecisions(f, term)
+		}
+	}
+	awaitDecisions(f, term)
+	took := time.Since(began)
+	atLeast("Facts through the log to logged decisions"+at, "/s", float64(f.facts)/took.Seconds(), 20_000)
+	note("Admission's CPU per fact", "µs", (cpuTime(b, admission.PID())-cpu).Seconds()*1e6/float64(f.facts))
+	atMost("Admission's live heap per waiting workload, after that", "B", tracedHeap(b, admission)/workloads, 1024)
+	note("The same, resident", "B", memory(b, admission.PID())/workloads)
+}
+
+// BenchmarkScaleHistory measures the replica of visibility that writes history. It has a tenth of
+// the backlog, since Postgres would take minutes over all of it.
+func BenchmarkScaleHistory(b *testing.B) {
+	workloads := *backlogSize / 10
+	config, postgres := eventlog.Config{URL: rig.NATS(b), Replicas: 1}, rig.Postgres(b)
+	storeBacklog(b, config, workloads)
+	heap, resident := measureVisibility(b, config, postgres, func() {
+		log, stop := followLog(b, config)
+		defer stop()
+		past, err := history.Open(postgres, log, quietService(b))
+		must(b, err)
+		defer past.Close()
+		defer inBackground(b, past.Run)()
+		var end uint64
+		log.Read(func(s *state.State) { end = s.Sequence })
+		at, err := past.Await(b.Context(), end, 10*time.Minute)
+		if err != nil || at.Sequence < end {
+			b.Fatalf("history has %d of %d records: %v", at.Sequence, end, err)
+		}
+	})
+	atMost(fmt.Sprintf("Visibility's live heap per waiting workload while it writes history, %d waiting", workloads), "B", heap/float64(workloads), 1024)
+	note("The same, resident", "B", resident/float64(workloads))
+}
+
+// storeBacklog fills a log, and ends it with a snapshot. The feeder that it returns has no log.
+func storeBacklog(b *testing.B, config eventlog.Config, workloads int) *feeder {
+	log, stop := followLog(b, config)
+	defer stop()
+	term, err := log.Claim(b.Context(), fairPolicy(), eventlog.Ingest, eventlog.Admission)
+	must(b, err)
+	f := &feeder{campus: newCampus(workloads), t: b}
+	f.attach(term)
+	f.fill(workloads)
+	f.log = nil
+
+	conn, err := nats.Connect(config.URL)
+	must(b, err)
+	defer conn.Close()
+	js, err := jetstream.New(conn)
+	must(b, err)
+	defer inBackground(b, func(ctx context.Context) { log.Keep(ctx, eventlog.Upkeep{SnapshotInterval: time.Hour}) })()
+	for {
+		if store, err := js.ObjectStore(b.Context(), eventlog.Bucket); err == nil {
+			if stored, _ := store.List(b.Context()); len(stored) > 0 { // it fails while there are none
+				return f
+			}
+		}
+		time.Sleep(100 * time.Millisecond)
+	}
+}
+
+// awaitDecisions returns once admission has made a whole pass over all that is in the log.
+func awaitDecisions(f *feeder, term *eventlog.Term) {
+	last := f.job(sparePool, f.habit(sparePool))
+	f.observe(last)
+	f.flush()
+	must(f.t, term.Await(f.t.Context(), func(s *state.State) bool { return s.Workload(last.Uid).Reservation != nil }))
+}
+
+// measureVisibility runs that service in this process, and returns what it has added once it is ready and await has returned.
+func measureVisibility(b *testing.B, config eventlog.Config, postgres string, await func()) (heap, resident float64) {
+	debug.FreeOSMemory()
+	heap, resident = liveHeap(), residentHeap()
+	h, err := host.New(slog.New(slog.DiscardHandler))
+	must(b, err)
+	service := h.Service("visibility")
+	defer inBackground(b, func(ctx context.Context) {
+		if err := visibility.Run(ctx, visibility.Config{Service: service, Log: config, Gate: access.Open{}, PostgresURL: postgres}); err != nil {
+			b.Error(err)
+		}
+	})()
+	for len(h.Waits()) > 0 && !b.Failed() {
+		time.Sleep(10 * time.Millisecond)
+	}
+	await()
+	resident = residentHeap() - resident
+	return liveHeap() - heap, resident
+}
+
+// residentHeap is the bytes of heap that this process has taken from the system and not given back.
+func residentHeap() float64 {
+	var stats runtime.MemStats
+	runtime.ReadMemStats(&stats)
+	return float64(stats.HeapSys - stats.HeapReleased)
+}
+
+var collection = regexp.MustCompile(`(?m)^gc .* (\d+)->(\d+)->(\d+) MB`)
+
+// tracedHeap is what a child's last garbage collection found live, less what was allocated while it ran.
+func tracedHeap(t testing.TB, child *rig.Child) float64 {
+	var mebibytes [3]float64
+	all := collection.FindAllStringSubmatch(child.Log(), -1)
+	for i, text := range all[len(all)-1][1:] {
+		var err error
+		mebibytes[i], err = strconv.ParseFloat(text, 64)
+		must(t, err)
+	}
+	atStart, atEnd, marked := mebibytes[0], mebibytes[1], mebibytes[2]
+	return (marked - (atEnd - atStart)) * (1 << 20)
+}
+
+func followLog(t testing.TB, config eventlog.Config) (log *eventlog.Log, stop func()) {
+	log, err := eventlog.Open(config, quietService(t))
+	must(t, err)
+	unfollow := inBackground(t, func(ctx context.Context) { _ = log.Follow(ctx) }) // it fails only on a newer Usher's record
+	must(t, log.AwaitCaughtUp(t.Context()))
+	return log, func() { unfollow(); log.Close() }
+}
+
+func quietService(t testing.TB) *host.Service {
+	h, err := host.New(slog.New(slog.DiscardHandler))
+	must(t, err)
+	return h.Service("bench")
+}
+
+func inBackground(t testing.TB, run func(context.Context)) (stop func()) {
+	ctx, cancel := context.WithCancel(t.Context())
+	var running sync.WaitGroup
+	running.Go(func() { run(ctx) })
+	return func() { cancel(); running.Wait() }
+}
