@@ -49,13 +49,20 @@ func (p *pass) claimOf(w *state.Workload) *nominee {
 func (p *pass) grantClaims(yield func(*logv1.Event) bool) (granted bool) {
 	open := slices.Clone(p.claims)
 	due := p.stillToBeFreed()
+	unmet := map[*nominee]quota.Amounts{}
+	for _, n := range p.claims {
+		unmet[n] = beyond(n.amounts, due[n.Object.Uid])
+	}
 	for _, n := range p.claims {
 		room := p.held
+		if !room.Fits(n.queue.Node, n.amounts) {
+			continue // and less will not do either
+		}
 		if due[n.Object.Uid] != nil {
 			room = room.Clone()
 			for _, other := range open {
 				if other != n {
-					room.Add(other.queue.Node, beyond(other.amounts, due[other.Object.Uid]))
+					room.Add(other.queue.Node, unmet[other])
 				}
 			}
 		}
@@ -100,7 +107,8 @@ func beyond(amounts, less quota.Amounts) quota.Amounts {
 // elsewhere nominates a claimant for quota that has come free beside its claim, or
 // returns nil. A queue that prefers preempting has chosen already.
 func (p *pass) elsewhere(w *state.Workload, barred []quota.Key) *nominee {
-	if w.Claim == nil || prefersPreempting(w.Queue().ClusterQueue) {
+	// Its size is looked at first, since nominating it would seek victims, for every claimant in every pass.
+	if cq := w.Queue().ClusterQueue; w.Claim == nil || prefersPreempting(cq) || exceeds(w.Shape(), p.freeIn(cq)) {
 		return nil
 	}
 	if n := p.nominateAt(w, nil, barred); n.grade == fits {

@@ -10,7 +10,7 @@ import (
 // nearly all of them. It holds only while nobody may preempt, so that what is free can only shrink.
 type sieve struct {
 	pass *pass
-	// free is the most of each resource that any one flavor has, by queue. An admission empties it.
+	// free is freeIn by queue, until the next admission.
 	free map[*state.ClusterQueue][]state.Need
 	// queues and then shapes are yet to be ruled out. The shapes are the first queue's.
 	queues []*state.ClusterQueue
@@ -47,30 +47,17 @@ func (s *sieve) full() bool {
 	return true
 }
 
-// excludes reports whether a shape needs more of a resource than any flavor has free.
+// excludes reports whether a shape is too large for what is free.
 func (s *sieve) excludes(cq *state.ClusterQueue, shape *state.Shape) bool {
 	if s == nil {
 		return false
 	}
-	for _, free := range s.freeIn(cq) {
-		for _, need := range shape.Floor {
-			if need.Amount > free.Amount && need.Resource == free.Resource {
-				return true
-			}
-		}
-	}
-	return false
-}
-
-func (s *sieve) freeIn(cq *state.ClusterQueue) []state.Need {
 	free, known := s.free[cq]
 	if !known {
-		for key := range cq.Nominal {
-			free = state.AtLeast(free, key.Resource, s.pass.held.Available(cq.Node, key))
-		}
+		free = s.pass.freeIn(cq)
 		s.free[cq] = free
 	}
-	return free
+	return exceeds(shape, free)
 }
 
 // shrink notes that quota was taken.
@@ -78,4 +65,23 @@ func (s *sieve) shrink() {
 	if s != nil {
 		clear(s.free)
 	}
+}
+
+// freeIn returns the most of each resource that any one flavor has free for a queue.
+func (p *pass) freeIn(cq *state.ClusterQueue) (free []state.Need) {
+	for key := range cq.Nominal {
+		free = state.AtLeast(free, key.Resource, p.held.Available(cq.Node, key))
+	}
+	return free
+}
+
+func exceeds(shape *state.Shape, free []state.Need) bool {
+	for _, most := range free {
+		for _, need := range shape.Floor {
+			if need.Amount > most.Amount && need.Resource == most.Resource {
+				return true
+			}
+		}
+	}
+	return false
 }
