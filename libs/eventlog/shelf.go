@@ -124,7 +124,7 @@ func fingerprint(record []byte) string { return fmt.Sprintf("%x", sha256.Sum256(
 
 // fetch and read fail with errDamaged if the fault is the snapshot's, and not the connection's.
 func (s *shelf) fetch(ctx context.Context, from snapshot) ([]byte, error) {
-	var data []byte
+	var chunks [][]byte
 	for i, next := uint32(0), uint64(1); i < from.Chunks; i++ {
 		chunk, err := s.bucket.GetMsg(ctx, next, jetstream.WithGetMsgSubject(chunkPrefix+from.NUID))
 		if errors.Is(err, jetstream.ErrMsgNotFound) {
@@ -132,9 +132,9 @@ func (s *shelf) fetch(ctx context.Context, from snapshot) ([]byte, error) {
 		} else if err != nil {
 			return nil, fmt.Errorf("read snapshot %s: %w", from.Name, err)
 		}
-		data, next = append(data, chunk.Data...), chunk.Sequence+1
+		chunks, next = append(chunks, chunk.Data), chunk.Sequence+1
 	}
-	digest := sha256.New()
+	data, digest := bytes.Join(chunks, nil), sha256.New()
 	if digest.Write(data); jetstream.GetObjectDigestValue(digest) != from.Digest {
 		return nil, fmt.Errorf("%w: its content does not match its digest", errDamaged)
 	}

@@ -43,7 +43,7 @@ func (s *State) schedule(w *Workload) {
 	var next time.Time
 	switch {
 	case w.Reservation == nil:
-		times = [3]time.Time{w.retryAt(), w.requeueAt(), fromNanos(w.coolsUnixNano)}
+		times = [3]time.Time{w.retryAt(), w.requeueAt(), w.coolsAt()}
 	case w.Stop == nil && !w.Unreachable:
 		times = [3]time.Time{w.EndsBy(), s.ReadyBy(w), w.Reservation.ProtectedUntil()}
 		if w.StopCause == nil && s.whyTimedOut(w) != nil {
@@ -119,7 +119,7 @@ func (r *Reservation) ProtectedUntil() time.Time {
 func (s *State) Protected(w *Workload) bool { return w.Reservation.ProtectedUntil().After(s.VouchedAt) }
 
 // CoolingOff reports whether w has preempted so often that it may not again just yet.
-func (s *State) CoolingOff(w *Workload) bool { return fromNanos(w.coolsUnixNano).After(s.VouchedAt) }
+func (s *State) CoolingOff(w *Workload) bool { return w.coolsAt().After(s.VouchedAt) }
 
 // timedOut returns the holders that are past a time limit and not yet evicted.
 func (s *State) timedOut() (found []*Workload) {

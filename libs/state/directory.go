@@ -35,15 +35,18 @@ func listedBefore(a, b listing) bool {
 }
 
 func (d *directory) add(w *Workload) {
-	if d.namespaces == nil {
-		return
+	if d.namespaces != nil {
+		d.ensure(w.Object.Namespace).Set(listing{w.Object.Name, w})
 	}
-	f, found := d.namespaces.Get(w.Object.Namespace)
+}
+
+func (d *directory) ensure(namespace string) *folder {
+	f, found := d.namespaces.Get(namespace)
 	if !found {
 		f = btree.NewBTreeGOptions(listedBefore, btree.Options{NoLocks: true})
-		d.namespaces.Set(w.Object.Namespace, f)
+		d.namespaces.Set(namespace, f)
 	}
-	f.Set(listing{w.Object.Name, w})
+	return f
 }
 
 func (d *directory) remove(w *Workload) {
@@ -60,13 +63,14 @@ func (d *directory) remove(w *Workload) {
 func (s *State) KeepDirectory() {
 	s.directory.begin.Do(func() {
 		s.directory.namespaces = &btree.Map[string, *folder]{}
-		byNamespace := map[string][]*Workload{}
+		byNamespace := map[string][]listing{}
 		for _, w := range s.workloads {
-			byNamespace[w.Object.Namespace] = append(byNamespace[w.Object.Namespace], w)
+			byNamespace[w.Object.Namespace] = append(byNamespace[w.Object.Namespace], listing{w.Object.Name, w})
 		}
-		for _, workloads := range byNamespace { // so that each folder stays in the processor's cache
-			for _, w := range workloads {
-				s.directory.add(w)
+		for namespace, listings := range byNamespace { // so that each folder stays in the processor's cache
+			f := s.directory.ensure(namespace)
+			for _, l := range listings {
+				f.Set(l)
 			}
 		}
 	})

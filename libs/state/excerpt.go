@@ -59,8 +59,8 @@ func (w *Workload) Shape() *Shape { return w.shape }
 
 // QueueNamedBy returns the LocalQueue that w asks for, whether or not it is in line, or nil.
 func (s *State) QueueNamedBy(w *Workload) *LocalQueue {
-	if w.line != nil {
-		return w.line
+	if w.Waiting() {
+		return w.Queue()
 	}
 	return s.LocalQueue(w.Object.Namespace, w.Fact.Demand.GetQueue())
 }

@@ -25,7 +25,7 @@ func (w *Workload) InLineBefore(sequence uint64) bool { return w.revision < sequ
 
 // ParkedSince reports whether a waiting workload was parked as it is, no earlier than that record.
 func (w *Workload) ParkedSince(sequence uint64) bool {
-	return max(w.revision, sequence) <= w.line.ClusterQueue.parked
+	return max(w.revision, sequence) <= w.Queue().ClusterQueue.parked
 }
 
 func (s *State) park(d *logv1.Parked, basis uint64) bool {
@@ -42,8 +42,8 @@ func (w *Workload) clusterQueue() *ClusterQueue {
 	switch {
 	case w.Reservation != nil:
 		return w.Reservation.ClusterQueue
-	case w.line != nil:
-		return w.line.ClusterQueue
+	case w.Waiting():
+		return w.Queue().ClusterQueue
 	}
 	return nil
 }

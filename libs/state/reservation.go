@@ -54,12 +54,12 @@ func (r *Reservation) Amounts() quota.Amounts {
 
 // stands reports whether quota that was found for w as of basis is still there for it.
 func (s *State) stands(w *Workload, admission *logv1.Admission, basis uint64) bool {
-	if w == nil || !w.Waiting() || w.revision > basis || w.line.revision > basis {
+	if w == nil || !w.Waiting() || w.revision > basis || w.Queue().revision > basis {
 		return false
 	}
 	s.replant()
 	// Earlier decisions in this record revise the tree too, but the scheduler counted those.
-	cq := w.line.ClusterQueue
+	cq := w.Queue().ClusterQueue
 	return cq != nil && cq.Spec != nil && cq.Name == admission.GetClusterQueue() && (cq.Tree.revision <= basis || cq.Tree.revision == s.Sequence)
 }
 

@@ -87,11 +87,13 @@ func (s *State) restoreWorkload(saved *logv1.WorkloadState) {
 	w := &Workload{
 		Object: saved.Object, Fact: saved.Object.GetWorkload(), Gone: saved.Gone, Epoch: saved.Epoch, KueueEpoch: saved.KueueEpoch, arrival: saved.Arrival,
 		ClassPriority: saved.ClassPriority, Evictions: maps.Clone(saved.Evictions),
-		Claim: saved.Claim, Claimed: saved.Claimed, claims: saved.Claims, coolsUnixNano: saved.CoolsUnixNano,
-		Ran: time.Duration(saved.RanNanos), Timeouts: saved.Timeouts,
+		Claim: saved.Claim, Claimed: saved.Claimed, Ran: time.Duration(saved.RanNanos), Timeouts: saved.Timeouts,
 	}
 	w.setClass(Name{Kind: Kind(saved.ClassKind), Name: saved.ClassName})
 	s.addWorkload(w)
+	if saved.Claims != 0 || saved.CoolsUnixNano != 0 {
+		w.streak = &streak{saved.Claims, fromNanos(saved.CoolsUnixNano)}
+	}
 	if stop := saved.Stop; stop != nil {
 		w.Stop = &Stop{
 			Cause: Cause{stop.Reason, stop.Message}, Time: fromNanos(stop.TimeUnixNano), Done: stop.Done,

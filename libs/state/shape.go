@@ -71,13 +71,13 @@ func (sh *Shape) Len() int { return sh.workloads.Len() }
 func (s *State) enqueue(w *Workload) {
 	shape := s.shapeFor(w)
 	shape.workloads.Load(w) // which is quick for one that goes last, as most do
-	w.line, w.shape = shape.queue, shape
-	w.line.waiting++
-	s.touch(w.line)
+	w.shape = shape
+	shape.queue.waiting++
+	s.touch(shape.queue)
 }
 
 func (s *State) dequeue(w *Workload) {
-	lq, shape := w.line, w.shape
+	lq, shape := w.Queue(), w.shape
 	if lq == nil {
 		return
 	}
@@ -91,7 +91,7 @@ func (s *State) dequeue(w *Workload) {
 		delete(s.shapes, shape.needs)
 	}
 	lq.waiting--
-	w.line, w.shape = nil, nil
+	w.shape = nil
 	s.touch(lq)
 	s.pruneLocalQueue(lq)
 }

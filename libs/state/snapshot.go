@@ -79,7 +79,10 @@ func (w *Workload) save() *logv1.WorkloadState {
 	saved := &logv1.WorkloadState{
 		Object: w.Object, Arrival: w.arrival, Revision: w.revision, Epoch: w.Epoch, KueueEpoch: w.KueueEpoch, Gone: w.Gone,
 		ClassKind: string(w.Class().Kind), ClassName: w.Class().Name, ClassPriority: w.ClassPriority, Evictions: maps.Clone(w.Evictions),
-		Claim: w.Claim, Claimed: w.Claimed, Claims: w.claims, CoolsUnixNano: w.coolsUnixNano, RanNanos: int64(w.Ran), Timeouts: w.Timeouts,
+		Claim: w.Claim, Claimed: w.Claimed, RanNanos: int64(w.Ran), Timeouts: w.Timeouts,
+	}
+	if streak := w.streak; streak != nil {
+		saved.Claims, saved.CoolsUnixNano = streak.claims, toNanos(streak.cools)
 	}
 	if r := w.Reservation; r != nil {
 		saved.Reservation = &logv1.ReservationState{

@@ -55,6 +55,19 @@ const (
 	lastCoolOff  = time.Hour
 )
 
+// streak is how often a workload has preempted, and when it may again.
+type streak struct {
+	claims int32
+	cools  time.Time
+}
+
+func (w *Workload) coolsAt() time.Time {
+	if w.streak == nil {
+		return time.Time{}
+	}
+	return w.streak.cools
+}
+
 var preemptionGrounds = map[string]string{
 	PreemptedInQueue:        "which goes before it in their ClusterQueue",
 	PreemptedToReclaim:      "whose ClusterQueue is taking back quota that was borrowed",
@@ -110,7 +123,7 @@ func (s *State) preempt(d *logv1.Preempted, basis uint64) bool {
 	for _, victim := range d.Victims {
 		v := s.workloads[victim.Uid]
 		if v == nil || v.Reservation == nil || v.revision > basis || victim.Epoch != v.Epoch+1 {
-			s.touch(w.line) // what changed the victim may not call for another pass
+			s.touch(w.Queue()) // what changed the victim may not call for another pass
 			return false
 		}
 	}
@@ -122,14 +135,17 @@ func (s *State) preempt(d *logv1.Preempted, basis uint64) bool {
 		})
 	}
 	s.update(w, func() {
-		if w.Claim == nil {
-			w.claims++
+		if w.streak == nil {
+			w.streak = &streak{}
 		}
-		if w.Claim, w.Claimed = d.Claim, s.Sequence; w.claims > 1 {
-			w.coolsUnixNano = toNanos(s.Time.Add(min(firstCoolOff<<min(w.claims-2, 16), lastCoolOff)))
+		if w.Claim == nil {
+			w.streak.claims++
+		}
+		if w.Claim, w.Claimed = d.Claim, s.Sequence; w.streak.claims > 1 {
+			w.streak.cools = s.Time.Add(min(firstCoolOff<<min(w.streak.claims-2, 16), lastCoolOff))
 		}
 	})
-	w.line.ClusterQueue.revise(s.Sequence)
+	w.Queue().ClusterQueue.revise(s.Sequence)
 	return true
 }
 

@@ -29,6 +29,8 @@ type Workload struct {
 	// Unreachable says that its framework is not available: Usher can neither start nor
 	// stop it, and Fact may be out of date.
 	Unreachable bool
+	// Timeouts counts the evictions for pods that were not ready, since it was last inactive.
+	Timeouts int32
 
 	// Priority is the one that it is ordered by. ClassPriority is what its class
 	// gives it, which an edit of its Workload object can override.
@@ -52,15 +54,12 @@ type Workload struct {
 	Refusal *Refusal
 	// Ran is how long its past runs took.
 	Ran time.Duration
-	// Timeouts counts the evictions for pods that were not ready, since it was last inactive.
-	Timeouts int32
-	claims   int32 // how often it has preempted others
 
 	// Claim is what is held for it while its victims stop. It has one only in line.
 	Claim *logv1.Admission
 	// Claimed is the sequence of its latest preemption of others.
-	Claimed       uint64
-	coolsUnixNano int64 // see CoolingOff
+	Claimed uint64
+	streak  *streak // nil until it has preempted
 
 	// Held is why it stays out of line although it has no quota, or nil.
 	Held *Cause
@@ -70,8 +69,7 @@ type Workload struct {
 	arrival  uint64
 	revision uint64
 	deadline *time.Time
-	line     *LocalQueue // with shape, set while it waits
-	shape    *Shape
+	shape    *Shape // set while it waits
 }
 
 // Refusal is the API server's answer to the last start.
@@ -82,7 +80,7 @@ type Refusal struct {
 }
 
 // Waiting reports whether it is in its LocalQueue's line.
-func (w *Workload) Waiting() bool { return w.line != nil }
+func (w *Workload) Waiting() bool { return w.shape != nil }
 
 // Stopping reports whether a stop has been decided and is not yet complete.
 func (w *Workload) Stopping() bool { return w.Stop != nil && !w.Stop.Done }
@@ -98,7 +96,12 @@ func (w *Workload) Leaving() bool {
 }
 
 // Queue returns the LocalQueue in whose line it waits, or nil.
-func (w *Workload) Queue() *LocalQueue { return w.line }
+func (w *Workload) Queue() *LocalQueue {
+	if w.shape == nil {
+		return nil
+	}
+	return w.shape.queue
+}
 
 // Standalone reports whether it is a Workload object rather than a job.
 func (w *Workload) Standalone() bool { return w.Fact.Framework == "" }
