@@ -4,6 +4,7 @@ import (
 	"context"
 	"sync"
 	"testing"
+	"time"
 
 	"usher.dev/usher/libs/eventlog"
 	"usher.dev/usher/libs/state"
@@ -149,9 +150,12 @@ func (f *feeder) turnOver(jobs int) int {
 type tape struct {
 	*eventlog.Fold
 	records [][]byte
+	// appending is the time that went into encoding and folding.
+	appending time.Duration
 }
 
 func (t *tape) Append(_ context.Context, _ eventlog.Role, batch eventlog.Batch) error {
+	defer func(began time.Duration) { t.appending += stopwatch() - began }(stopwatch())
 	record, err := batch.Encode("")
 	if err != nil {
 		return err

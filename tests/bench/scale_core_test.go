@@ -19,10 +19,10 @@ import (
 
 // coreFigures are those of the fold and the scheduler at one size.
 type coreFigures struct {
-	passes           []time.Duration
-	admissions       work
-	replay, busyPart work
-	bytes, workloads float64
+	passes               []time.Duration
+	admissions, deciding work
+	replay, busyPart     work
+	bytes, workloads     float64
 }
 
 // work is a number of things, and how long they took.
@@ -39,6 +39,7 @@ func BenchmarkScaleCore(b *testing.B) {
 	tenth, all := measureCore(b, *backlogSize/10), measureCore(b, *backlogSize)
 	at := fmt.Sprintf(", %d waiting", *backlogSize)
 	atLeast("Admissions decided, encoded and folded on one core"+at, "/s", all.admissions.rate(), 100_000)
+	note("The same, only decided", "/s", all.deciding.rate())
 	atMost("Pass after one job finishes, median"+at, "ms", percentile(all.passes, 0.5), 1)
 	atMost("The same, p99, which is in a cohort of 100 LocalQueues", "ms", percentile(all.passes, 0.99), 1)
 	atLeast("Events replayed"+at, "/s", all.replay.rate(), 500_000)
@@ -88,7 +89,9 @@ func measureCore(b *testing.B, workloads int) (figures coreFigures) {
 	})
 	runtime.GC()
 	cores := runtime.GOMAXPROCS(1)
+	log.appending = 0
 	figures.admissions.took = part("admit", func() { f.settle(term) })
+	figures.deciding = work{figures.admissions.count, figures.admissions.took - log.appending}
 	runtime.GOMAXPROCS(cores)
 
 	records := log.records
@@ -112,22 +115,24 @@ func measureCore(b *testing.B, workloads int) (figures coreFigures) {
 
 var threadTime = flag.Bool("thread-time", false, "time the core by its thread's CPU and not by the clock, on a machine that has other work")
 
-func timed(t testing.TB, label string, run func()) (took time.Duration) {
-	clock := int32(unix.CLOCK_MONOTONIC)
+func stopwatch() time.Duration {
+	clock, at := int32(unix.CLOCK_MONOTONIC), unix.Timespec{}
 	if *threadTime {
 		clock = unix.CLOCK_THREAD_CPUTIME_ID
+	}
+	_ = unix.ClockGettime(clock, &at) // Linux has both
+	return time.Duration(at.Nano())
+}
+
+func timed(t testing.TB, label string, run func()) (took time.Duration) {
+	if *threadTime {
 		runtime.LockOSThread()
 		defer runtime.UnlockOSThread()
 	}
-	now := func() time.Duration {
-		var at unix.Timespec
-		must(t, unix.ClockGettime(clock, &at))
-		return time.Duration(at.Nano())
-	}
 	pprof.Do(t.Context(), pprof.Labels("part", label), func(context.Context) {
-		began := now()
+		began := stopwatch()
 		run()
-		took = now() - began
+		took = stopwatch() - began
 	})
 	return took
 }

@@ -4,11 +4,11 @@ import (
 	"context"
 	"fmt"
 	"log/slog"
+	"net/http"
+	"net/http/httptest"
 	"os"
 	"path/filepath"
 	"regexp"
-	"runtime"
-	"runtime/debug"
 	"strconv"
 	"sync"
 	"testing"
@@ -27,27 +27,29 @@ import (
 	"usher.dev/usher/tests/rig"
 )
 
+const fairConfiguration = `apiVersion: config.kueue.x-k8s.io/v1beta2
+kind: Configuration
+admissionFairSharing: {usageHalfLifeTime: 168h, usageSamplingInterval: 5m}
+`
+
 // BenchmarkScaleLog measures services on a real log that holds the backlog and a snapshot of it.
 func BenchmarkScaleLog(b *testing.B) {
 	workloads, at := float64(*backlogSize), fmt.Sprintf(", %d waiting", *backlogSize)
-	config, postgres, usher := eventlog.Config{URL: rig.NATS(b), Replicas: 1}, rig.Postgres(b), rig.Usher(b)
+	config := eventlog.Config{URL: rig.NATS(b), Replicas: 1}
 	f := storeBacklog(b, config, *backlogSize)
 
-	heap, resident := measureVisibility(b, config, "", func() {})
-	atMost("Visibility's live heap per waiting workload, unless it writes history", "B", heap/workloads, 1024)
-	note("The same, resident after a start", "B", resident/workloads)
+	atMost("Visibility's live heap per waiting workload, unless it writes history", "B", visibilityHeap(b, config, "", func() {})/workloads, 1024)
+	viewer, took := serve(b, "visibility", "--nats-url", config.URL, "--kubeconfig", emptyCluster(b))
+	note("The same, resident after a start", "B", memory(b, viewer.PID())/workloads)
+	atMost("Visibility's start from a snapshot"+at, "s", took.Seconds(), 10)
+	must(b, viewer.Stop())
 
 	settings := filepath.Join(b.TempDir(), "config.yaml")
-	must(b, os.WriteFile(settings, []byte("apiVersion: config.kueue.x-k8s.io/v1beta2\nkind: Configuration\nadmissionFairSharing: {usageHalfLifeTime: 168h, usageSamplingInterval: 5m}\n"), 0o600))
-	address, began := rig.Address(b), time.Now()
-	admission := rig.Start(b, process.Command{Path: usher, Env: []string{"GODEBUG=gctrace=1"}, Args: []string{
-		"serve", "admission", "--listen", address, "--nats-url", config.URL, "--postgres-url", postgres, "--config", settings, "--snapshot-interval", "1h",
-	}})
-	must(b, admission.Await(b.Context(), func(context.Context) error {
-		_, err := rig.Get(b, "http://"+address+"/readyz")
-		return err
-	}))
-	atMost("Admission's start from a snapshot"+at, "s", time.Since(began).Seconds(), 10)
+	must(b, os.WriteFile(settings, []byte(fairConfiguration), 0o600))
+	began := time.Now()
+	admission, took := serve(b, "admission", "--nats-url", config.URL, "--postgres-url", rig.Postgres(b), "--config", settings, "--snapshot-interval", "1h")
+	atMost("Admission's start from a snapshot"+at, "s", took.Seconds(), 10)
+	note("The same, in CPU time", "s", cpuTime(b, admission.PID()).Seconds())
 
 	log, stop := followLog(b, config)
 	defer stop()
@@ -68,7 +70,7 @@ func BenchmarkScaleLog(b *testing.B) {
 		}
 	}
 	awaitDecisions(f, term)
-	took := time.Since(began)
+	took = time.Since(began)
 	atLeast("Facts through the log to logged decisions"+at, "/s", float64(f.facts)/took.Seconds(), 20_000)
 	note("Admission's CPU per fact", "µs", (cpuTime(b, admission.PID())-cpu).Seconds()*1e6/float64(f.facts))
 	atMost("Admission's live heap per waiting workload, after that", "B", tracedHeap(b, admission)/workloads, 1024)
@@ -81,7 +83,7 @@ func BenchmarkScaleHistory(b *testing.B) {
 	workloads := *backlogSize / 10
 	config, postgres := eventlog.Config{URL: rig.NATS(b), Replicas: 1}, rig.Postgres(b)
 	storeBacklog(b, config, workloads)
-	heap, resident := measureVisibility(b, config, postgres, func() {
+	heap := visibilityHeap(b, config, postgres, func() {
 		log, stop := followLog(b, config)
 		defer stop()
 		past, err := history.Open(postgres, log, quietService(b))
@@ -96,7 +98,6 @@ func BenchmarkScaleHistory(b *testing.B) {
 		}
 	})
 	atMost(fmt.Sprintf("Visibility's live heap per waiting workload while it writes history, %d waiting", workloads), "B", heap/float64(workloads), 1024)
-	note("The same, resident", "B", resident/float64(workloads))
 }
 
 // storeBacklog fills a log, and ends it with a snapshot. The feeder that it returns has no log.
@@ -134,10 +135,9 @@ func awaitDecisions(f *feeder, term *eventlog.Term) {
 	must(f.t, term.Await(f.t.Context(), func(s *state.State) bool { return s.Workload(last.Uid).Reservation != nil }))
 }
 
-// measureVisibility runs that service in this process, and returns what it has added once it is ready and await has returned.
-func measureVisibility(b *testing.B, config eventlog.Config, postgres string, await func()) (heap, resident float64) {
-	debug.FreeOSMemory()
-	heap, resident = liveHeap(), residentHeap()
+// visibilityHeap runs that service in this process, and returns the live heap that it has added once it is ready and await has returned.
+func visibilityHeap(b *testing.B, config eventlog.Config, postgres string, await func()) float64 {
+	before := liveHeap()
 	h, err := host.New(slog.New(slog.DiscardHandler))
 	must(b, err)
 	service := h.Service("visibility")
@@ -150,15 +150,29 @@ func measureVisibility(b *testing.B, config eventlog.Config, postgres string, aw
 		time.Sleep(10 * time.Millisecond)
 	}
 	await()
-	resident = residentHeap() - resident
-	return liveHeap() - heap, resident
+	return liveHeap() - before
 }
 
-// residentHeap is the bytes of heap that this process has taken from the system and not given back.
-func residentHeap() float64 {
-	var stats runtime.MemStats
-	runtime.ReadMemStats(&stats)
-	return float64(stats.HeapSys - stats.HeapReleased)
+// serve starts a service, and returns how long it took to be ready.
+func serve(b *testing.B, service string, flags ...string) (*rig.Child, time.Duration) {
+	program, address := rig.Usher(b), rig.Address(b)
+	began := time.Now()
+	child := rig.Start(b, process.Command{Path: program, Env: []string{"GODEBUG=gctrace=1"}, Args: append([]string{"serve", service, "--listen", address}, flags...)})
+	must(b, child.Await(b.Context(), func(context.Context) error {
+		_, err := rig.Get(b, "http://"+address+"/readyz")
+		return err
+	}))
+	return child, time.Since(began)
+}
+
+// emptyCluster returns the kubeconfig of a server that has nothing. Visibility needs one only for its users' tokens.
+func emptyCluster(t testing.TB) string {
+	server := httptest.NewServer(http.NotFoundHandler())
+	t.Cleanup(server.Close)
+	path := filepath.Join(t.TempDir(), "kubeconfig")
+	const text = "current-context: c\ncontexts: [{name: c, context: {cluster: c}}]\nclusters: [{name: c, cluster: {server: %q}}]\n"
+	must(t, os.WriteFile(path, fmt.Appendf(nil, text, server.URL), 0o600))
+	return path
 }
 
 var collection = regexp.MustCompile(`(?m)^gc .* (\d+)->(\d+)->(\d+) MB`)
