@@ -133,8 +133,9 @@ func cohortOf(pool int) (name string, kind int) {
 // quotas are the facts that give every pool that many cores.
 func (c *campus) quotas(cores int64) (all []*logv1.Object) {
 	for i, pool := range c.pools {
-		spec, kind := poolOf(cores), 0
-		if spec.Cohort, kind = cohortOf(i); kind == preempting && *preempt {
+		spec := poolOf(cores)
+		cohort, kind := cohortOf(i)
+		if spec.Cohort = cohort; kind == preempting && *preempt {
 			spec.Preemption = &logv1.Preemption{
 				WithinClusterQueue: logv1.PreemptionPolicy_PREEMPTION_POLICY_LOWER_PRIORITY, ReclaimWithinCohort: logv1.PreemptionPolicy_PREEMPTION_POLICY_ANY,
 			}
