@@ -2,6 +2,7 @@ package bench
 
 import (
 	"context"
+	"errors"
 	"fmt"
 	"log/slog"
 	"net/http"
@@ -9,10 +10,13 @@ import (
 	"os"
 	"path/filepath"
 	"regexp"
+	"runtime"
+	"slices"
 	"strconv"
 	"sync"
 	"testing"
 	"time"
+	"weak"
 
 	"github.com/nats-io/nats.go"
 	"github.com/nats-io/nats.go/jetstream"
@@ -137,7 +141,7 @@ func awaitDecisions(f *feeder, term *eventlog.Term) {
 
 // visibilityHeap runs that service in this process, and returns the live heap that it has added once it is ready and await has returned.
 func visibilityHeap(b *testing.B, config eventlog.Config, postgres string, await func()) float64 {
-	before := liveHeap()
+	before := heapWithoutFollowers(b)
 	h, err := host.New(slog.New(slog.DiscardHandler))
 	must(b, err)
 	service := h.Service("visibility")
@@ -150,7 +154,7 @@ func visibilityHeap(b *testing.B, config eventlog.Config, postgres string, await
 		time.Sleep(10 * time.Millisecond)
 	}
 	await()
-	return liveHeap() - before
+	return heapWithoutFollowers(b) - before
 }
 
 // serve starts a service, and returns how long it took to be ready.
@@ -195,7 +199,22 @@ func followLog(t testing.TB, config eventlog.Config) (log *eventlog.Log, stop fu
 	must(t, err)
 	unfollow := inBackground(t, func(ctx context.Context) { _ = log.Follow(ctx) }) // it fails only on a newer Usher's record
 	must(t, log.AwaitCaughtUp(t.Context()))
+	log.Read(func(s *state.State) { followed = append(followed, weak.Make(s)) })
 	return log, func() { unfollow(); log.Close() }
+}
+
+// followed are the folds that followLog has made.
+var followed []weak.Pointer[state.State]
+
+// heapWithoutFollowers waits for those to be collected, since a log that is closed can stay reachable for a moment.
+func heapWithoutFollowers(t testing.TB) float64 {
+	rig.Eventually(t, "closed logs to be collected", func() error {
+		if runtime.GC(); slices.ContainsFunc(followed, func(s weak.Pointer[state.State]) bool { return s.Value() != nil }) {
+			return errors.New("one is still reachable")
+		}
+		return nil
+	})
+	return liveHeap()
 }
 
 func quietService(t testing.TB) *host.Service {
