@@ -132,7 +132,7 @@ const (
 // search begins at a seed that did; after a change to the system it may have to go on.
 func TestARemovedFenceIsFound(t *testing.T) {
 	t.Parallel()
-	for removed, from := range map[fence]uint64{logFence: 563, stampFence: 16, vouchFence: 1076} {
+	for removed, from := range map[fence]uint64{logFence: 609, stampFence: 16, vouchFence: 1110} {
 		t.Run(string(removed), func(t *testing.T) {
 			t.Parallel()
 			for seed := from; seed < from+2000; seed++ {
