@@ -7,6 +7,7 @@ import (
 	"time"
 
 	"github.com/jackc/pgx/v5"
+	"golang.org/x/time/rate"
 
 	"usher.dev/usher/libs/eventlog"
 	"usher.dev/usher/libs/readmodel"
@@ -16,6 +17,8 @@ const (
 	// A transaction takes what comes within linger, up to about batchSize rows.
 	linger    = 50 * time.Millisecond
 	batchSize = 5000
+	// After a burst of transactions it lingers longer, since small ones cost as much as large ones.
+	burstCommits, commitInterval = 20, 250 * time.Millisecond
 	// backlog is how many records the fold may be ahead of Postgres.
 	backlog      = 256
 	writeTimeout = 2 * time.Minute
@@ -72,8 +75,12 @@ func (h *History) Write(ctx context.Context) error {
 		ended = h.follow(ctx, from, entries)
 	})
 	// What was read before the log failed is stored, since the log may never give it again.
-	for at := from; ; {
-		b := gather(entries)
+	for at, commits := from, rate.NewLimiter(rate.Every(commitInterval), burstCommits); ; {
+		wait := linger
+		if !commits.Allow() {
+			wait = commitInterval
+		}
+		b := gather(entries, wait)
 		if len(b.entries) == 0 {
 			return ended
 		}
@@ -118,7 +125,7 @@ func (h *History) follow(ctx context.Context, from cursor, entries chan<- entry)
 }
 
 // gather returns an empty batch only once entries is closed.
-func gather(entries <-chan entry) (b batch) {
+func gather(entries <-chan entry, wait time.Duration) (b batch) {
 	var due <-chan time.Time
 	for !b.full() {
 		select {
@@ -127,7 +134,7 @@ func gather(entries <-chan entry) (b batch) {
 				return b
 			}
 			if b.add(e); due == nil {
-				due = time.After(linger)
+				due = time.After(wait)
 			}
 		case <-due:
 			for len(entries) > 0 && !b.full() {
