@@ -41,7 +41,10 @@ func standaloneStep(w *kueue.Workload, p *plan) *step {
 	default:
 		return nil
 	}
-	s.patch.Test("/metadata/resourceVersion", w.ResourceVersion) // for the stamp in its status
+	// A start may be on its way into the status. Once that shows, an owner cannot dodge the stop by editing.
+	if seen := frameworks.StampOf(w); !seen.Started() || seen.Epoch+1 != p.epoch {
+		s.patch.Test("/metadata/resourceVersion", w.ResourceVersion)
+	}
 	return &s
 }
 

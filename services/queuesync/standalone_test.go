@@ -40,7 +40,7 @@ func TestOnlyAStampTooLongForTheStatusTakesAPatch(t *testing.T) {
 	}
 }
 
-func TestAStopThatMissedTheStartInTheStatusFails(t *testing.T) {
+func TestAStopYieldsToAStartThatItMissedAndToNoOtherEdit(t *testing.T) {
 	waiting := &kueue.Workload{ObjectMeta: metav1.ObjectMeta{UID: "w", ResourceVersion: "1"}}
 	started := waiting.DeepCopy()
 	started.ResourceVersion = "2"
@@ -48,9 +48,11 @@ func TestAStopThatMissedTheStartInTheStatusFails(t *testing.T) {
 	if _, err := applyStandalone(standaloneStep(waiting, stopPlan()), started); err == nil {
 		t.Error("it applied, and its stamp would forget the quota that is still held")
 	}
-	stopped, err := applyStandalone(standaloneStep(started, stopPlan()), started)
+	edited := started.DeepCopy()
+	edited.ResourceVersion = "3"
+	stopped, err := applyStandalone(standaloneStep(started, stopPlan()), edited)
 	if err != nil {
-		t.Fatal(err)
+		t.Fatalf("an edit dodged the stop: %v", err)
 	}
 	if stamp := frameworks.StampOf(stopped); stamp.Epoch != 2 || stamp.Started() || !stamp.HasAdmission() {
 		t.Errorf("the stamp is %s", stamp)

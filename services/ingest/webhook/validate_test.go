@@ -41,6 +41,9 @@ func checkValidations(t *testing.T, kind schema.GroupVersionKind, tests []valida
 
 			// Whatever is wrong with an object, its finalizers can be removed.
 			release := write{kind: kind, old: test.object + "\nmetadata: {finalizers: [a]}", object: test.object}
+			if rest, found := strings.CutPrefix(test.object, "metadata: {"); found {
+				release.old = "metadata: {finalizers: [a], " + rest
+			}
 			if response := release.send(t, nil, validatePath); !response.Allowed {
 				t.Errorf("removing a finalizer: %s", response.Result.Message)
 			}
@@ -164,6 +167,9 @@ func TestWorkloadRules(t *testing.T) {
 		count    = "status.reclaimablePods[main].count"
 	)
 	edit := func(object, from, to string) string { return strings.Replace(object, from, to, 1) }
+	ownedBy := func(apiVersion, kind string) string {
+		return fmt.Sprintf("metadata: {ownerReferences: [{apiVersion: %s, kind: %s, uid: j, controller: true}]}\n", apiVersion, kind)
+	}
 	reclaiming := func(object string, pods int) string {
 		return fmt.Sprintf("%s\n  reclaimablePods: [{name: main, count: %d}]", object, pods)
 	}
@@ -192,6 +198,9 @@ func TestWorkloadRules(t *testing.T) {
 		{name: "admission edited", old: admitted, object: edit(admitted, "Queue: c", "Queue: d"), denied: "status.admission"},
 		{name: "admission respelt", old: admitted, object: edit(admitted, "cpu: 1", "cpu: 1000m")},
 		{name: "topology filled in", old: admitted, object: edit(admitted, "resourceUsage", "topologyAssignment: {levels: [rack]}, resourceUsage")},
+		{name: "handed to a Job", old: admitted, object: ownedBy("batch/v1", "Job") + admitted, denied: "metadata"},
+		{name: "handed to a group of pods", old: admitted, object: "metadata: {annotations: {kueue.x-k8s.io/is-group-workload: 'true'}}\n" + admitted, denied: "metadata"},
+		{name: "handed to what is no job", old: admitted, object: ownedBy("v1", "ConfigMap") + admitted},
 
 		{name: "reclaimable grows", old: reclaiming(admitted, 1), object: reclaiming(admitted, 4)},
 		{name: "reclaimable too large", old: admitted, object: reclaiming(admitted, 5), denied: count},

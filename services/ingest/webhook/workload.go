@@ -13,6 +13,7 @@ import (
 	"k8s.io/apimachinery/pkg/util/validation/field"
 	kueue "sigs.k8s.io/kueue/apis/kueue/v1beta2"
 
+	"usher.dev/usher/libs/config"
 	"usher.dev/usher/libs/frameworks"
 )
 
@@ -121,9 +122,12 @@ func reclaimableFaults(workload *kueue.Workload) field.ErrorList {
 // workloadChangeFaults keeps a Workload from claiming quota, and from changing under the quota that it holds.
 func workloadChangeFaults(old, workload *kueue.Workload) field.ErrorList {
 	var faults field.ErrorList
-	// Whoever replaces all conditions may drop it, which gains nothing, and Usher puts it back.
+	// Whoever replaces all conditions may drop it, and Usher puts it back.
 	if stamp := frameworks.StampInStatus(workload); stamp != "" && stamp != frameworks.StampInStatus(old) {
 		faults = append(faults, field.Forbidden(field.NewPath("status", "conditions").Key(frameworks.StampCondition), "only Usher may write it"))
+	}
+	if old.Status.Admission != nil && !passesForMirror(old) && passesForMirror(workload) {
+		faults = append(faults, field.Forbidden(field.NewPath("metadata"), "a Workload that was admitted by itself cannot become a job's"))
 	}
 	if hasQuota(old) && !equality.Semantic.DeepEqual(old.Spec.PodSets, workload.Spec.PodSets) {
 		faults = append(faults, field.Forbidden(podSetsPath, "cannot change while the Workload holds quota"))
@@ -166,6 +170,12 @@ func workloadWarnings(workload *kueue.Workload) []string {
 		}
 	}
 	return warnings
+}
+
+// passesForMirror reports whether it would count as a job's, and so hold no quota itself, if its status lost its stamp.
+func passesForMirror(workload *kueue.Workload) bool {
+	_, mirrorsJob := frameworks.ProjectionOf(&kueue.Workload{ObjectMeta: workload.ObjectMeta}, config.Pods)
+	return mirrorsJob
 }
 
 func hasQuota(workload *kueue.Workload) bool {
