@@ -16,6 +16,14 @@ var backlogSize = flag.Int("backlog", 1_000_000, "how many `workloads` wait in t
 
 var preempt = flag.Bool("preempt", false, "let the queues of one cohort in four preempt, in the benchmarks of scale")
 
+// conditions is what a row says of those flags.
+func conditions() string {
+	if *preempt {
+		return fmt.Sprintf(", %d waiting, with preemption", *backlogSize)
+	}
+	return fmt.Sprintf(", %d waiting, no preemption", *backlogSize)
+}
+
 const (
 	workloadsPerTeam = 100
 	teamsPerPool     = 10

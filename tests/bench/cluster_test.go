@@ -77,14 +77,19 @@ func BenchmarkClusterDrain(b *testing.B) {
 	if small.usher != nil {
 		asFast = target{"≥ with 1,000", func(usher, _ float64) bool { return usher >= small.usher.startsPerSecond }, false}
 	}
-	large.add("Starts, 3,000 waiting", "/s", rate, asFast)
+	large.add("Starts, 3,000 waiting (Kueue as shipped)", "/s", rate, asFast)
+	large.add("Resident memory per waiting Job, all processes", "kB", func(d drained) float64 { return d.kilobytes }, target{})
 	large.add("First page through the API server, 3,000 waiting", "ms", func(d drained) float64 { return d.page }, fractionOfKueue(10))
 }
 
 func BenchmarkClusterBaseline(b *testing.B) {
 	p := both(b, "", func(a *arena) played { return a.baseline(*baselineShare) })
-	p.add("Kueue's baseline scenario: time", "s", func(p played) float64 { return p.seconds }, fractionOfKueue(2))
-	p.add("Kueue's baseline scenario: CPU", "s", func(p played) float64 { return p.cpuSeconds }, fractionOfKueue(3))
-	p.add("Kueue's baseline scenario: peak memory", "MB", func(p played) float64 { return p.peakMegabytes },
+	name := "Kueue's baseline scenario"
+	if *baselineShare != 1 {
+		name += fmt.Sprintf(", times %g", *baselineShare)
+	}
+	p.add(name+": time", "s", func(p played) float64 { return p.seconds }, fractionOfKueue(2))
+	p.add(name+": CPU", "s", func(p played) float64 { return p.cpuSeconds }, fractionOfKueue(3))
+	p.add(name+": peak memory", "MB", func(p played) float64 { return p.peakMegabytes },
 		target{"< Kueue's", func(usher, kueue float64) bool { return usher < kueue }, true})
 }

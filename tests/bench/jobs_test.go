@@ -127,6 +127,8 @@ type drained struct {
 	startsPerSecond float64
 	// page is the median time for the first ten pending workloads, in milliseconds.
 	page float64
+	// kilobytes is the resident memory that each waiting Job adds to all the processes together.
+	kilobytes float64
 	// These are per Job, and count its own creation: until the last has started, and until the controller has come to rest.
 	writesToStart, writesInAll float64
 }
@@ -138,8 +140,10 @@ func (a *arena) drain(n int) (result drained) {
 	cq.Spec.StopPolicy = new(kueue.Hold)
 	a.open(cq, tenants)
 	j, before := a.watchJobs(cq.Name, n), a.settle()
+	idle := memory(a.t, a.pids...)
 	a.each(n, 8, func(ctx context.Context, i int) error { return j.submit(ctx, job(i, tenant(i%tenants))) })
 	a.settle()
+	result.kilobytes = (memory(a.t, a.pids...) - idle) / kilobyte / float64(n)
 	result.page = a.firstPage(cq.Name)
 
 	began := time.Now()

@@ -37,14 +37,14 @@ func (w work) rate() float64 { return float64(w.count) / w.took.Seconds() }
 // backlog and then at all of it. A CPU profile has each part under the label "part".
 func BenchmarkScaleCore(b *testing.B) {
 	tenth, all := measureCore(b, *backlogSize/10), measureCore(b, *backlogSize)
-	at := fmt.Sprintf(", %d waiting", *backlogSize)
-	atLeast("Admissions decided, encoded and folded on one core"+at, "/s", all.admissions.rate(), 100_000)
-	note("The same, only decided", "/s", all.deciding.rate())
+	at := conditions()
+	atLeast("Admissions decided on one core"+at, "/s", all.deciding.rate(), 100_000)
+	atLeast("The same, also encoded and folded", "/s", all.admissions.rate(), 100_000)
 	atMost("Pass after one job finishes, median"+at, "ms", percentile(all.passes, 0.5), 1)
 	atMost("The same, p99, which is in a cohort of 100 LocalQueues", "ms", percentile(all.passes, 0.99), 1)
 	atLeast("Events replayed"+at, "/s", all.replay.rate(), 500_000)
 	note("The same, only while jobs come and go", "/s", all.busyPart.rate())
-	atMost("Live heap of a fold per waiting workload", "B", all.bytes/all.workloads, 1024)
+	atMost("Live heap of a fold per waiting workload", "B", all.bytes/all.workloads, kilobyte)
 
 	// The targets say "about ten", and a larger state fits the processor's caches less well.
 	const aboutTen = 12

@@ -7,8 +7,6 @@ import (
 	"log/slog"
 	"net/http"
 	"net/http/httptest"
-	"os"
-	"path/filepath"
 	"regexp"
 	"runtime"
 	"slices"
@@ -31,26 +29,21 @@ import (
 	"usher.dev/usher/tests/rig"
 )
 
-const fairConfiguration = `apiVersion: config.kueue.x-k8s.io/v1beta2
-kind: Configuration
-admissionFairSharing: {usageHalfLifeTime: 168h, usageSamplingInterval: 5m}
-`
+const fairConfiguration = configurationHead + "admissionFairSharing: {usageHalfLifeTime: 168h, usageSamplingInterval: 5m}\n"
 
 // BenchmarkScaleLog measures services on a real log that holds the backlog and a snapshot of it.
 func BenchmarkScaleLog(b *testing.B) {
-	workloads, at := float64(*backlogSize), fmt.Sprintf(", %d waiting", *backlogSize)
+	workloads, at := float64(*backlogSize), conditions()
 	config := eventlog.Config{URL: rig.NATS(b), Replicas: 1}
 	f := storeBacklog(b, config, *backlogSize)
 
-	atMost("Visibility's live heap per waiting workload, unless it writes history", "B", visibilityHeap(b, config, "", func() {})/workloads, 1024)
+	atMost("Visibility's live heap per waiting workload, unless it writes history", "B", visibilityHeap(b, config, "", func() {})/workloads, kilobyte)
 	viewer, took := serve(b, "visibility", "--nats-url", config.URL, "--kubeconfig", emptyCluster(b))
 	note("The same, resident after a start", "B", memory(b, viewer.PID())/workloads)
 	atMost("Visibility's start from a snapshot"+at, "s", took.Seconds(), 10)
 	must(b, viewer.Stop())
 
-	settings := filepath.Join(b.TempDir(), "config.yaml")
-	must(b, os.WriteFile(settings, []byte(fairConfiguration), 0o600))
-	began := time.Now()
+	settings, began := writeFile(b, "config.yaml", fairConfiguration), time.Now()
 	admission, took := serve(b, "admission", "--nats-url", config.URL, "--postgres-url", rig.Postgres(b), "--config", settings, "--snapshot-interval", "1h")
 	atMost("Admission's start from a snapshot"+at, "s", took.Seconds(), 10)
 	note("The same, in CPU time", "s", cpuTime(b, admission.PID()).Seconds())
@@ -77,7 +70,7 @@ func BenchmarkScaleLog(b *testing.B) {
 	took = time.Since(began)
 	atLeast("Facts through the log to logged decisions"+at, "/s", float64(f.facts)/took.Seconds(), 20_000)
 	note("Admission's CPU per fact", "µs", (cpuTime(b, admission.PID())-cpu).Seconds()*1e6/float64(f.facts))
-	atMost("Admission's live heap per waiting workload, after that", "B", tracedHeap(b, admission)/workloads, 1024)
+	atMost("Admission's live heap per waiting workload, after that", "B", tracedHeap(b, admission)/workloads, kilobyte)
 	note("The same, resident", "B", memory(b, admission.PID())/workloads)
 }
 
@@ -101,7 +94,7 @@ func BenchmarkScaleHistory(b *testing.B) {
 			b.Fatalf("history has %d of %d records: %v", at.Sequence, end, err)
 		}
 	})
-	atMost(fmt.Sprintf("Visibility's live heap per waiting workload while it writes history, %d waiting", workloads), "B", heap/float64(workloads), 1024)
+	atMost(fmt.Sprintf("Visibility's live heap per waiting workload while it writes history, %d waiting", workloads), "B", heap/float64(workloads), kilobyte)
 }
 
 // storeBacklog fills a log, and ends it with a snapshot. The feeder that it returns has no log.
@@ -173,10 +166,8 @@ func serve(b *testing.B, service string, flags ...string) (*rig.Child, time.Dura
 func emptyCluster(t testing.TB) string {
 	server := httptest.NewServer(http.NotFoundHandler())
 	t.Cleanup(server.Close)
-	path := filepath.Join(t.TempDir(), "kubeconfig")
 	const text = "current-context: c\ncontexts: [{name: c, context: {cluster: c}}]\nclusters: [{name: c, cluster: {server: %q}}]\n"
-	must(t, os.WriteFile(path, fmt.Appendf(nil, text, server.URL), 0o600))
-	return path
+	return writeFile(t, "kubeconfig", fmt.Sprintf(text, server.URL))
 }
 
 var collection = regexp.MustCompile(`(?m)^gc .* (\d+)->(\d+)->(\d+) MB`)

@@ -18,6 +18,9 @@ type row struct{ measure, usher, kueue, target, verdict string }
 
 var table []row
 
+// kilobyte is the smaller of its two meanings, which makes a limit the stricter.
+const kilobyte = 1000
+
 func TestMain(m *testing.M) {
 	code := m.Run()
 	if len(table) > 0 {
