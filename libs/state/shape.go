@@ -65,6 +65,12 @@ func (sh *Shape) First() *Workload {
 	return w
 }
 
+// At returns its ith workload in base order, in logarithmic time.
+func (sh *Shape) At(i int) *Workload {
+	w, _ := sh.workloads.GetAt(i)
+	return w
+}
+
 // Len counts its workloads.
 func (sh *Shape) Len() int { return sh.workloads.Len() }
 
