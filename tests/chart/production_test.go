@@ -109,8 +109,14 @@ func TestWithStoresAndCertificatesFromOutside(t *testing.T) {
 	if must(t, err); !strings.Contains(hooks, "usher-uninstall-check") {
 		t.Error("nothing is checked before an uninstall, though Workloads may be stored as v1beta1")
 	}
-	release.Uninstall()
 	for _, line := range release.Refusals() {
 		t.Error(line)
+	}
+	// Helm takes the services' rights away while they still run, so only its hooks count from here.
+	release.Uninstall()
+	for _, line := range release.Refusals() {
+		if strings.HasPrefix(line, "usher-uninstall") {
+			t.Error(line)
+		}
 	}
 }
