@@ -81,7 +81,14 @@ func (c *cluster) testStandaloneWorkloads(t *testing.T) {
 		m.createWorkload("forger")
 		m.awaitCondition("forger", kueue.WorkloadQuotaReserved, "False", noRoom)
 		m.patchWorkload("forger", m.forgedAdmission(), "status")
-		check(m.t, expect.Is(m.awaitCondition("forger", kueue.WorkloadEvicted, "True", "NotAdmitted").Status.Admission, nil))
+		// It shows an eviction only if the log hears of the admission before queue-sync has taken it out.
+		m.eventually("the admission to be taken out", func() error {
+			w, err := m.client.Workloads(m.name).Get(m.t.Context(), "forger", metav1.GetOptions{})
+			if err != nil {
+				return err
+			}
+			return expect.Is(w.Status.Admission, nil)
+		})
 	})
 
 	c.run(t, "the stamp in its status cannot be forged, and comes back", 1, func(m *team) {
