@@ -1,29 +1,15 @@
 package queuesync
 
 import (
-	"encoding/json"
 	"fmt"
 	"testing"
 
-	jsonpatch "github.com/evanphx/json-patch/v5"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	kueue "sigs.k8s.io/kueue/apis/kueue/v1beta2"
 
 	"usher.dev/usher/libs/frameworks"
 	logv1 "usher.dev/usher/proto/usher/log/v1"
 )
-
-func applyStandalone(s *step, w *kueue.Workload) (*kueue.Workload, error) {
-	body, _ := s.patch.JSON()
-	patch, _ := jsonpatch.DecodePatch(body)
-	before, _ := json.Marshal(w)
-	after, err := patch.Apply(before)
-	if err != nil {
-		return nil, err
-	}
-	patched := &kueue.Workload{}
-	return patched, json.Unmarshal(after, patched)
-}
 
 func TestOnlyAStampTooLongForTheStatusTakesAPatch(t *testing.T) {
 	w, p := &kueue.Workload{ObjectMeta: metav1.ObjectMeta{UID: "w", ResourceVersion: "1"}}, startPlan(1)
@@ -34,7 +20,7 @@ func TestOnlyAStampTooLongForTheStatusTakesAPatch(t *testing.T) {
 	for i := range 1000 {
 		p.admission.PodSets[0].Grants = append(p.admission.PodSets[0].Grants, &logv1.Grant{Resource: fmt.Sprint("example.com/device", i), Flavor: "any"})
 	}
-	stamped, err := applyStandalone(standaloneStep(w, p), w)
+	stamped, err := patch(standaloneStep(w, p), w)
 	if err != nil || !frameworks.StampOf(stamped).Started() {
 		t.Errorf("a long stamp was not written: %v", err)
 	}
@@ -45,12 +31,12 @@ func TestAStopYieldsToAStartThatItMissedAndToNoOtherEdit(t *testing.T) {
 	started := waiting.DeepCopy()
 	started.ResourceVersion = "2"
 	started.Status.Conditions = []metav1.Condition{{Type: frameworks.StampCondition, Message: startStamp(startPlan(1)).String()}}
-	if _, err := applyStandalone(standaloneStep(waiting, stopPlan()), started); err == nil {
+	if _, err := patch(standaloneStep(waiting, stopPlan()), started); err == nil {
 		t.Error("it applied, and its stamp would forget the quota that is still held")
 	}
 	edited := started.DeepCopy()
 	edited.ResourceVersion = "3"
-	stopped, err := applyStandalone(standaloneStep(started, stopPlan()), edited)
+	stopped, err := patch(standaloneStep(started, stopPlan()), edited)
 	if err != nil {
 		t.Fatalf("an edit dodged the stop: %v", err)
 	}

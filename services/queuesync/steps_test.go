@@ -38,17 +38,23 @@ func stopPlan() *plan {
 	return p
 }
 
-// apply patches a Job with the library that the API server uses.
-func apply(s *step, job *batchv1.Job) (*batchv1.Job, error) {
+// patch applies a step with the library that the API server uses.
+func patch[T any](s *step, object *T) (*T, error) {
 	body, _ := s.patch.JSON()
-	patch, _ := jsonpatch.DecodePatch(body)
-	before, _ := json.Marshal(job)
-	after, err := patch.Apply(before)
+	operations, _ := jsonpatch.DecodePatch(body)
+	before, _ := json.Marshal(object)
+	after, err := operations.Apply(before)
 	if err != nil {
 		return nil, err
 	}
-	patched := &batchv1.Job{}
-	if err := json.Unmarshal(after, patched); err != nil {
+	patched := new(T)
+	return patched, json.Unmarshal(after, patched)
+}
+
+// apply also raises a Job's generation.
+func apply(s *step, job *batchv1.Job) (*batchv1.Job, error) {
+	patched, err := patch(s, job)
+	if err != nil {
 		return nil, err
 	}
 	if !cmp.Equal(job.Spec, patched.Spec) {
